@@ -1,0 +1,30 @@
+"""Parameter descriptions that many docstrings share."""
+
+import re
+from collections.abc import Callable
+
+_SHARED = {
+    "data": "data\n    An AnnData, or a MuData together with `mod`.",
+    "mod": "mod\n    The modality to use when `data` is a MuData.",
+    "n_clones": "n_clones\n    The number of clones to return. By default the evidence chooses it, and one is possible.",
+    "split_by": (
+        "split_by\n    An ``obs`` column, such as the patient. Clones are found within each of its groups;\n"
+        "    a cell in no group gets no label."
+    ),
+    "mask_var": "mask_var\n    The features to use: a boolean ``var`` column, or one boolean per feature.",
+    "key_added": "key_added\n    The key, ``K``, that names the results. An earlier result under it is replaced.",
+    "rng": "rng\n    A seed or a generator. The same data and seed give the same result on any number of threads.",
+    "copy": "copy\n    Write to a copy of `data` and return it.",
+    "ax": "ax\n    The Axes to draw on; a new figure by default.",
+}
+
+
+def shared_docs[F: Callable[..., object]](function: F) -> F:
+    """Expand each docstring line that is a ``{name}`` alone into that parameter's description."""
+    function.__doc__ = re.sub(
+        r"^( *)\{(\w+)\}$",
+        lambda line: line[1] + _SHARED[line[2]].replace("\n", "\n" + line[1]),
+        function.__doc__ or "",
+        flags=re.MULTILINE,
+    )
+    return function

@@ -1,0 +1,82 @@
+"""The names of the slots that sparseclone reads and writes."""
+
+import re
+from dataclasses import dataclass
+
+FORMAT = 1
+
+METHYLATED = "methylated"
+TOTAL = "total"
+ALT = "alt"
+STATE = "state"
+STATE_A = "state_a"
+STATE_B = "state_b"
+COUNTS = "counts"
+IMPUTED = "imputed"
+
+CHROM = "chrom"
+POS = "pos"
+START = "start"
+END = "end"
+REGION = "region"
+
+EMBEDDING = "X_methylation"
+
+EPICLONE = "epiclone"
+SNV_CLONE = "snv_clone"
+CN_CLONE = "cn_clone"
+JOINT_CLONE = "joint_clone"
+EPICLOMAL = "epiclomal"
+SBM = "sbm"
+
+#: The call that writes each default key, for error messages.
+MADE_BY = {
+    EPICLONE: "tl.epiclones",
+    SNV_CLONE: "tl.snv_clones",
+    CN_CLONE: "tl.copy_number_clones",
+    JOINT_CLONE: "tl.joint_clones",
+    EPICLOMAL: "tl.epiclomal",
+    SBM: "tl.sbm",
+}
+
+#: What may follow a result's key and an underscore in a slot name. A rerun clears exactly these.
+SUFFIXES = ("prob", "posterior", "profile", "evidence", "shift", "branch", "uncertain", r"level_\d+")
+
+
+@dataclass(frozen=True)
+class Slots:
+    """The slot names of one clustering."""
+
+    key: str
+
+    def __call__(self, suffix: str) -> str:
+        """Name the slot with this suffix."""
+        return f"{self.key}_{suffix}"
+
+    @property
+    def prob(self) -> str:
+        """The ``obs`` column with each label's probability."""
+        return self("prob")
+
+    @property
+    def posterior(self) -> str:
+        """The ``obsm`` table of cells × clones."""
+        return self("posterior")
+
+    @property
+    def profile(self) -> str:
+        """The ``varm`` table of features × clones."""
+        return self("profile")
+
+    @property
+    def colors(self) -> str:
+        """The ``uns`` entry in which scanpy keeps the colours."""
+        return self("colors")
+
+    def level(self, level: int) -> str:
+        """Name the column of a coarser solution; level 1 is the first above the labels."""
+        return self(f"level_{level}")
+
+    def owns(self, name: object) -> bool:
+        """Tell whether a slot belongs to this clustering."""
+        return re.fullmatch(rf"{re.escape(self.key)}(_({'|'.join(SUFFIXES)}))?(_colors)?", str(name)) is not None

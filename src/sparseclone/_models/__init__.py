@@ -1,0 +1,1 @@
+"""Numerical models. They see arrays only, and import neither anndata nor matplotlib."""

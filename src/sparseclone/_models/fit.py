@@ -1,0 +1,118 @@
+"""One set of clones under all modalities, and its evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from .._types import Bools, Floats
+from .modality import Modality, Update
+
+#: The prior odds against each further clone, in nats.
+CLONE_PRICE = 2.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A posterior over cells with the modalities' answers that gave it."""
+
+    updates: Sequence[Update[Any]]
+    posterior: Floats
+    #: The log marginal likelihood given the number of clones, up to a constant.
+    evidence: float
+    #: How much the last update raised the evidence.
+    gain: float = np.inf
+
+    @property
+    def n_clones(self) -> int:
+        """The number of clones."""
+        return self.posterior.shape[1]
+
+    @property
+    def score(self) -> float:
+        """What the search maximises: the evidence, less the price of the clones."""
+        return self.evidence - CLONE_PRICE * (self.n_clones - 1)
+
+    @property
+    def states(self) -> list[Any]:
+        """Each modality's state."""
+        return [update.state for update in self.updates]
+
+    @property
+    def log_likelihood(self) -> Floats:
+        """Cells × clones, over all modalities."""
+        return sum((update.log_likelihood for update in self.updates[1:]), self.updates[0].log_likelihood)
+
+    @property
+    def shares(self) -> Floats:
+        """Each modality's part of the evidence."""
+        return np.array([(self.posterior * u.log_likelihood).sum() + u.correction for u in self.updates])
+
+
+@numba.njit(cache=True)
+def _assign(log_likelihood: Floats, log_prior: Floats, covered: Bools) -> tuple[Floats, float]:
+    """Return the cells' posterior and the sum of their log normalisers."""
+    n_cells, n_clones = log_likelihood.shape
+    posterior, total = np.zeros((n_cells, n_clones)), 0.0
+    for cell in range(n_cells):
+        if not covered[cell]:
+            continue
+        top, mass = -np.inf, 0.0
+        for clone in range(n_clones):
+            top = max(top, log_likelihood[cell, clone] + log_prior[clone])
+        for clone in range(n_clones):
+            below = log_likelihood[cell, clone] + log_prior[clone] - top
+            posterior[cell, clone] = np.exp(below) if below > -60 else 0.0
+            mass += posterior[cell, clone]
+        for clone in range(n_clones):
+            posterior[cell, clone] /= mass
+        total += top + np.log(mass)
+    return posterior, total
+
+
+class Mixture:
+    """Modalities that share the cells' clones, with a flat Dirichlet prior on the prevalences."""
+
+    def __init__(self, modalities: Sequence[Modality[Any]]) -> None:
+        self.modalities = modalities
+        self.covered = np.logical_or.reduce([modality.has_data for modality in modalities])
+        self.trial_steps = max(modality.trial_steps for modality in modalities)
+        self.max_steps = max(modality.max_steps for modality in modalities)
+        self.tolerance = min(modality.tolerance for modality in modalities)
+
+    def step(self, states: Sequence[Any], posterior: Floats, last_evidence: float = -np.inf) -> Fit:
+        """Update every modality and the prevalences, then the cells."""
+        updates = [modality.update(state, posterior) for modality, state in zip(self.modalities, states, strict=True)]
+        n_clones, sizes = posterior.shape[1], np.einsum("ik->k", posterior)
+        log_prior = digamma(sizes + 1) - digamma(sizes.sum() + n_clones)
+        log_likelihood = sum((update.log_likelihood for update in updates[1:]), updates[0].log_likelihood)
+        posterior, cells = _assign(np.ascontiguousarray(log_likelihood, np.float64), log_prior, self.covered)
+        prevalences = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + n_clones) + gammaln(n_clones) - sizes @ log_prior
+        relabellings = gammaln(n_clones + 1)
+        evidence = float(cells + prevalences + relabellings + sum(update.correction for update in updates))
+        return Fit(updates, posterior, evidence, evidence - last_evidence)
+
+    def start(self) -> Fit:
+        """Fit one clone."""
+        states = [modality.start() for modality in self.modalities]
+        return self.converge(self.step(states, self.covered[:, None].astype(np.float64)))
+
+    def regroup(self, fit: Fit, posterior: Floats, origin: Bools) -> Fit:
+        """Take a first step from a fit to new clones; see `Modality.regroup`."""
+        pairs = zip(self.modalities, fit.states, strict=True)
+        return self.step([modality.regroup(state, posterior, origin) for modality, state in pairs], posterior)
+
+    def converge(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf) -> Fit:
+        """Step until the evidence settles, or until its pace shows that the score will not reach ``to_beat``."""
+        steps = self.max_steps if steps is None else steps
+        for left in reversed(range(steps)):
+            before, fit = abs(fit.gain), self.step(fit.states, fit.posterior, fit.evidence)
+            pace = abs(fit.gain)
+            if pace < self.tolerance and before < 10 * self.tolerance:
+                break
+            if pace <= before < np.inf and fit.score + before * min(left, 30) < to_beat:
+                break
+        return fit

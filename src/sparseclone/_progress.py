@@ -1,0 +1,14 @@
+"""The logger and the progress bars."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+logger = logging.getLogger("sparseclone")
+
+
+def progress(items: Iterable[Any] | None = None, *, desc: str, total: int | None = None, unit: str = "it") -> Any:
+    """Make a bar that shows in terminals and notebooks once the work has lasted two seconds."""
+    from tqdm.auto import tqdm
+
+    return tqdm(items, desc=desc, total=total, unit=unit, delay=2, leave=False, disable=None)

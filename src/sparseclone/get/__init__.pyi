@@ -1,0 +1,10 @@
+from ._blocks import blocks as blocks
+from ._clones import clones as clones
+from ._imputed import imputed as imputed
+from ._methylation import methylation as methylation
+from ._profiles import profiles as profiles
+from ._tables import correlation as correlation
+from ._tables import rank_regions as rank_regions
+from ._tables import rank_variants as rank_variants
+from ._tables import selection as selection
+from ._tables import splits as splits

@@ -1,0 +1,3 @@
+from ._epiclomal import hamming_distance as hamming_distance
+from ._epiclomal import prevalence_error as prevalence_error
+from ._epiclomal import uncertainty_true_positive_rate as uncertainty_true_positive_rate

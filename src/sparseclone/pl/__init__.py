@@ -1,0 +1,5 @@
+"""Plots. Each returns its Axes, or its Figure where it has several."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

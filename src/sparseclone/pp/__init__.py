@@ -1,0 +1,5 @@
+"""Filter, annotate and reshape counts before a fit."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,11 @@
+from ._aggregate import aggregate as aggregate
+from ._assign_regions import assign_regions as assign_regions
+from ._bin_coverage import bin_coverage as bin_coverage
+from ._concat import concat as concat
+from ._filter_variants import filter_variants as filter_variants
+from ._merge_cells import merge_cells as merge_cells
+from ._qc import filter_cells as filter_cells
+from ._qc import filter_sites as filter_sites
+from ._qc import qc_metrics as qc_metrics
+from ._select_regions import filter_regions as filter_regions
+from ._select_regions import select_regions as select_regions

@@ -1,0 +1,16 @@
+from ._clone_tree import clone_tree as clone_tree
+from ._compare import compare as compare
+from ._copy_number_clones import copy_number_clones as copy_number_clones
+from ._correlate import correlate as correlate
+from ._distance_clusters import distance_clusters as distance_clusters
+from ._embed import embed as embed
+from ._epiclomal import epiclomal as epiclomal
+from ._epiclones import epiclones as epiclones
+from ._impute import impute as impute
+from ._joint_clones import joint_clones as joint_clones
+from ._nmf import nmf as nmf
+from ._rank_regions import rank_regions as rank_regions
+from ._rank_variants import rank_variants as rank_variants
+from ._refine_with_bulk import refine_with_bulk as refine_with_bulk
+from ._sbm import sbm as sbm
+from ._snv_clones import snv_clones as snv_clones

@@ -1,0 +1,84 @@
+"""What the tools that run the search share: their groups of cells and their slots."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from .. import _layers
+from .._keys import Slots
+from .._models.grouped import Clones, search_groups
+from .._models.modality import Modality
+from .._target import Target, as_seed
+from .._types import Floats, Ints, Seed
+
+
+@dataclass(frozen=True)
+class Description:
+    """What one modality adds to a clustering. The arguments are those of `write_clustering`."""
+
+    profile: Floats | None = None
+    obs: Mapping[str, Any] = field(default_factory=dict)
+    var: Mapping[str, Any] = field(default_factory=dict)
+    uns: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Source(Protocol):
+    """One AnnData's checked arrays, from which the search gets a likelihood."""
+
+    def modality(self, rows: Ints) -> Modality[Any]:
+        """Build the likelihood for these rows of the AnnData, in this order; -1 is a cell that it lacks."""
+
+    def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
+        """Describe the clones by the modality called ``name``. Values for ``obs`` follow ``clones.labels``."""
+
+
+def find_clones(
+    build: Callable[[Ints], Mapping[str, Modality[Any]]],
+    obs: pd.DataFrame,
+    *,
+    split_by: str | None,
+    n_clones: int | None,
+    seed: int,
+) -> Clones:
+    """Search all cells of ``obs``, or each group of ``split_by``."""
+    names: Sequence[str]
+    groups, names = (np.zeros(len(obs), int), ["all"]) if split_by is None else _layers.groups(obs, split_by)
+    return search_groups(build, groups, names, n_clones=n_clones, rng=seed)
+
+
+def shared_slots(clones: Clones, slots: Slots, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `write_clustering` that do not depend on the modality."""
+    return {
+        "posterior": clones.posterior,
+        "levels": clones.levels,
+        "obs": {slots("evidence"): clones.by_cell(lambda group: group.result.cell_evidence)},
+        "uns": {"params": params, "selection": clones.selection, "splits": clones.splits},
+    }
+
+
+def cluster(
+    target: Target,
+    source: Source,
+    kind: str,
+    *,
+    key: str,
+    split_by: str | None,
+    n_clones: int | None,
+    rng: Seed,
+    **params: Any,
+) -> Any:
+    """Search one modality of this ``kind`` (meth, snv or cn), store the result and return what the tool should."""
+    seed, slots = as_seed(rng), Slots(key)
+    clones = find_clones(
+        lambda rows: {kind: source.modality(rows)}, target.adata.obs, split_by=split_by, n_clones=n_clones, seed=seed
+    )
+    own = source.describe(clones, kind, slots)
+    shared = shared_slots(
+        clones, slots, {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
+    )
+    shared["obs"] |= own.obs
+    shared["uns"] |= own.uns
+    return target.store(key, clones.labels, profile=own.profile, var=own.var, **shared)
