@@ -6,7 +6,7 @@ from collections.abc import Callable
 _SHARED = {
     "data": "data\n    An AnnData, or a MuData together with `mod`.",
     "mod": "mod\n    The modality to use when `data` is a MuData.",
-    "n_clones": "n_clones\n    The number of clones to return. By default the evidence chooses it, and one is possible.",
+    "n_clones": "n_clones\n    The number of clones to return. By default the evidence chooses; it may be one.",
     "split_by": (
         "split_by\n    An ``obs`` column, such as the patient. Clones are found within each of its groups;\n"
         "    a cell in no group gets no label."
