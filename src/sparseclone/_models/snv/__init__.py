@@ -1,0 +1,1 @@
+"""The SNV likelihood: each variant is carried by one pattern of clones, and belief propagation averages over which."""

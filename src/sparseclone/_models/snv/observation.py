@@ -1,0 +1,63 @@
+"""What the SNV model needs from a way of observing variants."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from scipy import sparse
+
+from ..._types import Bools, Floats, Ints
+from ..counts import Counts
+from .lanes import Lanes
+from .patterns import Patterns
+from .propagation import Sweep
+
+
+class Terms(NamedTuple):
+    """The factors of one sweep; see `propagation.sweep`."""
+
+    log_emission: Floats
+    log_pattern_prior: Floats
+    log_level_prior: Floats
+    cell_field: Floats | float  #: Added to the cells' log-likelihood.
+    constant: float  #: Added to the evidence.
+
+
+class Residuals(NamedTuple):
+    """How some cells depart from their mean: ``entries - outer(cell_offset, variant_offset)``."""
+
+    entries: sparse.csr_matrix
+    cell_offset: Floats
+    variant_offset: Floats
+    variance: Floats  #: The sum of squares that chance gives each variant.
+
+
+class Observation[Parameters](ABC):
+    """The entries, and their likelihood in carriers and non-carriers."""
+
+    counts: Counts
+    lanes: Lanes
+    #: Whether a variant can be told to be carried by no clone.
+    allows_empty: bool
+    #: Per level, whether the clones outside a pattern carry the variant too, at a lower fraction.
+    level_is_gain: Bools
+    tally_every: int = 1
+
+    @abstractmethod
+    def start(self) -> Parameters:
+        """Return a first guess."""
+
+    @abstractmethod
+    def terms(self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms:
+        """Return a sweep's factors. ``belief`` is the last patterns × variants posterior, if there is one."""
+
+    @abstractmethod
+    def learn(self, parameters: Parameters, patterns: Patterns, sweep: Sweep, posterior: Floats) -> Parameters:
+        """Take an EM step."""
+
+    @abstractmethod
+    def score_patterns(self, parameters: Parameters, carries: Bools, posterior: Floats) -> Floats:
+        """Return a quick log-likelihood, patterns × variants, that takes the cells' posterior at face value."""
+
+    @abstractmethod
+    def residuals(self, cells: Ints) -> Residuals:
+        """Return these cells' residuals, by the variants' own numbers."""

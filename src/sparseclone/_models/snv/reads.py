@@ -1,0 +1,109 @@
+"""Alt reads out of all reads: overdispersed binomials with allelic dropout, at an allele fraction per variant."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import betaln
+
+from ..._types import Bools, Floats, Ints
+from ..counts import Counts
+from .lanes import lay_out
+from .observation import Observation, Residuals, Terms
+from .patterns import Patterns
+from .propagation import Sweep
+
+#: Deeper entries are scaled down to this many reads. Overdispersion leaves nothing to learn from the rest.
+_MAX_READS = 60
+#: Allele fractions, where 0 is a non-carrier's and 1 is all copies; the last is a locus that drops out often.
+_FRACTIONS = np.array([0, 0.12, 0.3, 0.5, 1, 0.5])
+#: A variant's level: the index into `_FRACTIONS` outside its pattern and inside it. The fifth is a loss of
+#: heterozygosity. The sixth needs several reads per entry to be told from the third.
+_LEVELS = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [3, 4], [0, 5]])
+_GRIDS = {
+    "error": np.geomspace(1e-4, 0.05, 16),
+    "stray": np.geomspace(1e-4, 0.05, 10),
+    "concentration": np.array([1, 2, 4, 8, 16, 40, 100]),
+    "dropout": np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3]),
+}
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The parameters of `Reads`."""
+
+    level_weight: Floats
+    error: float = 0.003  #: The chance that a read shows the wrong allele.
+    stray: float = 0.001  #: The chance that an entry has any fraction at all, as from a doublet.
+    concentration: float = 8.0  #: Of the beta distribution round a variant's fraction.
+    dropout: float = 0.06  #: The chance that an entry shows one allele only.
+
+
+class Reads(Observation[Noise]):
+    """Entries with reference reads as well."""
+
+    allows_empty = True
+
+    def __init__(self, counts: Counts) -> None:
+        total = np.minimum(counts.trials, _MAX_READS)
+        alt = counts.hits if (total == counts.trials).all() else np.rint(counts.hits * (total / counts.trials))
+        self.counts = replace(counts, hits=alt.astype(np.int32, copy=False), trials=total)
+        code = total * (_MAX_READS + 1) + self.counts.hits
+        frequency = np.bincount(code)
+        self.total, self.alt = np.divmod(np.flatnonzero(frequency), _MAX_READS + 1)
+        self.frequency = frequency[frequency > 0]
+        self.kinds = (np.cumsum(frequency > 0, dtype=np.int32) - 1)[code]
+        self.lanes = lay_out(counts, self.kinds, len(self.total))
+        self.levels = _LEVELS if total.mean() >= 5 else _LEVELS[:-1]
+        self.level_is_gain = self.levels[:, 0] > 0
+        self.tally_every = int(np.clip(min(len(code) // 100_000, len(self.lanes.batch_start) // 16), 1, 16))
+
+    def start(self) -> Noise:
+        """Return a first guess."""
+        return Noise(np.full(len(self.levels), 1 / len(self.levels)))
+
+    def _beta_binomial(self, mean: Floats | float, concentration: float) -> Floats:
+        a, b = np.reshape(mean, (-1, 1)) * concentration, (1 - np.reshape(mean, (-1, 1))) * concentration
+        return np.exp(betaln(a + self.alt, b + self.total - self.alt) - betaln(a, b))
+
+    def log_emission(self, noise: Noise) -> Floats:
+        """Return kinds × (non-carrier, carrier) × levels, without the binomial coefficient."""
+        none, every = self._beta_binomial(np.array([noise.error, 1 - max(noise.error, 0.01)]), 50)
+        fraction = _FRACTIONS[:, None]
+        dropout = np.array([1, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.1, 0.7)])[:, None]
+        both_alleles = self._beta_binomial(np.clip(_FRACTIONS, 0.01, 0.99), noise.concentration)
+        chance = (1 - dropout) * both_alleles + dropout * ((1 - fraction) * none + fraction * every)
+        chance = (1 - noise.stray) * chance + noise.stray * self._beta_binomial(0.35, 3)
+        return np.log(chance)[self.levels].T
+
+    def terms(self, parameters: Noise, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms:
+        """Return a sweep's factors."""
+        log_emission = self.log_emission(parameters)
+        top = log_emission.max(axis=(1, 2))
+        priors = np.log(patterns.weight)[:, None], np.log(parameters.level_weight)
+        return Terms(log_emission - top[:, None, None], *priors, 0.0, float(top @ self.frequency))
+
+    def learn(self, parameters: Noise, patterns: Patterns, sweep: Sweep, posterior: Floats) -> Noise:
+        """Take an EM step, in which each noise parameter may move to a neighbour on its grid."""
+        weight = sweep.level.sum(axis=1, dtype=float) + 0.5
+        noise = replace(parameters, level_weight=weight / weight.sum())
+        for name, grid in _GRIDS.items():
+            at = np.abs(np.log(grid / getattr(noise, name))).argmin()
+            options = [replace(noise, **{name: value}) for value in grid[max(at - 1, 0) : at + 2]]
+            noise = max(options, key=lambda option: (self.log_emission(option) * sweep.usage).sum())
+        return noise
+
+    def score_patterns(self, parameters: Noise, carries: Bools, posterior: Floats) -> Floats:
+        """Return a quick log-likelihood, patterns × variants, at the mean level."""
+        low, high = (np.exp(self.log_emission(parameters)) @ (parameters.level_weight * ~self.level_is_gain)).T
+        log_ratio = self.counts.matrix(np.log(high / low)[self.kinds]).T @ posterior
+        return carries.T @ log_ratio[self.lanes.variants].T
+
+    def residuals(self, cells: Ints) -> Residuals:
+        """Return these cells' allele fractions less the variants' means, weighed by the reads that they are worth."""
+        counts = self.counts.of_cells(cells)
+        worth = counts.trials / (0.7 + 0.3 * counts.trials)
+        alt, n_variants = worth * counts.hits / counts.trials, counts.shape[1]
+        depth = np.bincount(counts.indices, worth, n_variants)
+        mean = np.bincount(counts.indices, alt, n_variants) / np.maximum(depth, 1e-9)
+        entries = counts.matrix((alt - worth * mean[counts.indices]).astype(np.float32))
+        return Residuals(entries, np.zeros(len(cells)), np.zeros(n_variants), depth * mean * (1 - mean))

@@ -1,0 +1,51 @@
+"""Propose ways to cut a clone in two, from the leading directions of its cells' residuals."""
+
+import numpy as np
+from scipy.special import expit
+
+from ..._types import Floats
+from .observation import Residuals
+
+_LANCZOS_STEPS = 24
+
+
+def directions(residuals: Residuals, relevance: Floats, rng: np.random.Generator) -> Floats:
+    """Return the two leading eigenvectors, as rows, of the covariance between cells, which is never formed.
+
+    Its diagonal is left out: on sparse data that is nearly all of it, and reflects depth alone.
+    """
+    entries, cell_offset, variant_offset, variance = residuals
+    weight = (relevance / (variance + 2)).astype(np.float32)
+    squares = type(entries)((entries.data**2, entries.indices, entries.indptr), entries.shape)
+    diagonal = squares @ weight
+    scale = 1 / np.sqrt(diagonal + diagonal.mean() + 1e-12)
+    transposed, basis, images = entries.T, [], []
+    vector = rng.standard_normal(len(scale)) * np.sqrt(diagonal)
+    for _ in range(min(_LANCZOS_STEPS, len(scale))):
+        if (norm := np.linalg.norm(vector)) < 1e-6:
+            break
+        basis.append(vector / norm)
+        scaled = scale * basis[-1]
+        loading = weight * (transposed @ scaled.astype(np.float32) - variant_offset * (cell_offset @ scaled))
+        image = entries @ loading.astype(np.float32) - cell_offset * (variant_offset @ loading)
+        images.append(scale * (image - diagonal * scaled))
+        known = np.array(basis)
+        vector = images[-1] - (known @ images[-1]) @ known
+        vector -= (known @ vector) @ known
+    if not basis:
+        return np.empty((0, len(scale)))
+    return np.linalg.eigh(known @ np.array(images).T)[1].T[::-1][:2] @ known
+
+
+def two_sides(values: Floats) -> Floats:
+    """Return each value's chance of belonging to the upper of two Gaussians of one width."""
+    ordered, n = np.sort(values - values.mean()), len(values)
+    below = np.arange(1, n)
+    cut = (np.cumsum(ordered)[:-1] ** 2 / (below * (n - below))).argmax()
+    upper = (values - values.mean() > ordered[cut]).astype(np.float64)
+    for _ in range(3):
+        share = np.clip(upper.mean(), 0.5 / n, 1 - 0.5 / n)
+        high, low = upper @ values / (share * n), (1 - upper) @ values / ((1 - share) * n)
+        variance = (upper @ (values - high) ** 2 + (1 - upper) @ (values - low) ** 2) / n + 1e-12
+        upper = expit((high - low) * (values - (high + low) / 2) / variance + np.log(share / (1 - share)))
+    return upper

@@ -1,0 +1,92 @@
+"""Clones from SNVs."""
+
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import ArrayLike
+
+from .. import _keys, _layers
+from .._docs import shared_docs
+from .._models.grouped import Clones
+from .._models.labels import renumber
+from .._models.snv.model import SnvModel
+from .._target import Data, Target, categorical
+from .._types import Ints, Seed
+from ._search import Description, cluster
+
+
+class SnvSource:
+    """The variant reads of one AnnData."""
+
+    def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None) -> None:
+        self.reads = _layers.variant_reads(adata).of_features(_layers.feature_mask(adata, mask_var))
+
+    def modality(self, rows: Ints) -> SnvModel:
+        """Build the likelihood for these rows."""
+        return SnvModel(self.reads.of_cells(rows))
+
+    def describe(self, clones: Clones, name: str, slots: _keys.Slots) -> Description:
+        """Give each variant's chance in each clone, and its cluster: the variants with the same likeliest carriers."""
+        models: list[tuple[Any, Any]] = [(group.modalities[name], group.state(name)) for group in clones.groups]
+        patterns = np.column_stack([model.clusters(state) for model, state in models])
+        clusters = np.where((patterns >= 0).any(axis=1), np.unique(patterns, axis=0, return_inverse=True)[1], -1)
+        profile = clones.by_clone(lambda group: group.modalities[name].profile(group.state(name)))  # type: ignore[attr-defined]
+        return Description(profile, var={slots.key: categorical(renumber(clusters))})
+
+
+@shared_docs
+def snv_clones(
+    data: Data,
+    *,
+    mod: str | None = None,
+    n_clones: int | None = None,
+    split_by: str | None = None,
+    mask_var: str | ArrayLike | None = None,
+    key_added: str = _keys.SNV_CLONE,
+    rng: Seed = 0,
+    copy: bool = False,
+) -> Data | None:
+    """Find clones from the variants that cells share.
+
+    Reads ``layers["alt"]`` and, if it exists, ``layers["total"]``. With ``total``, reference reads are evidence too,
+    and the rates of read errors and of allelic dropout are learned. Without it, only the presence of alt reads counts.
+    One model serves shallow whole genomes, RNA and deep panels; see :doc:`/models/snv-clones`.
+
+    Parameters
+    ----------
+    {data}
+    {mod}
+    {n_clones}
+    {split_by}
+    {mask_var}
+    {key_added}
+    {rng}
+    {copy}
+
+    Returns
+    -------
+    `None`, or the copy. Writes
+
+    ``obs[K]``, ``obs[K + "_prob"]``, ``obsm[K + "_posterior"]``
+        Each cell's clone, its probability, and that of every clone. A cell without reads gets none.
+    ``obs[K + "_evidence"]``
+        The log-likelihood ratio of the cell's clone against the best other.
+    ``obs[K + "_level_1"]``, …
+        Coarser solutions, each with one clone fewer.
+    ``var[K]``, ``varm[K + "_profile"]``
+        Each variant's cluster, and the chance that each clone carries it.
+    ``uns[K]``
+        ``params``, ``selection`` (the score by number of clones) and ``splits`` (what supports each split).
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_snv()
+    >>> spc.tl.snv_clones(adata)
+    >>> adata.obs["snv_clone"].nunique()
+    2
+    """
+    target = Target(data, mod=mod, copy=copy)
+    source = SnvSource(target.adata, mask_var=mask_var)
+    return cluster(target, source, "snv", key=key_added, split_by=split_by, n_clones=n_clones, rng=rng)
