@@ -1,0 +1,148 @@
+"""Fetch the tables that tools keep in ``uns``."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from .._docs import shared_docs
+from .._keys import EPICLONE, MADE_BY
+from .._target import Data, resolve
+
+type Groups = str | Sequence[str] | None
+
+
+def result_owner(data: Data, mod: str | None, key: str) -> Data:
+    """Return the object whose ``uns`` should hold ``key``: the MuData itself for results that span modalities."""
+    if (
+        mod is None
+        and isinstance(data, MuData)
+        and (key in data.uns or all(key not in a.uns for a in data.mod.values()))
+    ):
+        return data
+    adata = resolve(data, mod)
+    return data if key not in adata.uns and key in data.uns else adata
+
+
+def _table(data: Data, mod: str | None, key: str, entry: str, group: Groups, tool: str) -> pd.DataFrame:
+    uns = result_owner(data, mod, key).uns
+    if key not in uns:
+        raise KeyError(f"uns[{key!r}] is missing; run {tool} first.")
+    if entry not in uns[key]:
+        raise KeyError(f"uns[{key!r}] has no {entry!r}; the tool that wrote it keeps none.")
+    table = uns[key][entry]
+    if group is not None:
+        wanted = np.atleast_1d(group).astype(str)
+        present = table["group"].astype(str) if "group" in table else pd.Series([], dtype=str)
+        if unknown := sorted(set(wanted.tolist()) - set(present)):
+            raise KeyError(f"uns[{key!r}] has no rows for group {unknown}; its groups are {list(present.unique())}.")
+        table = table[present.isin(wanted)]
+    return table.reset_index(drop=True).copy()
+
+
+@shared_docs
+def rank_regions(
+    data: Data, group: Groups = None, *, key: str = "rank_regions", mod: str | None = None
+) -> pd.DataFrame:
+    """Return the table of :func:`~sparseclone.tl.rank_regions`.
+
+    Parameters
+    ----------
+    {data}
+    group
+        The group or groups whose rows to return; all by default.
+    key
+        The tool's ``key_added``.
+    {mod}
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> spc.tl.rank_regions(adata, "label")
+    >>> bool(spc.get.rank_regions(adata, "1")["pval"].is_monotonic_increasing)
+    True
+    """
+    return _table(data, mod, key, "table", group, "tl.rank_regions")
+
+
+@shared_docs
+def rank_variants(
+    data: Data, group: Groups = None, *, key: str = "rank_variants", mod: str | None = None
+) -> pd.DataFrame:
+    """Return the table of :func:`~sparseclone.tl.rank_variants`.
+
+    Parameters
+    ----------
+    {data}
+    group
+        The group or groups whose rows to return; all by default.
+    key
+        The tool's ``key_added``.
+    {mod}
+    """
+    return _table(data, mod, key, "table", group, "tl.rank_variants")
+
+
+@shared_docs
+def correlation(data: Data, *, key: str = "correlation", mod: str | None = None) -> pd.DataFrame:
+    """Return the table of :func:`~sparseclone.tl.correlate`.
+
+    Parameters
+    ----------
+    data
+        The object that the tool was given.
+    key
+        The tool's ``key_added``.
+    {mod}
+    """
+    return _table(data, mod, key, "table", None, "tl.correlate")
+
+
+@shared_docs
+def selection(data: Data, key: str = EPICLONE, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
+    """Return a clustering's score for each number of clones, and which number was chosen.
+
+    Parameters
+    ----------
+    {data}
+    key
+        The clustering.
+    group
+        The group or groups of ``split_by`` whose rows to return; all by default.
+    {mod}
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> spc.tl.epiclones(adata)
+    >>> int(spc.get.selection(adata)["chosen"].sum())
+    1
+    """
+    return _table(data, mod, key, "selection", group, MADE_BY.get(key, "a clustering tool"))
+
+
+@shared_docs
+def splits(data: Data, key: str = EPICLONE, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
+    """Return a clustering's splits from the root down, with the evidence and the features behind each.
+
+    Parameters
+    ----------
+    {data}
+    key
+        The clustering.
+    group
+        The group or groups of ``split_by`` whose rows to return; all by default.
+    {mod}
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> spc.tl.epiclones(adata)
+    >>> list(spc.get.splits(adata).columns[:4])
+    ['group', 'left', 'right', 'evidence']
+    """
+    return _table(data, mod, key, "splits", group, MADE_BY.get(key, "a clustering tool"))

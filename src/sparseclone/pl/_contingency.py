@@ -1,0 +1,77 @@
+"""The co-clustering plot."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.optimize import linear_sum_assignment
+
+from .._docs import shared_docs
+from .._keys import EPICLONE
+from .._select import label_pairs
+from .._target import Data
+from . import _style
+
+_MAX_WRITTEN = 20
+_MAX_NAMED = 50
+
+
+@shared_docs
+def contingency(
+    data: Data,
+    first: str,
+    second: str = EPICLONE,
+    *,
+    normalize: bool = True,
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how the cells of each group of one labeling fall into the groups of another.
+
+    This is the Epiclomal paper's co-clustering plot. The columns are ordered so that agreement is a black diagonal.
+
+    Parameters
+    ----------
+    data
+        An AnnData or a MuData.
+    first, second
+        The labels of the rows and of the columns, as in :func:`~sparseclone.tl.compare`.
+    normalize
+        Show percentages of each row, or else numbers of cells.
+    {mod}
+    {ax}
+
+    Returns
+    -------
+    The Axes.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> spc.tl.epiclones(adata)
+    >>> ax = spc.pl.contingency(adata, "label", "epiclone")
+    """
+    table = label_pairs(data, mod, first, second)[2]
+    home = table.to_numpy().argmax(axis=0) + 0.5
+    rows, columns = linear_sum_assignment(table, maximize=True)
+    home[columns] = rows
+    table = table.iloc[:, np.argsort(home, kind="stable")]
+    sizes = table.sum(axis=1).to_numpy()
+    values = 100 * table.to_numpy() / sizes[:, None] if normalize else table.to_numpy()
+    highest = 100 if normalize else values.max()
+    width, height = np.clip(0.45 * np.array(table.shape[::-1]), 2, 8)
+    ax = _style.axes(ax, (width + 2.4, height + 1))
+    image = ax.imshow(values, cmap="Greys", vmin=0, vmax=highest, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="% of the row's cells" if normalize else "Cells")
+    if max(table.shape) <= _MAX_WRITTEN:
+        for row, column in np.argwhere(values > 0):
+            value = values[row, column]
+            text, color = f"{value:.0f}" if value >= 1 else "<1", "white" if value > 0.55 * highest else "black"
+            ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
+    across = [_style.plain(name) for name in table.columns]
+    down = [f"{_style.plain(name)} ({size:,})" for name, size in zip(table.index, sizes, strict=True)]
+    for axis, names in ((ax.xaxis, across), (ax.yaxis, down)):
+        step = -(-len(names) // _MAX_NAMED)
+        axis.set_ticks(np.arange(len(names))[::step], names[::step])
+    ax.tick_params(axis="x", labelrotation=90 if max(map(len, across)) > 3 or len(across) > _MAX_WRITTEN else 0)
+    ax.set(xlabel=_style.plain(second), ylabel=f"{_style.plain(first)} (cells)")
+    return ax

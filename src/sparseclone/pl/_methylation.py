@@ -1,0 +1,114 @@
+"""The heatmap of cells × regions."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from .._docs import shared_docs
+from .._genome import Intervals
+from .._keys import EPICLONE
+from .._models.counts import Counts
+from .._models.embedding import separation, variability
+from .._regions import of_regions, pooled_means, region_calls
+from .._select import cell_groups, label_owner
+from .._target import Data, resolve
+from .._types import Ints
+from . import _style
+
+_MAX_NAMED = 50
+
+
+def informative_regions(counts: Counts, groups: Ints, n_regions: int) -> Ints:
+    """Choose the regions that best set each group apart, in turns; without two groups, the most variable."""
+    n_groups = int(groups.max(initial=-1)) + 1
+    covered = np.flatnonzero(np.bincount(counts.indices, minlength=counts.shape[1]))
+    if n_groups < 2:
+        return covered[np.argsort(-variability(counts)[covered], kind="stable")[:n_regions]]
+    scores = separation(counts, groups, n_groups)[:, covered]
+    in_turns = np.argsort(-scores, axis=1, kind="stable")[:, :n_regions].T.ravel()
+    chosen = in_turns[np.sort(np.unique(in_turns, return_index=True)[1])[:n_regions]]
+    # Strong regions come first; among those of like strength, the ones that mark a group in one way stay together.
+    strength, marked = scores[:, chosen].max(axis=0), scores[:, chosen].argmax(axis=0)
+    means = pooled_means(of_regions(counts, covered[chosen]), groups, n_groups)
+    higher = np.ma.masked_invalid(means).anom(axis=0).filled(0)[marked, np.arange(len(chosen))] > 0
+    marked = marked if n_groups > 2 else np.zeros_like(marked)
+    higher = higher if n_groups > 2 else means[0] > means[1]
+    return covered[chosen[np.lexsort((-strength, higher, marked, strength < strength.max() / 8))]]
+
+
+def draw_cells(ax: Axes, data: Data, mod: str | None, groupby: str | None, counts: Counts, cells: Ints) -> None:
+    """Draw these rows of ``counts``, sorted by group and methylation, beside their groups' colours."""
+    groups, names = cell_groups(data, mod, groupby)
+    groups, counts = groups[cells], counts.of_cells(cells)
+    level = np.bincount(counts.rows, counts.hits / counts.trials, len(cells)) / np.maximum(counts.per_cell, 1)
+    order = _style.cell_order(groups, level)
+    edges = _style.row_bins(groups, order)[1]
+    rows = np.empty(len(cells), int)
+    rows[order] = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    values = pooled_means(counts, rows, len(edges) - 1)
+    mesh = _style.heatmap(ax, values, edges, cmap=_style.METHYLATION, vmin=0, vmax=1)
+    pooled = f", mean of up to {size} cells" if (size := np.diff(edges).max()) > 1 else ""
+    _style.colorbar(ax, mesh, f"Methylation{pooled}\n(white: no call)")
+    if groupby is None:
+        ax.set_ylabel("Cells")
+    else:
+        colors = _style.clone_colors(label_owner(data, mod, groupby), groupby)
+        _style.clone_strip(ax, groups[order], names, colors, groupby)
+
+
+@shared_docs
+def methylation(
+    data: Data,
+    groupby: str | None = EPICLONE,
+    *,
+    n_regions: int = 100,
+    regions: Intervals | None = None,
+    mod: str | None = None,
+    mask_var: str | ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the methylation of cells × regions, sorted by clone. White marks what was not seen.
+
+    The regions are chosen for how well they separate the groups, so even random groups differ a little in them.
+    Beyond 400 cells, each row is the mean of a few cells of one group.
+
+    Parameters
+    ----------
+    {data}
+    groupby
+        An ``obs`` column of labels. With `None`, the most variable regions are drawn.
+    n_regions
+        How many regions to draw, at most.
+    regions
+        A BED file, or a table of ``chrom``, ``start`` and ``end``, to choose from; if they all fit, they keep their
+        order. By default ``var["region"]``, or else windows.
+    {mod}
+    {mask_var}
+    {ax}
+
+    Returns
+    -------
+    The heatmap's Axes.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> ax = spc.pl.methylation(spc.datasets.simulate_methylation(), "label", n_regions=20)
+    """
+    if n_regions < 1:
+        raise ValueError(f"n_regions must be at least 1, not {n_regions}.")
+    groups, _ = cell_groups(data, mod, groupby)
+    counts, table, _ = region_calls(resolve(data, mod), regions, mask_var)
+    if len(counts.hits) == 0:
+        raise ValueError("No cell has a call in the chosen regions, so there is nothing to draw.")
+    as_given = regions is not None and len(table) <= n_regions
+    chosen = np.arange(len(table)) if as_given else informative_regions(counts, groups, n_regions)
+    ax = _style.axes(ax, (8, 5))
+    draw_cells(ax, data, mod, groupby, of_regions(counts, chosen), np.arange(len(groups)))
+    named = np.arange(len(chosen) if len(chosen) <= _MAX_NAMED else 0)
+    ax.set_xticks(
+        named + 0.5, [_style.plain(name) for name in table.index[chosen[named]]], rotation=90, fontsize="x-small"
+    )
+    part = f"the {len(chosen):,} most informative of {len(table):,}" if len(chosen) < len(table) else f"{len(table):,}"
+    ax.set_xlabel(f"Regions ({part})")
+    return ax

@@ -1,0 +1,123 @@
+"""Find differentially methylated regions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._docs import shared_docs
+from .._genome import Intervals
+from .._keys import EPICLONE, FORMAT
+from .._models.differential import ByRegion, Tests, compare_means
+from .._progress import logger, progress
+from .._regions import RegionCalls, region_calls
+from .._select import cell_groups
+from .._target import Data, Target, resolve, storable
+
+REST = "rest"
+
+
+def _rows(group: str, tests: Tests, calls: RegionCalls) -> pd.DataFrame:
+    from scipy.stats import false_discovery_control
+
+    a, b = tests.group, tests.reference
+    mean, reference = a.shares / a.cells, b.shares / b.cells
+    table = calls.table.iloc[tests.regions].rename_axis("region").reset_index()
+    table.insert(0, "group", group)
+    table = table.assign(
+        mean=mean,
+        mean_reference=reference,
+        difference=mean - reference,
+        n_cells=a.cells,
+        n_cells_reference=b.cells,
+        n_cpgs=calls.sizes[tests.regions],
+        n_calls=a.calls.astype(np.int64),
+        n_calls_reference=b.calls.astype(np.int64),
+        score=np.sign(mean - reference) * np.sqrt(tests.statistic),
+        pval=tests.pvalue,
+        pval_adj=false_discovery_control(tests.pvalue),
+    )
+    return table.iloc[np.argsort(-tests.statistic, kind="stable")]
+
+
+@shared_docs
+def rank_regions(
+    data: Data,
+    groupby: str = EPICLONE,
+    *,
+    groups: str | Sequence[str] | None = None,
+    reference: str = REST,
+    regions: Intervals | None = None,
+    min_cells: int = 2,
+    mod: str | None = None,
+    mask_var: str | ArrayLike | None = None,
+    key_added: str = "rank_regions",
+    copy: bool = False,
+) -> Data | None:
+    """Test each region for a difference in methylation between a group of cells and a reference.
+
+    Cells are the replicates: the test is a beta-binomial likelihood ratio. Groups that were found from the same
+    regions, as epiclones are, inflate significance; read their p-values as a ranking.
+
+    Parameters
+    ----------
+    {data}
+    groupby
+        Any ``obs`` column of labels. Cells without a label are left out.
+    groups
+        The groups to test; all by default.
+    reference
+        The group to compare with, or ``"rest"`` for all other labelled cells.
+    regions
+        A BED file, or a table of ``chrom``, ``start`` and ``end``; they may overlap. By default ``var["region"]``,
+        or else windows.
+    min_cells
+        A region is tested, and listed, where at least this many cells on each side have a call.
+    {mod}
+    {mask_var}
+    {key_added}
+    {copy}
+
+    Returns
+    -------
+    Sets ``uns["rank_regions"]["table"]``, which :func:`~sparseclone.get.rank_regions` returns. It has a row per
+    ``group`` and ``region``, by rising ``pval``: the region's coordinates and ``n_cpgs``; the ``mean`` of the cells'
+    methylation, ``n_cells`` and ``n_calls``, each also with the suffix ``_reference``; the ``difference``; a signed
+    z ``score``; ``pval``; and ``pval_adj``, by Benjamini-Hochberg within the group.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> spc.tl.rank_regions(adata, "label")
+    >>> bool(spc.get.rank_regions(adata)["pval_adj"].min() < 0.001)
+    True
+    """
+    labels, names = cell_groups(data, mod, groupby)
+    reference = str(reference)
+    tested = list(names) if groups is None else list(dict.fromkeys(map(str, np.atleast_1d(groups))))
+    if unknown := [name for name in [*tested, *{reference} - {REST}] if name not in names]:
+        raise KeyError(f"obs[{groupby!r}] has no cells in {unknown}; its groups are {names[:20]}.")
+    tested = [name for name in tested if reference == REST or name != reference]
+    if len(names) < 2 or not tested:
+        raise ValueError(f"A comparison needs two different groups; obs[{groupby!r}] has {names[:20]}.")
+    if min_cells < 1:
+        raise ValueError(f"min_cells must be at least 1, not {min_cells}.")
+    calls = region_calls(resolve(data, mod), regions, mask_var)
+    if len(calls.counts.hits) == 0:
+        raise ValueError("No cell has a call in the chosen regions. Do they use the data's genome and chromosomes?")
+    by_region, tables = ByRegion.of(calls.counts), []
+    for name in progress(tested, desc="Testing regions", unit="group"):
+        inside = labels == names.index(name)
+        other = (labels >= 0) & ~inside if reference == REST else labels == names.index(reference)
+        tables.append(_rows(name, compare_means(by_region, inside, other, min_cells), calls))
+    if untested := [name for name, table in zip(tested, tables, strict=True) if table.empty]:
+        logger.warning("No region has %d cells on both sides for the groups %s.", min_cells, untested[:20])
+    table = pd.concat(tables, ignore_index=True).astype({"group": "str", "region": "str"})
+    table.index = table.index.astype(str)
+    params = {"groupby": groupby, "groups": tested, "reference": reference, "min_cells": min_cells}
+    target = Target(data, mod=mod, copy=copy)
+    target.writable().uns[key_added] = storable({"params": params, "table": table, "format": FORMAT})
+    logger.info("Wrote uns[%r].", key_added)
+    return target.finish()
