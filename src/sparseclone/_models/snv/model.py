@@ -64,14 +64,14 @@ class SnvModel(Modality[SnvState]):
             log_level_prior=terms.log_level_prior,
             tally_every=self.observation.tally_every,
         )
-        parameters = self.observation.learn(state.parameters, state.patterns, swept, posterior)
-        correction = swept.log_normaliser + terms.constant - state.patterns.price(swept.pattern).sum()
+        cell_field, constant, parameters = terms.finish(swept)
+        correction = swept.log_normaliser + constant - state.patterns.price(swept.pattern).sum()
         patterns, belief = state.patterns.reweighed(swept.pattern, steps=5)
         if state.age < 4 or state.age % 4 == 0:
             patterns, belief = patterns.pruned(belief, strictness=min((state.age + 1) / 3, 1))
         gain = swept.level[self.observation.level_is_gain].sum(axis=0)
         new = SnvState(patterns, parameters, swept.messages, belief, gain, state.age + 1)
-        return Update(new, swept.log_likelihood + terms.cell_field, float(correction))
+        return Update(new, swept.log_likelihood + cell_field, float(correction))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""

@@ -1,6 +1,7 @@
 """What the SNV model needs from a way of observing variants."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 from scipy import sparse
@@ -12,14 +13,14 @@ from .patterns import Patterns
 from .propagation import Sweep
 
 
-class Terms(NamedTuple):
+class Terms[Parameters](NamedTuple):
     """The factors of one sweep; see `propagation.sweep`."""
 
     log_emission: Floats
     log_pattern_prior: Floats
     log_level_prior: Floats
-    cell_field: Floats | float  #: Added to the cells' log-likelihood.
-    constant: float  #: Added to the evidence.
+    #: Given the sweep, returns what to add to the cells' log-likelihood and to the evidence, and new parameters.
+    finish: Callable[[Sweep], tuple[Floats | float, float, Parameters]]
 
 
 class Residuals(NamedTuple):
@@ -47,12 +48,8 @@ class Observation[Parameters](ABC):
         """Return a first guess."""
 
     @abstractmethod
-    def terms(self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms:
+    def terms(self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Parameters]:
         """Return a sweep's factors. ``belief`` is the last patterns × variants posterior, if there is one."""
-
-    @abstractmethod
-    def learn(self, parameters: Parameters, patterns: Patterns, sweep: Sweep, posterior: Floats) -> Parameters:
-        """Take an EM step."""
 
     @abstractmethod
     def score_patterns(self, parameters: Parameters, carries: Bools, posterior: Floats) -> Floats:

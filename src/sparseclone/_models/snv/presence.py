@@ -1,11 +1,13 @@
-"""Alt reads alone: a block model in which every cell and variant keeps the number of entries that it has.
+"""Alt reads alone: a Poisson block model, with a Gamma depth factor for every cell and variant integrated out.
 
-Depth then gives no evidence for a split. It still says something of a cell's clone once clones exist, since a clone
-with more variants has more entries; how much is set by the spread of depth, as in a negative binomial.
+The evidence is conditional on how many entries each cell and variant has, so depth gives no evidence for a split.
+Once clones exist, depth still says something of a cell's clone, since a clone with more variants has more entries.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy.special import gammaln
 
@@ -17,7 +19,7 @@ from .patterns import Patterns
 from .propagation import Sweep
 
 #: Shapes of the Gamma distribution of depth; the last is as good as no spread.
-_SHAPES = np.array([0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 40, 100, 1e4])
+_SHAPES = np.array([0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 6, 10, 16, 30, 100, 1e4])
 #: The prior of the background rate: its mean, and its weight in entries.
 _BACKGROUND, _BACKGROUND_WEIGHT = 0.01, 100.0
 
@@ -28,50 +30,87 @@ class Rates:
 
     background: float = 0.02  #: The rate of calls in non-carriers, relative to carriers.
     cell_shape: float = 4.0
-    variant_shape: float = 1.0
+    variant_shape: float = 2.0
+
+
+class _Groups(NamedTuple):
+    """The clones or the patterns, as far as their degrees go."""
+
+    members: Floats
+    entries: Floats
+    shape: float
 
 
 class _Degrees:
-    """The numbers of entries on one side of the matrix, all above zero, under a mixture of negative binomials."""
+    """The numbers of entries on one side of the matrix, under negative binomials without their zeros."""
 
     def __init__(self, degree: Ints) -> None:
-        self.degree = degree.astype(np.float64)
         self.values, self.index, self.count = np.unique(degree, return_inverse=True, return_counts=True)
-        self.mean = self.degree.mean()
-        self.coefficient = gammaln(_SHAPES[:, None] + self.values) - gammaln(_SHAPES[:, None])
+        self.moments = np.column_stack([degree > 0, degree]).astype(np.float32)
+        self.coefficient = (gammaln(_SHAPES[:, None] + self.values) - gammaln(_SHAPES[:, None])) @ self.count
 
-    def means(self, rate: Floats, share: Floats) -> Floats:
-        return np.maximum(rate * self.mean / (share @ rate), 1e-6)
+    def groups(self, belief: Floats, shape: float) -> _Groups:
+        """Summarise groups × members."""
+        members, entries = (belief @ self.moments).T.astype(np.float64) + 1e-3
+        return _Groups(members, entries, shape)
 
-    def log_pmf(self, mean: Floats, shape: float) -> Floats:
-        """Return groups × distinct degrees, up to a term in the degree and the shape alone."""
+    @staticmethod
+    def _log_pmf(mean: Floats, shape: Floats | float) -> tuple[Floats, Floats]:
+        """Return the slope in the degree and the intercept, without the term in the degree and the shape alone."""
         log_zero = -shape * np.log1p(mean / shape)
-        return np.outer(np.log(mean / (shape + mean)), self.values) + (log_zero - np.log(-np.expm1(log_zero)))[:, None]
+        return np.log(mean / (shape + mean)), log_zero - np.log(-np.expm1(log_zero))
 
-    def log_odds(self, rate: Floats, share: Floats, shape: float) -> Floats:
-        """Return groups × distinct degrees: the log factor by which a degree changes each group's chance."""
-        log_pmf = self.log_pmf(self.means(rate, share), shape)
+    def field(self, mean: Floats, share: Floats, shape: float) -> Floats:
+        """Return groups × members: how a degree changes each group's chance, less its entries' normaliser."""
+        slope, intercept = self._log_pmf(mean, shape)
+        log_pmf = np.outer(slope, self.values) + intercept[:, None]
         log_pmf -= log_pmf.max(axis=0)
-        return np.maximum(log_pmf - np.log(share @ np.exp(log_pmf)), -30)
+        log_odds = np.maximum(log_pmf - np.log(share @ np.exp(log_pmf)), -30)
+        field = log_odds - np.outer(np.log(mean / (share @ mean)), self.values)
+        field[:, self.values == 0] = 0
+        return field.take(self.index, axis=1)
 
-    def best_shape(self, rate: Floats, belief: Floats) -> float:
-        """Choose the shape, given groups × members."""
-        members, entries = belief.sum(axis=1) + 1e-9, belief @ self.degree
-        mean, shape = self.means(rate, members / members.sum()), _SHAPES[:, None]
-        log_zero = -shape * np.log1p(mean / shape)
-        fit = np.log(mean / (shape + mean)) @ entries + (log_zero - np.log(-np.expm1(log_zero))) @ members
-        return float(_SHAPES[(fit + self.coefficient @ self.count).argmax()])
+    def best_shape(self, mean: Floats, groups: _Groups) -> float:
+        """Choose the shape of the depth factors."""
+        slope, intercept = self._log_pmf(mean, _SHAPES[:, None])
+        return float(_SHAPES[(slope @ groups.entries + intercept @ groups.members + self.coefficient).argmax()])
 
 
-def _balance(block: Floats, clone_mass: Floats, pattern_mass: Floats) -> tuple[Floats, Floats]:
-    """Scale the rows and columns of clones × patterns so that each expects the entries it has (Sinkhorn's method)."""
-    by_clone = np.ones(len(clone_mass))
-    for _ in range(50):
-        by_pattern = 1 / ((by_clone * clone_mass) @ block)
-        last, by_clone = by_clone, 1 / (block @ (by_pattern * pattern_mass))
-        if np.abs(by_clone / last - 1).max() < 1e-3:
-            break
-    return by_clone, 1 / ((by_clone * clone_mass) @ block)
+@numba.njit(cache=True)
+def _depths(groups: _Groups, mean: Floats) -> Floats:
+    """Sum each group's depth factors, those of its members without entries included, and scale them to mean one."""
+    depth, n_members, total = np.empty(len(mean)), 0.0, 0.0
+    for group in range(len(mean)):
+        members = groups.members[group] / -np.expm1(-groups.shape * np.log1p(mean[group] / groups.shape))
+        depth[group] = (groups.shape * members + groups.entries[group]) / (groups.shape + mean[group])
+        n_members, total = n_members + members, total + depth[group]
+    for group in range(len(mean)):
+        depth[group] *= n_members / total
+    return depth
+
+
+@numba.njit(cache=True)
+def _means(block: Floats, own: Floats, other: Floats, n_entries: float) -> Floats:
+    """Return the mean degree in each row of ``block``, given the depth sums of its rows and its columns."""
+    mean, total = np.zeros(len(own)), 0.0
+    for row in range(len(own)):
+        for column in range(len(other)):
+            mean[row] += block[row, column] * other[column]
+        total += mean[row] * own[row]
+    for row in range(len(own)):
+        mean[row] = max(mean[row] * n_entries / total, 1e-4)
+    return mean
+
+
+@numba.njit(cache=True)
+def _balance(block: Floats, transposed: Floats, clones: _Groups, patterns: _Groups) -> tuple[Floats, ...]:
+    """Find the depth sums and the mean degrees of clones and of patterns that agree with each other."""
+    n_entries, clone_depth, pattern_depth = clones.entries.sum(), clones.members, patterns.members
+    for _ in range(12):
+        pattern_depth = _depths(patterns, _means(transposed, pattern_depth, clone_depth, n_entries))
+        clone_depth = _depths(clones, _means(block, clone_depth, pattern_depth, n_entries))
+    clone_mean = _means(block, clone_depth, pattern_depth, n_entries)
+    return clone_depth, pattern_depth, clone_mean, _means(transposed, pattern_depth, clone_depth, n_entries)
 
 
 class Presence(Observation[Rates]):
@@ -83,63 +122,50 @@ class Presence(Observation[Rates]):
     def __init__(self, counts: Counts) -> None:
         self.counts = counts
         self.lanes = lay_out(counts, np.zeros(len(counts.indices), np.int32), 1)
-        self.n_entries = len(counts.indices)
-        self.seen = np.flatnonzero(counts.per_cell)
-        self.cell_degree = counts.per_cell.astype(np.float64)
-        self.cells, self.variants = _Degrees(counts.per_cell[self.seen]), _Degrees(self.lanes.degree)
-        self.has_data = (counts.per_cell > 0).astype(np.float64)
-        self.cell_index = np.full(counts.shape[0], len(self.cells.values))
-        self.cell_index[self.seen] = self.cells.index
+        self.n_entries = float(len(counts.indices))
+        self.cells, self.variants = _Degrees(counts.per_cell), _Degrees(self.lanes.degree)
 
     def start(self) -> Rates:
         """Return a first guess."""
         return Rates()
 
-    def _masses(self, patterns: Patterns, belief: Floats | None, posterior: Floats) -> tuple[Floats, Floats]:
-        """Return each clone's and each pattern's share of the entries."""
-        clone = self.cell_degree @ posterior + 1e-3
-        pattern = (
-            patterns.weight * (clone @ patterns.carries) if belief is None else belief @ self.variants.degree + 1e-3
-        )
-        return clone / clone.sum(), pattern / pattern.sum()
-
-    def terms(self, parameters: Rates, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms:
+    def terms(self, parameters: Rates, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Rates]:
         """Return a sweep's factors."""
         block = np.where(patterns.carries, 1, parameters.background)
-        clone_mass, pattern_mass = self._masses(patterns, belief, posterior)
-        by_clone, by_pattern = _balance(block, clone_mass, pattern_mass)
-        sizes = self.has_data @ posterior + 1e-3
-        cells = self.cells.log_odds(1 / by_clone, sizes / sizes.sum(), parameters.cell_shape)
-        cells += np.outer(np.log(by_clone) + 1 - by_clone * (block @ (by_pattern * pattern_mass)), self.cells.values)
-        variants = self.variants.log_odds(1 / by_pattern, patterns.weight, parameters.variant_shape)
-        variants += np.log(patterns.weight)[:, None] + np.outer(np.log(by_pattern), self.variants.values)
-        return Terms(
-            np.log([[[parameters.background], [1]]]),
-            variants.astype(np.float32).take(self.variants.index, axis=1),
-            np.zeros(1),
-            np.vstack([cells.T, np.zeros(len(sizes))]).take(self.cell_index, axis=0),
-            0.0,
-        )
+        clones = self.cells.groups(posterior.T, parameters.cell_shape)
+        if belief is None:
+            clones = clones._replace(shape=min(clones.shape, Rates.cell_shape))
+            entries = patterns.weight * (clones.entries @ block)
+            members, shape = patterns.weight * len(self.lanes.degree), min(parameters.variant_shape, Rates.variant_shape)
+            before = _Groups(members, entries * self.n_entries / entries.sum(), shape)
+        else:
+            before = self.variants.groups(belief, parameters.variant_shape)
+        clone_depth, pattern_depth, _, pattern_mean = _balance(block, block.T.copy(), clones, before)
+        rate = self.n_entries / (clone_depth @ block @ pattern_depth)
 
-    def learn(self, parameters: Rates, patterns: Patterns, sweep: Sweep, posterior: Floats) -> Rates:
-        """Take an EM step."""
-        if posterior.shape[1] == 1:
-            return parameters
-        clone_mass, pattern_mass = self._masses(patterns, sweep.pattern, posterior)
-        by_clone, by_pattern = _balance(np.where(patterns.carries, 1, parameters.background), clone_mass, pattern_mass)
-        exposure = self.n_entries * (by_clone * clone_mass) @ ~patterns.carries @ (by_pattern * pattern_mass)
-        background = (sweep.usage[0, 0, 0] + _BACKGROUND * _BACKGROUND_WEIGHT) / (exposure + _BACKGROUND_WEIGHT)
-        return Rates(
-            float(np.clip(background, 1e-4, 0.5)),
-            self.cells.best_shape(1 / by_clone, posterior.take(self.seen, axis=0).T),
-            self.variants.best_shape(1 / by_pattern, sweep.pattern),
-        )
+        def finish(sweep: Sweep) -> tuple[Floats, float, Rates]:
+            after = self.variants.groups(sweep.pattern, before.shape)
+            depth = _depths(after, pattern_mean)
+            clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
+            scale = rate * self.n_entries / (share @ clone_mean) / (patterns.weight @ pattern_mean)
+            constant = self.n_entries * (np.log(scale) - 1) + clone_depth @ clone_mean
+            exposure = rate * clone_depth @ ~patterns.carries @ depth
+            background = (sweep.usage[0, 0, 0] + _BACKGROUND * _BACKGROUND_WEIGHT) / (exposure + _BACKGROUND_WEIGHT)
+            learned = Rates(
+                float(np.clip(background, 1e-4, 0.5)),
+                self.cells.best_shape(clone_mean, clones),
+                self.variants.best_shape(pattern_mean, after),
+            )
+            return self.cells.field(clone_mean, share, clones.shape).T, constant, learned
+
+        prior = self.variants.field(pattern_mean, patterns.weight, before.shape) + np.log(patterns.weight)[:, None]
+        return Terms(np.log([[[parameters.background], [1]]]), prior, np.zeros(1), finish)
 
     def score_patterns(self, parameters: Rates, carries: Bools, posterior: Floats) -> Floats:
         """Return a quick log-likelihood, patterns × variants."""
-        entries = (self.counts.matrix(np.ones(self.n_entries)).T @ posterior)[self.lanes.variants]
+        entries = (self.counts.matrix(np.ones(len(self.counts.indices))).T @ posterior)[self.lanes.variants]
         block = np.where(carries, 1, parameters.background)
-        return np.log(block / ((self.has_data @ posterior + 1e-3) @ block)).T @ entries.T
+        return np.log(block / (self.cells.groups(posterior.T, 1).members @ block)).T @ entries.T
 
     def residuals(self, cells: Ints) -> Residuals:
         """Return these cells' entries, less what their depth and the variants' would give."""

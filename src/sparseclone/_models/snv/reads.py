@@ -75,14 +75,15 @@ class Reads(Observation[Noise]):
         chance = (1 - noise.stray) * chance + noise.stray * self._beta_binomial(0.35, 3)
         return np.log(chance)[self.levels].T
 
-    def terms(self, parameters: Noise, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms:
+    def terms(self, parameters: Noise, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Noise]:
         """Return a sweep's factors."""
         log_emission = self.log_emission(parameters)
         top = log_emission.max(axis=(1, 2))
         priors = np.log(patterns.weight)[:, None], np.log(parameters.level_weight)
-        return Terms(log_emission - top[:, None, None], *priors, 0.0, float(top @ self.frequency))
+        constant = float(top @ self.frequency)
+        return Terms(log_emission - top[:, None, None], *priors, lambda sweep: (0.0, constant, self.learn(parameters, sweep)))
 
-    def learn(self, parameters: Noise, patterns: Patterns, sweep: Sweep, posterior: Floats) -> Noise:
+    def learn(self, parameters: Noise, sweep: Sweep) -> Noise:
         """Take an EM step, in which each noise parameter may move to a neighbour on its grid."""
         weight = sweep.level.sum(axis=1, dtype=float) + 0.5
         noise = replace(parameters, level_weight=weight / weight.sum())

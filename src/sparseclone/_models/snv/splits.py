@@ -7,6 +7,7 @@ from ..._types import Floats
 from .observation import Residuals
 
 _LANCZOS_STEPS = 24
+_CLEAR_GAP = 4.0
 
 
 def directions(residuals: Residuals, relevance: Floats, rng: np.random.Generator) -> Floats:
@@ -48,4 +49,6 @@ def two_sides(values: Floats) -> Floats:
         high, low = upper @ values / (share * n), (1 - upper) @ values / ((1 - share) * n)
         variance = (upper @ (values - high) ** 2 + (1 - upper) @ (values - low) ** 2) / n + 1e-12
         upper = expit((high - low) * (values - (high + low) / 2) / variance + np.log(share / (1 - share)))
-    return upper
+    if (high - low) ** 2 > _CLEAR_GAP**2 * variance and min(share, 1 - share) * n > 1.5:
+        return upper
+    return 0.5 + 0.3 * np.tanh((values - np.median(values)) / (np.median(np.abs(values - np.median(values))) + 1e-12))
