@@ -1,0 +1,164 @@
+"""Find per-cell files, name their cells, and look them up in a sample sheet."""
+
+import glob
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from .._progress import logger
+from ._files import PathArg
+from ._text import decode, fail, heading_key, separator_of, text_blocks, text_lines
+
+type Paths = PathArg | Iterable[PathArg] | Mapping[str, PathArg]
+type Sheet = PathArg | pd.DataFrame
+
+_ENDING = re.compile(
+    r"(?<=.)([._](b?gz|txt|tsv|csv|bed|bedgraph|bedmethyl|cov|zero|bismark|allc|cgmap|methylkit|(cpg|cx)_report)"
+    r"|_ratio)+$",
+    re.IGNORECASE,
+)
+_INDEXES = (".tbi", ".csi", ".gzi", ".idx", ".md5")
+_CELL_HEADINGS = ("cell", "cell_id", "cell_name", "barcode")
+_PATH_HEADINGS = ("path", "file", "filename", "file_name")
+
+
+def cell_name(path: PathArg) -> str:
+    """Name a cell after its file, without the endings of formats."""
+    return _ENDING.sub("", Path(path).name)
+
+
+def existing(path: PathArg) -> Path:
+    """Return the full path of a file that exists."""
+    if not (found := Path(path).expanduser().absolute()).is_file():
+        raise FileNotFoundError(f"{path}: {'this is a folder, not a file' if found.is_dir() else 'no such file'}.")
+    return found
+
+
+def _natural(path: Path) -> list[str | int]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def _expand(given: PathArg, suffixes: tuple[str, ...], sheet: Path | None) -> list[Path]:
+    path = Path(given).expanduser().absolute()
+    if not path.is_dir() and (path.exists() or not glob.has_magic(str(given))):
+        return [existing(given)]
+    listed = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    files = [file for file in listed if file.name[0] != "." and file.suffix not in _INDEXES and not file.is_dir()]
+    files = sorted((existing(file) for file in files if file.resolve() != sheet), key=_natural)
+    if not files:
+        raise FileNotFoundError(f"{given}: no files found.")
+    usual = [file for file in files if re.sub(r"\.b?gz$", "", file.name.lower()).endswith(suffixes)]
+    if not path.is_dir() or len(usual) in (0, len(files)):
+        return files
+    others = sorted(file.name for file in set(files) - set(usual))
+    logger.warning("%s: left out %d files not named *%s, such as %s.", given, len(others), suffixes[0], others[0])
+    return usual
+
+
+def find_cells(
+    paths: Paths | None, suffixes: tuple[str, ...], sheet: Sheet | None = None
+) -> tuple[list[Path], pd.DataFrame]:
+    """Return one file per cell, and ``obs``. In a folder, only files with these suffixes count, if it has any."""
+    sheet_path = None if sheet is None or isinstance(sheet, pd.DataFrame) else existing(sheet).resolve()
+    table = None if sheet is None else read_sheet(sheet)
+    if paths is None:
+        if table is None or (column := _column(table, _PATH_HEADINGS)) is None:
+            raise ValueError("Give paths, or a sample_sheet with a column 'path'.")
+        files = [
+            existing((sheet_path.parent if sheet_path else Path()) / Path(str(name)).expanduser())
+            for name in table[column]
+        ]
+        names = _own_names(table)
+        names = [cell_name(file) for file in files] if names is None else names
+    elif isinstance(paths, Mapping):
+        names, files = [str(name) for name in paths], [existing(path) for path in paths.values()]
+    else:
+        given = [paths] if isinstance(paths, str | PathLike) else paths
+        files = [file for path in given for file in _expand(path, suffixes, sheet_path)]
+        names = [cell_name(file) for file in files]
+    if not files:
+        raise ValueError("No files were given.")
+    seen: dict[str, Path] = {}
+    for name, file in zip(names, files, strict=True):
+        if name in seen:
+            raise ValueError(f"{seen[name]} and {file} both hold a cell {name!r}; pass a dict from names to files.")
+        seen[name] = file
+    return files, cell_table(names, table)
+
+
+def read_sheet(sheet: Sheet) -> pd.DataFrame:
+    """Read a table with one row per cell. Columns of plain numbers become numbers; ``007`` stays text."""
+    if isinstance(sheet, pd.DataFrame):
+        return sheet
+    path = existing(sheet)
+    with closing(text_lines(path)) as lines:
+        top = (line for line in lines if not line[1].startswith("#") or separator_of(line[1]) == "\t")
+        number, header = next(top, (0, ""))
+    if not header:
+        fail(path, None, "the table is empty.")
+    text = decode(b"".join(text_blocks(path)), path).split("\n", number - 1)[-1]
+    separator = separator_of(header).replace(" ", "\t")
+    try:
+        table = pd.read_csv(BytesIO(text.encode()), sep=separator, dtype=str, keep_default_na=False, header=None)
+    except pd.errors.ParserError as error:
+        fail(path, None, str(error).strip())
+    table = table.fillna("").apply(lambda column: column.str.strip())
+    table = table.loc[(table != "").any(axis=1), (table != "").any()]
+    headings = [heading.lstrip("# ") or "cell" for heading in table.iloc[0]]
+    if len(set(headings)) < len(headings):
+        fail(path, number, f"the headings {headings} are not distinct.")
+    table = table.iloc[1:].set_axis(headings, axis=1).reset_index(drop=True)
+    key = _column(table, _CELL_HEADINGS + _PATH_HEADINGS) or headings[0]
+    return table.apply(lambda column: column if column.name == key else _typed(column))
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    column = column.mask(column.isin(["", "NA", "NaN", "nan", "None"]))
+    if column.str.lower().isin(["true", "false"]).all():
+        return column.str.lower() == "true"
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.count() == column.count() and not column.str.match(r"0\d").any() else column
+
+
+def _column(table: pd.DataFrame, headings: tuple[str, ...]) -> str | None:
+    keys = {heading_key(str(column)): column for column in table}
+    return next((keys[heading] for heading in headings if heading in keys), None)
+
+
+def _own_names(table: pd.DataFrame) -> list[str] | None:
+    if (column := _column(table, _CELL_HEADINGS)) is not None:
+        return [str(name) for name in table[column]]
+    return list(table.index) if pd.api.types.is_string_dtype(table.index) else None
+
+
+def cell_table(names: Iterable[str], sheet: Sheet | None = None) -> pd.DataFrame:
+    """Make ``obs`` for these cells, with their rows of a sheet."""
+    cells = pd.Index(list(names), dtype=str)
+    if sheet is None:
+        return pd.DataFrame(index=cells)
+    table = read_sheet(sheet)
+    keys = _own_names(table)
+    options = [(_column(table, _CELL_HEADINGS), pd.Index(keys))] if keys is not None else []
+    for column in dict.fromkeys([_column(table, _PATH_HEADINGS), *table.columns[:1]]):
+        if column is not None:
+            texts = [str(value) for value in table[column]]
+            options += [(column, pd.Index(texts)), (column, pd.Index([cell_name(text) for text in texts]))]
+    column, index = max(options, key=lambda option: cells.isin(option[1]).sum(), default=(None, cells[:0]))
+    source = "the sheet" if isinstance(sheet, pd.DataFrame) else sheet
+    if len(absent := cells.difference(index)):
+        raise ValueError(
+            f"{len(absent)} cells, such as {list(absent[:3])}, are not in {source}, which lists {list(index[:3])}. "
+            "It needs a row for each cell, named in a column 'cell'."
+        )
+    rows = table.drop(columns=[] if column is None else [column]).set_axis(index).loc[index.isin(cells)]
+    if rows.index.has_duplicates:
+        raise ValueError(f"The cell {rows.index[rows.index.duplicated()][0]!r} has more than one row in {source}.")
+    obs = rows.reindex(cells).rename(columns=lambda heading: str(heading).replace("/", "_"))
+    for heading in obs.select_dtypes(["object", "string"]):
+        obs[heading] = obs[heading].astype(str).astype("category")
+    return obs

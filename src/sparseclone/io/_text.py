@@ -1,0 +1,279 @@
+"""Read delimited text in blocks, with errors that name the file, the line and the cause."""
+
+import csv
+import gzip
+import re
+import zlib
+from codecs import BOM_UTF8
+from collections.abc import Collection, Generator, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import polars as pl
+
+from .._types import Ints
+from ._files import PathArg
+
+BLOCK_BYTES = 2**24
+MAX_WHOLE = 2**31 - 1
+MISSING = ("", ".", "NA", "N/A", "#N/A", "NaN", "nan", "-nan", "None", "NULL", "null")
+
+_BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_REMARK = r"^(#|(track|browser)(\s|$))"
+_BLANKS = " \t\r\ufeff\xa0"
+_DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
+
+#: For each name, a column's index or heading, and whether it holds text, whole numbers from zero, or any numbers.
+type Fields = Mapping[str, tuple[int | str, type]]
+type Condition = pl.Expr | pl.Series | np.ndarray
+
+
+class ReadError(ValueError):
+    """A file cannot be read."""
+
+
+class ContentError(ReadError):
+    """A file's text is not what its format says."""
+
+
+def fail(path: PathArg, line: int | None, cause: str) -> NoReturn:
+    """Refuse a file's content."""
+    raise ContentError(f"{path}{'' if line is None else f', line {line}'}: {cause}")
+
+
+def require(path: Path, rows: pl.DataFrame, condition: Condition, cause: str) -> None:
+    """Refuse the first row that fails a condition. ``cause`` may name the row's fields in braces."""
+    passed = rows.select(condition).to_series() if isinstance(condition, pl.Expr) else pl.Series(condition)
+    if not passed.all():
+        row = rows.row(passed.not_().arg_true()[0], named=True)
+        fail(path, row["line"], re.sub(r"\{(\w+)\}", lambda name: str(row.get(name[1], name[0])), cause))
+
+
+def is_gzip(path: Path) -> bool:
+    """Tell whether a file is gzipped, and refuse a bgzip file that was cut between two blocks."""
+    with path.open("rb") as file:
+        head = file.read(len(_BGZIP_END))
+        if head[:4] == _BGZIP_END[:4] and head[12:14] == b"BC":
+            file.seek(-len(head), 2)
+            if file.read() != _BGZIP_END:
+                raise ReadError(f"{path}: the bgzip file is truncated (its end marker is missing).")
+    return head[:2] == _BGZIP_END[:2]
+
+
+def text_blocks(path: Path, size: int | None = None) -> Iterator[bytes]:
+    """Yield a plain or gzipped file in blocks of whole lines."""
+    try:
+        with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
+            while block := file.read(size or BLOCK_BYTES):
+                yield (block + file.readline()).removeprefix(BOM_UTF8)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ReadError(f"{path}: the gzip file is truncated or damaged ({error}).") from None
+
+
+def decode(block: bytes, path: Path, first: int = 1) -> str:
+    """Decode a block that starts at line ``first``."""
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        line = first + block.count(b"\n", 0, error.start)
+        raise ReadError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8, plain or gzipped.") from None
+
+
+def text_lines(path: Path) -> Generator[tuple[int, str]]:
+    """Yield the lines that are not blank, with their numbers."""
+    number = 0
+    for block in text_blocks(path, 2**16):
+        for line in decode(block, path, number + 1).removesuffix("\n").split("\n"):
+            number += 1
+            if "\r" in (line := line.rstrip("\r")):
+                raise ReadError(f"{path}, line {number}: lines end in a bare carriage return; save with LF or CRLF.")
+            if line.strip(_BLANKS + ",;"):
+                yield number, line
+
+
+def separator_of(line: str) -> str:
+    """Tell what separates the fields of a table's first line: tabs, else commas or semicolons, else spaces."""
+    return "\t" if "\t" in line else max(",;", key=line.count) if "," in line or ";" in line else " "
+
+
+def is_number(text: str) -> bool:
+    """Tell whether a field is written as a number."""
+    return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) is not None
+
+
+def factorize(column: pl.Series) -> tuple[Ints, list[str]]:
+    """Return each row's code and the distinct texts, in order of appearance. Fastest where equal texts adjoin."""
+    lengths, values = column.rle().struct.unnest()
+    names = values.unique(maintain_order=True)
+    return np.repeat(values.cast(pl.Enum(names)).to_physical().to_numpy(), lengths.to_numpy()), names.to_list()
+
+
+def heading_key(heading: str) -> str:
+    """Reduce a heading to what matters when it is looked up."""
+    return re.sub(r"[ _]+", "_", heading.strip("# ").lower())
+
+
+class Table:
+    """A file of rows with equally many fields, separated by tabs, commas, semicolons or spaces.
+
+    Blank, comment, track and browser lines are passed over. The first row is the header if ``header`` says so, or by
+    default if it holds no number; else a comment just above the rows that has as many fields is. With ``spaces``,
+    any run of blanks separates fields.
+    """
+
+    def __init__(self, path: PathArg, *, header: bool | None = None, spaces: bool = False) -> None:
+        self.path = Path(path).expanduser()
+        self.remarks: list[str] = []
+        self.header: list[str] = []
+        #: The fields of the first row, and its line.
+        self.first: list[str] = []
+        self.start = 0
+        self.separator = " " if spaces else ""
+        with closing(text_lines(self.path)) as lines:
+            for number, line in lines:
+                self.start = number
+                if re.match(_REMARK, line.lstrip(_BLANKS)):
+                    self.remarks.append(line)
+                    continue
+                self.separator = self.separator or separator_of(line)
+                fields = self.split(line)
+                if self.header or header is False or (header is None and any(map(is_number, fields))):
+                    self.first = fields
+                    break
+                self.header = fields
+        if not self.header and header is not False:
+            self.separator = self.separator or "\t"
+            candidates = [self.split(line.lstrip("# ")) for line in self.remarks if line.startswith("#")]
+            fitting = [row for row in candidates if len(row) == len(self.first) or (len(row) > 1 and not self.first)]
+            self.header = fitting[-1] if fitting else []
+        if self.first and len(self.header) == len(self.first) - 1 and header:
+            self.header = ["", *self.header]  # R writes no heading above row names.
+        self.width = len(self.header or self.first)
+        while self.width and not (self.header or self.first)[self.width - 1]:
+            self.width -= 1
+
+    def split(self, line: str) -> list[str]:
+        """Split one line."""
+        if self.separator == " ":
+            return [field.strip('"') for field in line.split()]
+        return [field.strip(_BLANKS) for field in next(csv.reader([line], delimiter=self.separator))]
+
+    def find(self, *headings: str) -> int | None:
+        """Return the column of the first of these headings that the file has, whatever its case."""
+        keys = [heading_key(heading) for heading in self.header]
+        for heading in headings:
+            if keys.count(heading_key(heading)) > 1:
+                fail(self.path, None, f"more than one column is headed {heading!r}.")
+            if heading_key(heading) in keys:
+                return keys.index(heading_key(heading))
+        return None
+
+    def index(self, column: int | str, *alternatives: str) -> int:
+        """Resolve a column's index or heading."""
+        if not isinstance(column, str):
+            if not 0 <= column < self.width:
+                fail(self.path, self.start, f"there are {self.width} columns, so none has the index {column}.")
+            return column
+        if (found := self.find(column, *alternatives)) is None:
+            wanted = " or ".join(map(repr, (column, *alternatives)))
+            present = f"the header has {self.header[:20]}" if self.header else "the file has no header"
+            fail(self.path, None, f"no column is headed {wanted}; {present}.")
+        return found
+
+    def require(self, rows: pl.DataFrame, condition: Condition, cause: str) -> None:
+        """Apply `require` to rows of this file."""
+        require(self.path, rows, condition, cause)
+
+    def blocks(self, fields: Fields, *, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        """Yield the rows in blocks, with their ``line``. Only ``optional`` fields may be missing."""
+        line = 1
+        columns = {name: (self.index(column), kind) for name, (column, kind) in fields.items()} if self.first else {}
+        for block in text_blocks(self.path):
+            if line < self.start:
+                *skipped, block = (block + b"\n").split(b"\n", self.start - line)
+                line, block = line + len(skipped), block[:-1]
+            codes = np.frombuffer(block, np.uint8)
+            n_breaks = np.count_nonzero(codes == ord("\n"))
+            if self.first and block:
+                rows = self._parse_tidy(block, columns, line, n_breaks + (not block.endswith(b"\n")))
+                rows = self._parse_any(block, columns, line, optional) if rows is None else rows
+                if rows.height:
+                    yield rows
+            line += int(n_breaks)
+
+    def read(self, fields: Fields, *, optional: Collection[str] = ()) -> pl.DataFrame:
+        """Return all of `blocks` as one table."""
+        schema = {name: _DTYPES[kind] for name, (_, kind) in fields.items()} | {"line": pl.Int64}
+        return pl.concat([pl.DataFrame(schema=schema), *self.blocks(fields, optional=optional)])
+
+    def _parse_tidy(self, block: bytes, columns: Fields, line: int, n_lines: int) -> pl.DataFrame | None:
+        """Parse a block in which each line is a complete, bare row; return `None` for any other."""
+        separator = self.separator.replace(" ", "\t")
+        block = block.replace(self.separator.encode(), separator.encode()) if separator != self.separator else block
+        if any(mark in block for mark in (b'"', b"#", b" ", b"\xef", b"\xc2")):
+            return None
+        kinds = dict(columns.values())
+        if len(kinds) < len(set(columns.values())):
+            return None
+        schema = {str(index): _DTYPES[kinds.get(index, str)] for index in range(self.width)}
+        try:
+            rows = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        if rows.height != n_lines or any(column.has_nulls() for column in rows):
+            return None
+        for index, kind in kinds.items():
+            column: Any = rows[str(index)]
+            if kind is int and not 0 <= column.min() <= column.max() <= MAX_WHOLE:
+                return None
+            if kind is float and not np.isfinite(column.sum()):
+                return None
+        named = {name: rows[str(index)] for name, (index, _) in columns.items()}
+        return pl.DataFrame(named | {"line": pl.int_range(line, line + n_lines, eager=True)})
+
+    def _parse_any(self, block: bytes, columns: Fields, line: int, optional: Collection[str]) -> pl.DataFrame:
+        """Parse a block line by line, tidying what can be tidied and refusing the rest."""
+        text, parts = pl.col("text"), pl.col("parts")
+        lines = pl.Series([decode(block, self.path, line)]).str.split("\n").explode(empty_as_null=False)
+        rows = pl.DataFrame({"text": lines, "line": pl.int_range(line, line + len(lines), eager=True)})
+        bare = text.str.strip_chars(_BLANKS)
+        rows = rows.filter(bare.str.strip_chars(_BLANKS + ",;") != "", ~bare.str.contains(_REMARK))
+        if self.separator == " ":
+            split = bare.str.extract_all(r"\S+")
+        elif b'"' in block:
+            field = rf'( *"([^"]|"")*"[ \r]*|[^{self.separator}]*){self.separator}'
+            split = (text + self.separator).str.extract_all(field).list.eval(pl.element().str.head(-1))
+        else:
+            split = text.str.split(self.separator)
+        tidy = pl.element().str.strip_chars(_BLANKS)
+        if b'"' in block:
+            tidy = tidy.str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"', literal=True).str.strip_chars(_BLANKS)
+        rows = rows.select("line", parts=split.list.eval(tidy)).with_columns(n=parts.list.len())
+        if self.header:
+            rows = rows.filter(parts.list.join("\n") != "\n".join(self.header))
+        complete = (pl.col("n") >= self.width) & (parts.list.slice(self.width).list.join("") == "")
+        self.require(rows, complete, f"found {{n}} columns where the file has {self.width}; is it cut short or merged?")
+        rows = rows.select(*(parts.list.get(int(index)).alias(name) for name, (index, _) in columns.items()), "line")
+        return rows.with_columns(
+            self._convert(rows.select("line", value=name), name, kind, name in optional).alias(name)
+            for name, (_, kind) in columns.items()
+        )
+
+    def _convert(self, rows: pl.DataFrame, name: str, kind: type, optional: bool) -> pl.Series:
+        value = pl.col("value")
+        if optional:
+            rows = rows.with_columns(pl.when(~value.is_in(MISSING)).then(value))
+        else:
+            self.require(rows, value != "", f"{name} is empty; is the line cut short?")
+        if kind is str:
+            return rows["value"]
+        number = value.cast(pl.Float64, strict=False)
+        self.require(
+            rows, value.is_null() | number.is_finite().fill_null(False), f"{name} '{{value}}' is not a number."
+        )
+        if kind is int:
+            whole = (number == number.floor()) & number.is_between(0, MAX_WHOLE)
+            self.require(rows, whole, f"{name} '{{value}}' is not a whole number from 0 to {MAX_WHOLE:,}.")
+        return rows.select(number.cast(_DTYPES[kind])).to_series()

@@ -1,0 +1,186 @@
+"""Add up CpG calls within regions or windows."""
+
+from functools import partial
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from anndata.io import read_elem, sparse_dataset
+from scipy import sparse
+
+from .. import _genome, _layers
+from .._docs import shared_docs
+from .._genome import IntervalIndex, Intervals
+from .._keys import CHROM, END, METHYLATED, POS, REGION, START, TOTAL
+from .._target import Data, resolve
+from .._types import Ints
+from ..io._calls import LAYERS, Calls
+from ..io._files import PathArg
+from ..io._gather import Job, check_store, gather, is_store
+
+#: The calls that one task adds up.
+BATCH_CALLS = 2**22
+
+
+@overload
+def aggregate(
+    data: Data | PathArg,
+    regions: Intervals | None = ...,
+    *,
+    window_size: int | None = ...,
+    mod: str | None = ...,
+    store: None = ...,
+    client: Any = ...,
+) -> AnnData: ...
+@overload
+def aggregate(
+    data: Data | PathArg,
+    regions: Intervals | None = ...,
+    *,
+    window_size: int | None = ...,
+    mod: str | None = ...,
+    store: PathArg,
+    client: Any = ...,
+) -> Path: ...
+@shared_docs
+def aggregate(
+    data: Data | PathArg,
+    regions: Intervals | None = None,
+    *,
+    window_size: int | None = None,
+    mod: str | None = None,
+    store: PathArg | None = None,
+    client: Any = None,
+) -> AnnData | Path:
+    """Count each cell's methylated and observed CpGs in regions or windows.
+
+    A CpG counts once, whatever its number of reads, and is methylated where at least half of them are. Without
+    `regions` and `window_size`, the regions are those of ``var["region"]``.
+
+    Parameters
+    ----------
+    data
+        An AnnData, a MuData together with `mod`, or the path of a Zarr store, which is streamed and never loaded.
+    regions
+        A BED file, or a table with ``chrom``, ``start`` and ``end`` (0-based, half-open). Regions may overlap: a CpG
+        counts in each. All are kept, in their order, including those without data.
+    window_size
+        Use windows of this many bases instead. Windows without a CpG are left out.
+    {mod}
+    store
+        Write the result to this Zarr store instead of holding it in memory.
+    client
+        A `distributed.Client` whose workers stream the store given as `data`.
+
+    Returns
+    -------
+    A new AnnData of cells × regions, or the path of `store`: ``layers["methylated"]`` and ``layers["total"]`` count
+    CpG calls, ``var`` has ``chrom``, ``start`` and ``end``, and ``obs`` is a copy.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> spc.pp.aggregate(adata).n_vars == adata.var["region"].nunique()
+    True
+    """
+    if regions is not None and window_size is not None:
+        raise ValueError("Give either regions or window_size, not both.")
+    store = None if store is None else check_store(store)
+    if not isinstance(data, str | PathLike):
+        if client is not None:
+            raise ValueError("client= streams a Zarr store: give the store's path as data, or leave client out.")
+        adata = resolve(data, mod)
+        calls = _layers.methylation_calls(adata)
+        table, segments, cover = _plan(adata.var, regions, window_size)
+
+        def load(batch: range) -> list[Calls]:
+            part = calls.of_cells(np.asarray(batch))
+            return Calls.in_regions(part.indptr, segments[part.indices], part.hits, part.trials, cover)
+
+        job = Job(adata.obs.copy(), _batches(calls.indptr), load, table, "Aggregating")
+        return gather(job, store=store, client=None)
+    if mod is not None:
+        raise ValueError(f"mod={mod!r} needs a MuData, but this is a path.")
+    source = Path(data).expanduser().resolve()
+    root = _open(source)
+    var = pd.DataFrame(
+        {key: read_elem(root["var"][key]) for key in (CHROM, POS, START, END, REGION) if key in root["var"]}
+    )
+    table, segments, cover = _plan(var, regions, window_size)
+    # Neighbouring CpGs share a segment, so the workers need only the places where it changes.
+    changes = np.flatnonzero(np.diff(segments, prepend=-1))
+    stream = partial(_stream, source, changes, segments[changes], cover, POS not in var and START in var)
+    job = Job(read_elem(root["obs"]), _batches(root["layers"][TOTAL]["indptr"][:]), stream, table, "Aggregating")
+    return gather(job, store=store, client=client)
+
+
+def _plan(
+    var: pd.DataFrame, regions: Intervals | None, window_size: int | None
+) -> tuple[pd.DataFrame, Ints, sparse.csr_matrix]:
+    """Return the new features, each old feature's segment, and segments × new features."""
+    if regions is None and window_size is None:
+        return _own_regions(var)
+    codes, chroms, pos = _genome.positions(var)
+    if regions is not None:
+        table = _genome.read_intervals(regions)
+    else:
+        size = _genome.check_window_size(window_size)  # type: ignore[arg-type]
+        places = (codes.astype(np.int64) << _genome.SHIFT) + (pos - 1) // size
+        code, number = np.divmod(np.sort(pd.unique(places[(codes >= 0) & (pos > 0)])), 2**_genome.SHIFT)
+        table = _genome.window_table(pd.Categorical.from_codes(code, chroms), number, size)
+    index = IntervalIndex(table)
+    index.warn_if_apart(chroms)
+    return table, index.segments(codes, chroms, pos).astype(np.int32), index.cover
+
+
+def _own_regions(var: pd.DataFrame) -> tuple[pd.DataFrame, Ints, sparse.csr_matrix]:
+    if REGION not in var:
+        raise KeyError("var['region'] is missing; give regions= or window_size=, or run pp.assign_regions first.")
+    region = pd.Categorical(var[REGION]).remove_unused_categories()
+    codes, chroms, pos = _genome.positions(var)
+    start, end = (pos - 1, pos) if POS in var else (var[START].to_numpy(), var[END].to_numpy())
+    features = pd.DataFrame({CHROM: pd.Categorical.from_codes(codes, chroms), START: start, END: end})
+    table = features.groupby(region, observed=True).agg({CHROM: "first", START: "min", END: "max"})
+    cover = sparse.eye(len(table) + 1, len(table), -1, np.int32, "csr") if len(table) else sparse.csr_matrix((1, 0))
+    return table.set_axis(region.categories.astype(str)), region.codes.astype(np.int32) + 1, cover
+
+
+def _batches(indptr: Ints) -> list[range]:
+    starts = np.unique(indptr[:-1] // BATCH_CALLS, return_index=True)[1].tolist()
+    return [range(*ends) for ends in pairwise([*starts, len(indptr) - 1])]
+
+
+def _open(path: Path) -> Any:
+    import zarr
+
+    if not is_store(path):
+        raise FileNotFoundError(f"{path} is not a Zarr store; for an .h5ad file, pass anndata.read_h5ad(path).")
+    root = zarr.open_group(path, mode="r")
+    for name in LAYERS:
+        if f"layers/{name}" not in root or root[f"layers/{name}"].attrs.get("encoding-type") != "csr_matrix":
+            raise ValueError(f"{path}: layers[{name!r}] must be stored as a CSR matrix, as io.read_methylation does.")
+    return root
+
+
+def _stream(
+    source: Path, changes: Ints, segments: Ints, cover: sparse.csr_matrix, aggregated: bool, batch: range
+) -> list[Calls]:
+    layers = _open(source)["layers"]
+    methylated, total = (sparse_dataset(layers[name])[batch.start : batch.stop] for name in (METHYLATED, TOTAL))
+    counts = _layers.paired_counts(_Rows({METHYLATED: methylated, TOTAL: total}, batch), METHYLATED)
+    calls = counts if aggregated else counts.calls()
+    of_entry = segments[np.searchsorted(changes, calls.indices, side="right") - 1]
+    return Calls.in_regions(calls.indptr, of_entry, calls.hits, calls.trials, cover)
+
+
+class _Rows:
+    """As much of an AnnData as the checks of counts need, without millions of feature names."""
+
+    def __init__(self, layers: dict[str, sparse.csr_matrix], cells: range) -> None:
+        self.layers, self.shape = layers, layers[TOTAL].shape
+        self.obs_names, self.var_names = cells, range(self.shape[1])
