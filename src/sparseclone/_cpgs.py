@@ -1,0 +1,51 @@
+"""What the Epiclomal paper's tools take from an AnnData: single CpG calls, regions and epigenotypes."""
+
+import numpy as np
+from anndata import AnnData
+
+from . import _layers
+from ._keys import Slots
+from ._models.counts import Counts
+from ._models.epiclomal.epigenotypes import fit_epigenotypes
+from ._types import Floats, Ints
+
+
+def site_calls(adata: AnnData, tool: str) -> Counts:
+    """Return the calls, or refuse features that are regions."""
+    if _layers.is_aggregated(adata):
+        raise ValueError(f"{tool} needs single CpGs, but these features are regions; use the data before pp.aggregate.")
+    return _layers.methylation_calls(adata)
+
+
+def labelled_groups(adata: AnnData, groupby: str) -> tuple[Ints, list[str]]:
+    """Return `_layers.groups`, or refuse a column in which no cell has a label."""
+    labels, names = _layers.groups(adata.obs, groupby)
+    if not names:
+        raise ValueError(f"No cell has a label in obs[{groupby!r}].")
+    return labels, list(names)
+
+
+def epigenotypes(adata: AnnData, groupby: str, calls: Counts, region: Ints) -> Floats:
+    """Return groups × CpGs: what ``tl.epiclomal`` stored under this key, else its region model fitted to the groups."""
+    labels, names = labelled_groups(adata, groupby)
+    values = np.full((len(names), adata.n_vars), np.nan)
+    stored = adata.varm.get(Slots(groupby).profile)
+    if stored is not None and "dic" in adata.uns.get(groupby, {}) and set(names) <= set(stored):
+        values = stored[names].to_numpy(float).T
+    if np.isnan(values).any():
+        values = np.where(np.isnan(values), fit_epigenotypes(calls, region, labels, len(names)), values)
+    return values
+
+
+def check_whole(minimum: int = 1, **values: int | None) -> None:
+    """Refuse arguments that are neither `None` nor whole numbers from ``minimum`` up."""
+    for name, value in values.items():
+        if value is not None and (not isinstance(value, int | np.integer) or value < minimum):
+            raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+
+
+def check_share(**values: float) -> None:
+    """Refuse arguments outside 0 to 1."""
+    for name, value in values.items():
+        if not 0 <= value <= 1:
+            raise ValueError(f"{name} must lie between 0 and 1; got {value!r}.")

@@ -1,0 +1,93 @@
+"""Plot Epiclomal's posterior of the region means."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .. import _keys, _layers
+from .._cpgs import check_whole
+from .._docs import shared_docs
+from .._target import Data, resolve
+from . import _style
+
+_MAX_NAMES = 40
+
+
+@shared_docs
+def region_means(
+    data: Data,
+    key: str = _keys.EPICLOMAL,
+    *,
+    mod: str | None = None,
+    regions: Sequence[str] | None = None,
+    n_regions: int | None = 30,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each clone's posterior mean methylation by region, with a bar of one standard deviation either side.
+
+    Parameters
+    ----------
+    {data}
+    key
+        A result of :func:`~sparseclone.tl.epiclomal`.
+    {mod}
+    regions
+        The regions to show, by name.
+    n_regions
+        Without `regions`, show this many: those in which the clones lie furthest apart, beyond their deviations.
+        `None` shows all, in their own order.
+    {ax}
+
+    Returns
+    -------
+    The Axes.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation(60, 2_000, n_regions=20)
+    >>> spc.tl.epiclomal(adata, init="label")
+    >>> ax = spc.pl.region_means(adata)
+    """
+    check_whole(n_regions=n_regions)
+    adata = resolve(data, mod)
+    _, names = _layers.groups(adata.obs, key)
+    if "region_means" not in adata.uns.get(key, {}):
+        raise KeyError(f"uns[{key!r}] holds no region means; they are written by tl.epiclomal.")
+    mean, deviation = (adata.uns[key][slot][list(names)] for slot in ("region_means", "region_means_sd"))
+    shown = mean.index
+    if regions is not None:
+        shown = [regions] if isinstance(regions, str) else [str(region) for region in regions]
+        if unknown := [region for region in shown if region not in mean.index]:
+            raise KeyError(f"The fit has no regions {unknown[:5]}; its first are {list(mean.index[:5])}.")
+    else:
+        if _keys.REGION in adata.var and (kept := shown.isin(adata.var[_keys.REGION].unique().astype(str))).any():
+            shown = shown[kept]
+        if n_regions is not None:
+            gap = (mean - deviation).max(axis=1) - (mean + deviation).min(axis=1)
+            shown = gap[shown].nlargest(n_regions).index
+
+    ax, colors = _style.axes(ax, (8, 3.5)), _style.clone_colors(adata, key)
+    named, places = len(shown) <= _MAX_NAMES, np.arange(len(shown))
+    for rank, name in enumerate(names):
+        ax.errorbar(
+            places + 0.7 * ((rank + 0.5) / len(names) - 0.5),
+            mean.loc[shown, name],
+            deviation.loc[shown, name],
+            fmt="o",
+            color=colors[name],
+            markersize=3.5 if named else 1.5,
+            elinewidth=1 if named else 0.3,
+            label=_style.plain(name),
+            rasterized=not named,
+        )
+    if named:
+        ax.set_xticks(places, [_style.plain(region) for region in shown], rotation=90, fontsize="small")
+        for place in places[1::2]:
+            ax.axvspan(place - 0.5, place + 0.5, color="0.95", linewidth=0, zorder=0)
+    ax.set(xlim=(-0.5, max(len(shown), 1) - 0.5), ylim=(-0.03, 1.03), ylabel="Mean methylation ± s.d.")
+    ax.set_xlabel("Region" if named else f"Region (number, of {len(shown):,})")
+    ax.legend(title=_style.plain(key), frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    _style.despine(ax)
+    return ax

@@ -1,0 +1,119 @@
+"""Cluster cells by the distances between their methylation."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .. import _cpgs, _layers
+from .._docs import shared_docs
+from .._models.epiclomal import distances
+from .._models.labels import renumber
+from .._progress import logger
+from .._target import Data, Target, as_seed
+from .._types import Ints, Seed
+from .._windows import cpg_regions, sum_by_region
+
+
+@shared_docs
+def distance_clusters(
+    data: Data,
+    method: Literal["euclidean", "hamming", "pearson", "densitycut"] = "hamming",
+    *,
+    mod: str | None = None,
+    n_clones: int | None = None,
+    max_clones: int = 10,
+    impute: bool | None = None,
+    mask_var: str | ArrayLike | None = None,
+    key_added: str | None = None,
+    rng: Seed = 0,
+    copy: bool = False,
+) -> Data | None:
+    """Cluster cells with one of the Epiclomal paper's four non-probabilistic methods.
+
+    They build cells × cells matrices, and so take at most 5,000 cells with data (about 2 GB).
+
+    Parameters
+    ----------
+    {data}
+    method
+        ``"euclidean"`` (EuclideanClust) and ``"densitycut"`` compare region means, and take aggregated data too.
+        ``"hamming"`` (HammingClust, the same as PDclust) and ``"pearson"`` (PearsonClust) compare single CpGs.
+    {mod}
+    n_clones
+        Cut the tree into this many clusters. By default the Calinski-Harabasz index chooses, from two up.
+        DensityCut always chooses its own number.
+    max_clones
+        The most clusters that the index may choose.
+    impute
+        Whether to fill unseen values first: a region's with its mean, a CpG's with its median. By default this is
+        done only when some pair of cells shares no data, which is never a reason for DensityCut. Without it, such a
+        pair gets an average distance.
+    {mask_var}
+    key_added
+        The key, ``K``, that names the results; by default the name of the method.
+    rng
+        Recorded only: these methods draw no random numbers.
+    {copy}
+
+    Returns
+    -------
+    ``obs[K]``. The tree's cuts into fewer clusters are ``obs[K + "_level_1"]``, …, the finest first. ``uns[K]`` holds
+    ``selection`` (the index, or DensityCut's stability, by number of clusters), ``imputed`` and ``params``.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation(60, 2_000, n_regions=20, missing=0.3)
+    >>> spc.tl.distance_clusters(adata, "hamming", n_clones=3)
+    >>> adata.obs["hamming"].nunique()
+    3
+    """
+    if method not in distances.METHODS:
+        raise ValueError(f"method must be one of {distances.METHODS}; got {method!r}.")
+    if method == "densitycut" and n_clones is not None:
+        raise ValueError("DensityCut chooses its own number of clusters, so n_clones cannot be given.")
+    _cpgs.check_whole(n_clones=n_clones, max_clones=max_clones)
+    target = Target(data, mod=mod, copy=copy)
+    adata, key = target.adata, method if key_added is None else key_added
+    mask = _layers.feature_mask(adata, mask_var)
+    if method in distances.BY_REGION:
+        counts = _layers.methylation_calls(adata)
+        region, regions = cpg_regions(adata, mask)
+        # One mean per cell holds too little, so the CpGs of a lone region count as regions.
+        counts = sum_by_region(counts, region, len(regions)) if len(regions) > 1 else counts.of_features(region >= 0)
+    else:
+        counts = _cpgs.site_calls(adata, f"method={method!r}").of_features(mask)
+    cells = np.flatnonzero(counts.per_cell)
+    if len(cells) > distances.MAX_CELLS:
+        raise ValueError(
+            f"tl.distance_clusters needs cells × cells memory, so its limit is {distances.MAX_CELLS:,} cells; "
+            f"{len(cells):,} have data. Subsample them, or use tl.epiclones or tl.epiclomal, which have no limit."
+        )
+    if n_clones is not None and n_clones > len(cells):
+        raise ValueError(f"n_clones={n_clones} is more than the {len(cells)} cells that have data.")
+    params = {"kind": "meth", "method": method, "n_clones": n_clones, "max_clones": max_clones, "impute": impute}
+    params["rng"] = as_seed(rng)
+    if not len(cells):
+        logger.warning("No cell has a call at the CpGs in use, so none gets a label.")
+        return target.store(key, np.full(adata.n_obs, -1), uns={"params": params})
+
+    cuts = distances.cluster(counts.of_cells(cells), method, max(max_clones, n_clones or 1), impute=impute)
+    if cuts.imputed and impute is None:
+        logger.warning("Some pairs of cells share no data, so unseen values were imputed first.")
+    chosen = n_clones or cuts.best
+
+    def labels(n_clusters: int) -> Ints:
+        result = np.full(adata.n_obs, -1)
+        result[cells] = cuts.labels[n_clusters]
+        return renumber(result)
+
+    sizes = np.sort(list(cuts.scores))
+    uns = {
+        "params": params,
+        "selection": pd.DataFrame({"n_clones": sizes, "score": map(cuts.scores.get, sizes), "chosen": sizes == chosen}),
+        "score_name": "Stability" if method == "densitycut" else "Calinski-Harabasz",
+        "imputed": cuts.imputed,
+    }
+    return target.store(key, labels(chosen), levels=[labels(k) for k in sizes[::-1] if 1 < k < chosen], uns=uns)

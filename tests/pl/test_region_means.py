@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+import sparseclone as spc
+
+
+def test_draws_the_clones_that_remain_with_the_clonal_regions_first():
+    adata = spc.datasets.simulate_methylation(45, 1_200, n_regions=12, missing=0.5)
+    spc.tl.epiclomal(adata, init="label")
+    shown = [label.get_text() for label in spc.pl.region_means(adata).get_xticklabels()]
+    assert set(shown[:2]) == set(adata.var["region"][adata.var["clonal"]])
+    ax = spc.pl.region_means(adata[adata.obs["epiclomal"] != "0"], regions=["3", "1"])
+    assert [bars.get_label() for bars in ax.containers] == ["1", "2"]
+    expected = adata.uns["epiclomal"]["region_means"].loc[["3", "1"], "2"]
+    np.testing.assert_allclose(ax.containers[1].lines[0].get_ydata().astype(float), expected)
+    with pytest.raises(KeyError, match="holds no region means"):
+        spc.pl.region_means(adata, "label")

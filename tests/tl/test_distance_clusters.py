@@ -1,0 +1,82 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score
+
+import sparseclone as spc
+from sparseclone._models.epiclomal.densitycut import densitycut
+
+
+@pytest.fixture(scope="module")
+def folder(shared):
+    return shared / "reference" / "epiclomal_example"
+
+
+@pytest.fixture(scope="module")
+def example(folder):
+    return spc.io.read_epiclomal(*(folder / f"{name}.tsv.gz" for name in ("methylation", "regions", "true_clusters")))
+
+
+@pytest.mark.parametrize("method", ["euclidean", "hamming", "pearson"])
+def test_matches_the_authors_at_every_k(example, folder, method):
+    expected = pd.read_csv(folder / f"{method}_clusters.tsv.gz", sep="\t", index_col=0)
+    for k in range(1, 11):
+        spc.tl.distance_clusters(example, method, n_clones=k)
+        assert adjusted_rand_score(expected.iloc[:, k - 1], example.obs[method]) == 1
+    assert adjusted_rand_score(expected.iloc[:, 8], example.obs[f"{method}_level_1"]) == 1
+    spc.tl.distance_clusters(example, method)
+    assert example.obs[method].nunique() == 3
+    assert f"{method}_level_2" not in example.obs
+
+
+@pytest.mark.parametrize("impute", [None, True])
+def test_densitycut_finds_the_true_clones(example, impute):
+    spc.tl.distance_clusters(example, "densitycut", impute=impute)
+    assert adjusted_rand_score(example.obs["label"], example.obs["densitycut"]) == 1
+
+
+def test_densitycut_follows_shapes():
+    from sklearn.datasets import make_moons
+
+    points, truth = make_moons(600, noise=0.05, random_state=0)
+    found = densitycut(squareform(pdist(points)), 2)
+    assert adjusted_rand_score(truth, found[2][0]) == 1
+
+
+def test_pearson_on_smallwood(shared):
+    adata = ad.read_h5ad(shared / "data" / "smallwood2014.h5ad")
+    spc.tl.distance_clusters(adata, "pearson")
+    assert adjusted_rand_score(adata.obs["label"], adata.obs["pearson"]) == 1
+
+
+@pytest.mark.parametrize("method", ["euclidean", "hamming", "pearson"])
+def test_pairs_that_share_nothing_are_pre_imputed(method):
+    adata = spc.datasets.simulate_methylation(30, 400, n_regions=8, missing=0.9, error=0.1, rng=2)
+    spc.tl.distance_clusters(adata, method, n_clones=4)
+    assert adata.uns[method]["imputed"]
+    calls = pd.DataFrame(np.where(adata.layers["total"].toarray(), adata.layers["methylated"].toarray(), np.nan))
+    means, calls = calls.T.groupby(adata.var["region"].to_numpy()).mean().T, calls.dropna(axis=1, how="all")
+    calls = calls.fillna(np.floor(calls.median()))
+    first = {
+        "euclidean": squareform(pdist(means.fillna(means.mean()))),
+        "hamming": squareform(pdist(calls, "hamming")),
+        "pearson": np.corrcoef(calls),
+    }[method]
+    second = pdist(first, "correlation" if method == "pearson" else "euclidean")
+    expected = fcluster(linkage(second, "complete" if method == "euclidean" else "ward"), 4, "maxclust")
+    assert adjusted_rand_score(expected, adata.obs[method]) == 1
+    score = adata.uns[method]["selection"].query("chosen")["score"].item()
+    assert score == pytest.approx(calinski_harabasz_score(first, expected))
+
+
+def test_region_methods_take_aggregated_data():
+    adata = spc.datasets.simulate_methylation(30, 1_000, n_regions=10, missing=0.5)
+    summed = spc.pp.aggregate(adata)
+    for data in (adata, summed):
+        spc.tl.distance_clusters(data, "euclidean")
+    assert adata.obs["euclidean"].equals(summed.obs["euclidean"])
+    with pytest.raises(ValueError, match="needs single CpGs"):
+        spc.tl.distance_clusters(summed, "hamming")
