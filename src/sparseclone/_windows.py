@@ -19,8 +19,8 @@ def cpg_regions(adata: AnnData, mask: Bools | None = None) -> tuple[Ints, pd.Dat
     """Return the region of each feature (-1 for none) and the regions that have features in ``mask``.
 
     Regions are ``var["region"]``, or else windows of consecutive CpGs; aggregated features are their own regions.
-    The table is indexed by name. It has ``chrom``, ``start`` and ``end``, the positions of a region's first and last
-    CpG, as far as ``var`` gives coordinates.
+    The table is indexed by name. It has ``chrom``, ``start`` and ``end`` (0-based and half-open, from the first CpG to
+    the last), as far as ``var`` gives coordinates.
     """
     var = adata.var
     kept = np.arange(len(var)) if mask is None else np.flatnonzero(mask)
@@ -37,13 +37,14 @@ def cpg_regions(adata: AnnData, mask: Bools | None = None) -> tuple[Ints, pd.Dat
 
 
 def region_extents(var: pd.DataFrame, region: Ints) -> pd.DataFrame:
-    """Tabulate the chromosome and the first and last position of each region, in the order of their numbers."""
+    """Tabulate the extent of each region's CpGs, in the order of their numbers."""
     columns = {CHROM: (CHROM, "first"), START: (POS, "min"), END: (POS, "max")}
     known = {name: how for name, how in columns.items() if how[0] in var}
     numbers = pd.RangeIndex(region.max(initial=-1) + 1)
     if not known:
         return pd.DataFrame(index=numbers)
-    return var.groupby(region).agg(**known).drop(-1, errors="ignore").set_axis(numbers)
+    table = var.groupby(region).agg(**known).drop(-1, errors="ignore").set_axis(numbers)
+    return table.assign(**{START: table[START] - 1}) if START in table else table
 
 
 def name_by_extent(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,70 @@
+"""Sparse tables of cells and regions, and the one product that the model takes with them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+from fast_array_utils.numba import njit
+from scipy import sparse
+
+from ..._types import Floats, Ints
+
+_LANES = 8
+
+
+@njit
+def _product(
+    indptr: Ints, indices: Ints, score: Floats, weight: Floats, dense: Floats, use: Floats, out: Floats
+) -> None:
+    for row in numba.prange(len(indptr) - 1):
+        sums, by_score, by_weight, by_square = out[row], use[0], use[1], use[2]
+        for entry in range(indptr[row], indptr[row + 1]):
+            e, v, values = score[entry], weight[entry], dense[indices[entry]]
+            for j in range(len(sums)):
+                sums[j] += (e * by_score[j] + v * by_weight[j] + e * e * by_square[j]) * values[j]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A score and its weight (the first derivative of a log-likelihood, and minus the second) in CSR order."""
+
+    indptr: Ints
+    indices: Ints
+    score: Floats
+    weight: Floats
+    n_columns: int
+
+    def times(self, *blocks: Floats) -> list[Floats]:
+        """Multiply the scores, the weights and the squared scores by one dense block each; later ones are optional."""
+        ends = np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist()
+        width = -(-ends[-1] // _LANES) * _LANES
+        dense, use = np.zeros((self.n_columns, width), np.float32), np.zeros((3, width), np.float32)
+        for number, block in enumerate(blocks):
+            dense[:, ends[number] : ends[number + 1]] = block
+            use[number, ends[number] : ends[number + 1]] = 1
+        out = np.zeros((len(self.indptr) - 1, width), np.float32)
+        _product(self.indptr, self.indices, self.score, self.weight, dense, use, out)
+        return [out[:, ends[number] : ends[number + 1]].astype(np.float64) for number in range(len(blocks))]
+
+    def matrix(self, values: np.ndarray) -> sparse.csr_matrix:
+        """View one value per entry as a matrix."""
+        return sparse.csr_matrix((values, self.indices, self.indptr), (len(self.indptr) - 1, self.n_columns))
+
+    @cached_property
+    def transposed(self) -> "Entries":
+        """The same entries, by column."""
+        indptr, indices, order = transpose(self.indptr, self.indices, self.n_columns)
+        return Entries(indptr, indices, self.score[order], self.weight[order], len(self.indptr) - 1)
+
+
+def transpose(indptr: Ints, indices: Ints, n_columns: int) -> tuple[Ints, Ints, Ints]:
+    """Return the pattern by column, and where each of its entries was before."""
+    places = np.arange(len(indices), dtype=np.min_scalar_type(-len(indices) - 1))
+    turned = sparse.csr_matrix((places, indices, indptr), (len(indptr) - 1, n_columns)).tocsc()
+    return turned.indptr.astype(np.int64), turned.indices.astype(np.int32, copy=False), turned.data
+
+
+def outer(left: Floats, right: Floats) -> Floats:
+    """Multiply every column of one table by every column of the other."""
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])

@@ -1,0 +1,75 @@
+"""Guesses at how to cut a clone in two."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._types import Floats, Ints
+from .entries import Entries
+from .switches import Switches
+
+_BLOCK = 8
+_DEPTH = 4
+
+
+def two_means(values: Floats) -> Floats:
+    """Mark the values above the cut that leaves the least variance."""
+    ordered, below = np.sort(values - values.mean()), np.arange(1, len(values))
+    explained = np.cumsum(ordered)[:-1] ** 2 / (below * below[::-1])
+    return (values - values.mean() > ordered[explained.argmax()]).astype(np.float64)
+
+
+def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """Cut along the leading axes of the covariance between these cells' residuals, without its diagonal."""
+    score, weight = (by_cell.matrix(values)[cells] for values in (by_cell.score, by_cell.weight))
+    regions, n_regions = score.indices.astype(np.int32, copy=False), by_cell.n_columns
+    information = np.bincount(regions, weight.data, n_regions)
+    centred = (
+        score.data
+        - weight.data * (np.bincount(regions, score.data, n_regions) / (information + 1e-6)).astype(np.float32)[regions]
+    )
+    typical = (information + 0.5) / (np.bincount(regions, minlength=n_regions) + 1)
+    scale = (emphasis / np.sqrt(typical)).astype(np.float32)[regions]
+    centred *= scale
+    leverage = weight.data / (information + 1e-6).astype(np.float32)[regions]
+    rows = Entries(score.indptr.astype(np.int64), regions, centred, centred**2 / (1.05 - leverage), n_regions)
+    diagonal = rows.times(np.zeros((n_regions, 0)), np.ones((n_regions, 1)))[1]
+    depth = np.sqrt(diagonal + 0.1 * diagonal.mean() + 1e-12)
+
+    def covariance(vectors: Floats) -> Floats:
+        vectors = vectors / depth
+        return rows.times(rows.transposed.times(vectors)[0])[0] / depth
+
+    basis, images = np.zeros((len(cells), 0)), np.zeros((len(cells), 0))
+    block = rng.standard_normal((len(cells), min(_BLOCK, len(cells))))
+    for _ in range(_DEPTH):
+        block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
+        if not block.size:
+            break
+        basis, block = np.hstack([basis, block]), covariance(block)
+        images = np.hstack([images, block])
+    axes = basis @ np.linalg.eigh(basis.T @ images)[1][:, :-3:-1]
+    for axis in axes.T:
+        yield two_means(axis / depth[:, 0])
+
+
+def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
+    """Cut by the switches that vary most among these cells, and most in step with others."""
+    on, expected = switches.on[cells], switches.expected[cells]
+    seen = on != expected
+    residual = on - expected
+    residual -= seen * residual.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    scatter = (residual**2).sum(axis=0)
+    varied = np.flatnonzero(scatter > 0.3)
+    residual, seen = residual[:, varied], seen[:, varied]
+    products = residual.T @ residual
+    agreement = products**2 / ((residual**2).T @ residual**2 + 0.05)
+    np.fill_diagonal(agreement, 0)
+    support = np.maximum(agreement - 3, 0).sum(axis=1) + scatter[varied] / len(cells)
+    for best in np.argsort(-support)[:2]:
+        own = np.where(seen[:, best], on[:, varied[best]], on[seen[:, best], varied[best]].mean())
+        partners = (agreement[best] > 6) & (
+            products[best] ** 2 > 0.2 * scatter[varied] * scatter[varied[best]] * seen[:, best].mean() ** 2
+        )
+        votes = residual @ (partners * np.sign(products[best]))
+        yield np.where(seen[:, best], own, np.clip(own + votes, 0.01, 0.99))
