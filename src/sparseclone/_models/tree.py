@@ -1,0 +1,166 @@
+"""Search for the tree of given clones, and say how well the data support it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from .._progress import progress
+from .._types import Floats
+from . import tree_shape as shape
+from .tree_levels import Levels
+from .tree_likelihood import Histories
+from .tree_shape import Clade, Tree
+from .tree_variants import Evidence
+
+#: The settings of a modality are chosen on about this many of its characters.
+_CALIBRATION_SIZE = 4000
+#: A modality rejects the tree if all hold: its conflicting characters are this share of those that group clones,
+_CONFLICT = 0.4
+#: and this share of all that vary,
+_CONFLICT_OF_ALL = 0.05
+#: and allowing for them gains this many nats.
+_CONFLICT_EVIDENCE = 5.0
+
+
+class Conflict(NamedTuple):
+    """How far one modality's characters need losses or repeats."""
+
+    share: float  #: Among the characters that group clones.
+    rejects: bool
+
+
+@dataclass(frozen=True)
+class TreeFit:
+    """A tree, with each modality's histories on it."""
+
+    tree: Tree
+    support: Mapping[Clade, float]
+    histories: Sequence[Histories]
+    conflicts: Sequence[Conflict]
+
+
+def fit_tree(
+    evidence: Sequence[Evidence], n_clones: int, *, outgroup: int | None, n_bootstrap: int, min_support: float, seed: int
+) -> TreeFit:
+    """Find the tree that the modalities' characters fit best, and collapse its branches below ``min_support``."""
+    if outgroup is not None:
+        evidence = [item.changed(outgroup=outgroup) if isinstance(item, Levels) else item for item in evidence]
+    directions = {item.polarised for item in evidence if len(item.features)}
+    tree = shape.by_similarity(np.hstack([_leaning(item) for item in evidence]))
+    if len(tree) < 2 * n_clones - 1:
+        tree = shape.tree_of([frozenset(range(size)) for size in range(n_clones)], n_clones)
+    # Where the data cannot place the root, it is held at a leaf: then every other branch is open to exchange.
+    held = outgroup if outgroup is not None or True in directions else 0
+    if held is not None:
+        tree = shape.rooted_at(tree, frozenset([held]))
+    for _ in range(2):
+        evidence = [_calibrated(item, tree) for item in evidence]
+        fits, local = _climb(evidence, tree, held)
+        tree = fits[0].tree
+    if held is None and False in directions:
+        fits, local = _try_roots(evidence, fits, local)
+        tree = fits[0].tree
+
+    support, root = _support(local, n_bootstrap, np.random.default_rng(seed)), tree[-1]
+    if held is not None and outgroup is None and n_clones > 2:
+        tree = shape.rooted_at(tree, shape.midpoint(tree, _lengths(fits)))
+        support |= {root - clade: value for clade, value in support.items()}
+    rooting = shape.children(tree)[root] if held is None and False in directions else []
+    kept = [clade for clade in tree if support.get(clade, 1) >= min_support or clade in rooting]
+    tree = shape.tree_of(kept if directions else [], n_clones)
+    fits = [Histories(item.characters, tree, item.loss) for item in evidence]
+    return TreeFit(tree, {clade: support[clade] for clade in tree if clade in support}, fits, [*map(_conflict, fits)])
+
+
+def _leaning(item: Evidence) -> Floats:
+    """Return clones × characters: the chance of the derived state on each clone's own data."""
+    odds = item.characters.odds[:, :, : item.characters.n_listed]
+    odds = odds[:, odds.shape[1] // 2]
+    return odds / (1 + odds)
+
+
+def _calibrated(item: Evidence, tree: Tree) -> Evidence:
+    """Choose each setting in turn by its likelihood on this tree."""
+    if not len(item.features):
+        return item
+    some = item.changed(values=item.values[:, :, :: 1 + len(item.features) // _CALIBRATION_SIZE])
+    best = Histories(some.characters, tree, some.loss)
+    for name, values in item.grid.items():
+        for trial in [some.changed(**{name: value}) for value in values if value != getattr(some, name)]:
+            fit = Histories(trial.characters, tree, trial.loss, start=best.lengths)
+            if fit.log_likelihood > best.log_likelihood:
+                some, best = trial, fit
+    item = some.changed(values=item.values)
+    return item.adapted(Histories(item.characters, tree, item.loss, start=best.lengths))
+
+
+type _Climbed = tuple[list[Histories], dict[Clade, Floats]]
+
+
+def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climbed:
+    """Exchange neighbouring subtrees while that pays. Also returns each clade's `Histories.resolutions`."""
+    fits = [Histories(item.characters, tree, item.loss) for item in evidence]
+    visited: set[Tree] = {tree}
+    for _ in progress(range(4 * len(tree)), desc="Searching trees", unit="round"):
+        local, before = {}, tree
+        for clade in shape.inner(before):
+            if clade not in tree or (held is not None and len(clade) == len(tree[-1]) - 1):
+                continue
+            trio = [*fits[0].children[clade], shape.parent(tree, clade) - clade]
+            local[clade] = np.hstack([fit.resolutions(trio) for fit in fits])
+            scores = local[clade].sum(axis=1)
+            pair = shape.parent(tree, clade) - trio[scores.argmax()]
+            other = shape.tree_of({*tree, pair} - {clade}, len(tree[-1]))
+            if scores.max() > scores[2] + 0.1 and other not in visited:
+                visited.add(tree := other)
+                fits = [Histories(fit.characters, tree, fit.loss, start=fit.lengths) for fit in fits]
+        if tree == before:
+            break
+    return fits, local
+
+
+def _try_roots(evidence: Sequence[Evidence], fits: list[Histories], local: dict[Clade, Floats]) -> _Climbed:
+    """Where only some characters have a direction, exchanges can stall at the root. Start from other roots."""
+
+    def score(climbed: _Climbed) -> float:
+        return sum(fit.log_likelihood for fit in climbed[0])
+
+    from_leaf = _climb(evidence, shape.rooted_at(fits[0].tree, frozenset([0])), None)
+    best = max((fits, local), from_leaf, key=score)
+    tree = best[0][0].tree
+    if len(tree) == 1 or (centred := shape.rooted_at(tree, shape.midpoint(tree, _lengths(best[0])))) == tree:
+        return best
+    from_middle = _climb(evidence, centred, None)
+    return from_middle if score(from_middle) > score(best) - 2 else best
+
+
+def _lengths(fits: Sequence[Histories]) -> dict[Clade, float]:
+    return {clade: sum(fit.lengths[clade] for fit in fits) for clade in fits[0].tree}
+
+
+def _support(local: Mapping[Clade, Floats], n_bootstrap: int, rng: np.random.Generator) -> dict[Clade, float]:
+    """Average each clade's posterior against its two rivals over resamples of the characters."""
+    if not local:
+        return {}
+    gains = np.array([scores - scores[2] for scores in local.values()])
+    size = gains.shape[2]
+    draws = (np.bincount(rng.integers(max(size, 1), size=size), minlength=size) * 1.0 for _ in range(n_bootstrap))
+    totals = [gains @ draw for draw in draws] or [gains.sum(axis=2)]
+    return dict(zip(local, softmax(totals, axis=2)[:, :, 2].mean(axis=0).tolist(), strict=True))
+
+
+def _conflict(fit: Histories) -> Conflict:
+    """Compare the characters that need a loss or a repeat with those that mark a clade."""
+    if len(fit.tree[-1]) < 3:
+        return Conflict(0.0, False)
+    intact, sizes = fit.without_loss(), np.array([len(clade) for clade in fit.tree])
+    conflicting = max(fit.characters.n_listed - intact.sum() - fit.posterior[-2].sum(), 0.0)
+    grouping = conflicting + intact[:-1][sizes[:-1] > 1].sum()
+    strict = Histories(fit.characters, fit.tree, 0.0, free=False, start=fit.lengths)
+    if fit.log_likelihood - strict.log_likelihood < _CONFLICT_EVIDENCE:
+        return Conflict(0.0, False)
+    share = float(conflicting / grouping)
+    return Conflict(share, bool(share >= _CONFLICT and conflicting >= _CONFLICT_OF_ALL * (conflicting + intact[:-1].sum())))

@@ -1,0 +1,119 @@
+"""Characters for a tree from measurements: methylation of regions, and steps in copy number.
+
+A measurement becomes a character if the clones clearly differ in it. Its two states are the two levels that fit best.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import chdtrc, fdtrc
+
+from .._types import Floats, Ints
+from .counts import Counts
+from .pooling import sum_by_label
+from .tree_likelihood import Characters
+from .tree_variants import Evidence
+
+#: The expected number of characters made by chance alone, as a share of all characters.
+_FALSE_DISCOVERIES = 0.01
+#: The least gap between two levels: in methylation, in copies, and in log read depth.
+_LEAST_METHYLATION, _LEAST_COPIES, _LEAST_DEPTH = 0.15, 0.4, 0.15
+#: The correlation of the calls within one region of one cell.
+_CALL_CORRELATION = 0.3
+#: The weight, in cells, of the variance that all features have in common.
+_PRIOR_CELLS = 6
+
+
+@dataclass(frozen=True)
+class Levels(Evidence):
+    """Each clone's log-likelihood under the two levels; the first is ancestral if that is known."""
+
+    #: A clone that is ancestral in every character, or -1.
+    outgroup: int = -1
+
+    def _characters(self) -> Characters:
+        if self.polarised:
+            return Characters.of(*self.values[:, :, None])
+        ancestral = self.values.swapaxes(0, 1)
+        outside = np.arange(len(ancestral))[:, None, None] == self.outgroup
+        return Characters.of(ancestral, np.where(outside, -np.inf, ancestral[:, ::-1]))
+
+
+def _two_levels(mean: Floats, precision: Floats, freedom: Floats | None, gap: float, *, from_zero: bool) -> Levels:
+    """Find the characters in clones × features. ``freedom`` is that of the variances, `None` if they are well known."""
+    spread = (precision * (mean - _average(mean, precision)) ** 2).sum(axis=0)
+    others = np.maximum((precision > 0).sum(axis=0) - 1, 1)
+    pvalue = chdtrc(others, spread) if freedom is None else fdtrc(others, freedom, spread / others)
+    ranked = np.sort(pvalue)
+    passing = ranked[ranked <= _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)]
+    features = np.flatnonzero(pvalue <= passing.max(initial=-1))
+    mean, precision = mean[:, features], precision[:, features]
+
+    # A clone's own level strays a little from a state's, however many cells it has.
+    precision = precision / (1 + precision * (gap / 4) ** 2)
+    misfit, levels = np.full(len(features), np.inf), np.zeros((2, len(features)))
+    for cut in mean:
+        high = mean > cut
+        trial = np.array([_average(mean, precision * side) for side in (~high, high)])
+        squares = (precision * (mean - np.where(high, trial[1], trial[0])) ** 2).sum(axis=0)
+        better = (squares < misfit) & (precision * high).any(axis=0) & (precision * ~high).any(axis=0)
+        misfit[better], levels[:, better] = squares[better], trial[:, better]
+    wide = levels[1] - levels[0] >= gap
+    if from_zero:
+        levels = np.where(abs(levels[0]) <= abs(levels[1]), levels, levels[::-1])
+    scatter = np.maximum(misfit / np.maximum(others[features] - 1, 1), 1)
+    values = -0.5 * precision / scatter * (mean - levels[:, None]) ** 2
+    return Levels(values[:, :, wide], features[wide], from_zero)
+
+
+def _average(values: Floats, weights: Floats) -> Floats:
+    return (values * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+
+
+def methylation_evidence(calls: Counts, labels: Ints, n_clones: int) -> Levels:
+    """Compare the clones in each region of cells × regions, with cells as the replicates."""
+    share, worth = calls.hits / calls.trials, calls.trials / (1 + (calls.trials - 1) * _CALL_CORRELATION)
+    weight, first, second = (sum_by_label(calls.matrix(worth * share**power), labels, n_clones) for power in range(3))
+    mean = first / np.maximum(weight, 1e-300)
+    n_cells = np.bincount(calls.indices[labels[calls.rows] >= 0], minlength=calls.shape[1])
+    squares, freedom = np.maximum(second - first * mean, 0).sum(axis=0), n_cells - (weight > 0).sum(axis=0)
+    overall = (first.sum(axis=0) + 0.5) / (weight.sum(axis=0) + 1)
+    binomial = overall * (1 - overall)
+    usual = binomial * (squares.sum() + 1) / (freedom @ binomial + 1)
+    variance = (squares + _PRIOR_CELLS * usual) / (freedom + _PRIOR_CELLS)
+    return _two_levels(mean, weight / variance, freedom + _PRIOR_CELLS, _LEAST_METHYLATION, from_zero=False)
+
+
+def copy_number_evidence(
+    matrix: sparse.csr_matrix, chrom: Ints, labels: Ints, n_clones: int, *, states: bool
+) -> Levels:
+    """Compare the clones' steps from bin to bin, which later events on the same stretch leave in place.
+
+    The bins of cells × bins are in genome order. A chromosome's ends step from and to the clone's median. States
+    start without steps; read depth has steps of its own, so there the ancestral level is unknown.
+    """
+    depth = np.asarray(matrix.sum(axis=1), float).ravel()
+    labels = np.where(depth > 0, labels, -1)
+    scaled = sparse.diags(np.ones(len(depth)) if states else 1 / np.maximum(depth, 1)) @ matrix
+    n_cells = np.bincount(labels[labels >= 0], minlength=n_clones)[:, None]
+    mean, second = (sum_by_label(scaled.power(power), labels, n_clones) / np.maximum(n_cells, 1) for power in (1, 2))
+    overall = _average(mean, n_cells * 1.0)
+    bins = np.flatnonzero(overall > (0 if states else 0.2 * np.median(overall[overall > 0]) if overall.any() else 0))
+    if not len(bins):
+        return Levels(np.zeros((2, n_clones, 0)), bins, states)
+    squares = n_cells * np.maximum(second - mean**2, 0)[:, bins]
+    mean, overall = mean[:, bins], overall[bins]
+    least = 0.01 if states else overall / np.median(depth[labels >= 0])
+    usual = np.maximum(squares.sum(axis=0) / max(n_cells.sum() - n_clones, 1), least)
+    variance = (squares + _PRIOR_CELLS * usual) / (n_cells - 1 + _PRIOR_CELLS) / np.maximum(n_cells, 1)
+    if not states:
+        mean, variance = np.log(mean / overall + 0.1), variance / (mean + 0.1 * overall) ** 2
+
+    ends = np.flatnonzero(np.diff(chrom[bins], prepend=-2, append=-2))
+    padded = np.insert(mean - np.median(mean, axis=1, keepdims=True), ends, 0, axis=1)
+    variance = np.insert(variance, ends, 0, axis=1)
+    precision = (n_cells > 0) / (variance[:, 1:] + variance[:, :-1])
+    found = _two_levels(np.diff(padded), precision, None, _LEAST_COPIES if states else _LEAST_DEPTH, from_zero=states)
+    # A step belongs to the bin that it leads into; at a chromosome's end, to the last bin.
+    return found.changed(features=np.insert(bins, ends, bins[np.maximum(ends - 1, 0)])[1:][found.features])

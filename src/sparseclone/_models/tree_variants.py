@@ -1,0 +1,135 @@
+"""Variants as characters for a tree, from their calls or reads pooled within clones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import betaln, expit, gammaln, logit
+
+from .._types import Floats, Ints
+from .counts import Counts
+from .pooling import sum_by_label
+from .tree_likelihood import Characters, Histories
+
+#: Three equally likely classes that have the mean and the variance of a standard normal.
+_CLASSES = np.array([-1.0, 0.0, 1.0])[:, None] * np.sqrt(1.5)
+#: The correlation of the reads of one cell at one site, which amplification and dropout cause.
+_READ_CORRELATION = 0.3
+#: How far a clone's rate at a variant strays from its class: the shape of a gamma, or the size of a beta distribution.
+_SHAPE = 10.0
+
+
+@dataclass(frozen=True)
+class Evidence(ABC):
+    """One modality's summary of the clones, with the settings that turn it into characters."""
+
+    #: Statistics × clones × characters.
+    values: Floats
+    #: The feature or region of each character.
+    features: Ints
+    #: Whether the ancestral state is known.
+    polarised: bool = True
+    loss: float = 0.02
+
+    #: The values to try for each setting.
+    grid: ClassVar[Mapping[str, Sequence[float]]] = {"loss": (0.001, 0.02, 0.08)}
+
+    @cached_property
+    def characters(self) -> Characters:
+        """The characters under the present settings."""
+        return self._characters()
+
+    @abstractmethod
+    def _characters(self) -> Characters: ...
+
+    def adapted(self, fit: Histories) -> Self:
+        """Estimate the settings that need no grid."""
+        return self
+
+    def changed(self, **settings: Any) -> Self:
+        """Return a copy with other settings."""
+        return replace(self, **settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calls(Evidence):
+    """The number of a clone's cells in which a variant was seen: negative binomial around the clone's exposure."""
+
+    n_cells: Floats
+    #: The calls expected in each clone at a typical variant that it carries.
+    exposure: Floats
+    #: The fewest calls that a listed variant can have, 1 or 2.
+    least: int
+    #: The rate of calls in non-carriers, relative to carriers.
+    background: float = 0.01
+    #: The standard deviation of the log rate across variants.
+    spread: float = 0.4
+
+    grid: ClassVar = {**Evidence.grid, "background": (0.001, 0.01, 0.05, 0.25), "spread": (0.0, 0.4, 0.8)}
+
+    @property
+    def _with_hidden(self) -> Floats:
+        n_clones = len(self.n_cells)
+        return np.hstack([self.values[0], np.zeros((n_clones, 1)), np.eye(n_clones)[:, : n_clones * (self.least - 1)]])
+
+    def _characters(self) -> Characters:
+        calls, rate = self._with_hidden[:, None], np.exp(self.spread * _CLASSES)
+        mean = self.exposure[:, None, None] * rate / rate.mean()
+        ways = gammaln(calls + _SHAPE) - gammaln(_SHAPE) - gammaln(calls + 1)
+        absent, present = (
+            ways + calls * np.log(m / (m + _SHAPE)) - _SHAPE * np.log1p(m / _SHAPE)
+            for m in (mean * self.background, mean)
+        )
+        return Characters.of(absent, present, calls.shape[2] - self.values.shape[2])
+
+    def adapted(self, fit: Histories) -> Self:
+        """Measure each clone's depth on the variants that it carries, within a factor of four of the common depth."""
+        carried = fit.carried
+        calls, variants = (carried * self._with_hidden).sum(axis=1), carried.sum(axis=1)
+        usual = self.n_cells * (calls.sum() + 1e-6) / (variants @ self.n_cells + 1e-6)
+        return replace(self, exposure=np.clip((calls + 10) / (variants + 10 / usual), usual / 4, usual * 4))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reads(Evidence):
+    """A clone's alt and reference reads at a variant: beta-binomial around an allele fraction or an error rate."""
+
+    error: float = 0.005
+    #: A carrier's typical allele fraction, and the standard deviation of its logit across variants.
+    fraction: float = 0.5
+    spread: float = 0.7
+
+    grid: ClassVar = {
+        **Evidence.grid,
+        "error": (0.0005, 0.005, 0.03),
+        "fraction": (0.2, 0.35, 0.5, 0.65),
+        "spread": (0.0, 0.7, 1.4),
+    }
+
+    def _characters(self) -> Characters:
+        alt, reference = self.values[:, :, None]
+        mean = expit(logit(self.fraction) + self.spread * _CLASSES)
+        absent, present = (
+            betaln(alt + a, reference + b) - betaln(a, b)
+            for a, b in ((1.0, 1 / self.error - 1), (_SHAPE * mean, _SHAPE * (1 - mean)))
+        )
+        return Characters.of(absent, present)
+
+
+def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
+    """Pool the cells of each clone. Reference reads are used if there are any."""
+    if (reads.hits < reads.trials).any():
+        worth = 1 / (1 + (reads.trials - 1) * _READ_CORRELATION)
+        sides = (reads.hits, reads.trials - reads.hits)
+        pooled = np.array([sum_by_label(reads.matrix(side * worth), labels, n_clones) for side in sides])
+        covered = np.flatnonzero(pooled.any(axis=(0, 1)))
+        return Reads(pooled[:, :, covered], covered)
+    calls = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, n_clones)
+    seen, n_cells = np.flatnonzero(calls.any(axis=0)), np.bincount(labels[labels >= 0], minlength=n_clones) * 1.0
+    # Given one call, the other cells of its clone are carriers: their calls give the rate among carriers.
+    rate = ((calls * (calls - 1)).sum() + 1) / (calls.sum(axis=1) @ (n_cells - 1) + 2)
+    least = 2 if len(seen) and calls.sum(axis=0)[seen].min() > 1 else 1
+    return Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=rate * n_cells, least=least)

@@ -1,0 +1,120 @@
+"""The stochastic block model of SBMClone."""
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import ArrayLike
+
+from .. import _keys, _layers
+from .._docs import shared_docs
+from .._models import graph_tool
+from .._target import Data, Target, as_seed, categorical
+from .._types import Ints, Seed
+
+
+def _start(adata: AnnData, init: str | None, mask_var: str | ArrayLike | None, seed: int) -> tuple[Ints, Ints]:
+    """Return the labels of cells and variants under ``init``; by default our stored fit, or else a new one."""
+    key = _keys.SNV_CLONE if init is None else init
+    if key not in adata.obs or key not in adata.var:
+        if init is not None:
+            raise KeyError(f"init needs both obs[{key!r}] and var[{key!r}], as tl.snv_clones writes them.")
+        from ._snv_clones import snv_clones
+
+        mask = _layers.feature_mask(adata, mask_var)
+        layers = {name: adata.layers[name] for name in (_keys.ALT, _keys.TOTAL) if name in adata.layers}
+        adata = AnnData(shape=adata.shape, layers=layers)
+        snv_clones(adata, mask_var=mask, rng=seed)
+    return _layers.groups(adata.obs, key)[0], _layers.groups(adata.var, key)[0]
+
+
+@shared_docs
+def sbm(
+    data: Data,
+    *,
+    nested: bool = True,
+    warm_start: bool = True,
+    init: str | None = None,
+    min_blocks: int | None = None,
+    max_blocks: int | None = None,
+    n_sweeps: int = 10,
+    mod: str | None = None,
+    mask_var: str | ArrayLike | None = None,
+    key_added: str = _keys.SBM,
+    rng: Seed = 0,
+    copy: bool = False,
+) -> Data | None:
+    """Fit SBMClone's block model of cells and variants with graph-tool.
+
+    A cell is linked to each variant of which it has an alt read, and graph-tool shortens the description of that
+    graph; see :doc:`/models/sbm`. graph-tool is not on PyPI: install ``graph-tool-base`` from conda-forge.
+
+    Parameters
+    ----------
+    {data}
+    nested
+        Also group the blocks into a hierarchy.
+    warm_start
+        Start from the fit of :func:`~sparseclone.tl.snv_clones`; if none is stored, one is made and not kept.
+        `False` starts cold, as SBMClone does, which takes far longer and needs more coverage.
+    init
+        The key of the columns in ``obs`` and ``var`` from which to start, if not ``"snv_clone"``.
+    min_blocks, max_blocks
+        Bounds on the number of blocks, of cells and variants together. A cold start defaults to SBMClone's 4 and
+        1,000; a warm one has none.
+    n_sweeps
+        The most sweeps of single moves after a warm start.
+    {mod}
+    {mask_var}
+    {key_added}
+    {rng}
+    {copy}
+
+    Returns
+    -------
+    `None`, or the copy. Writes
+
+    ``obs[K]``, ``var[K]``
+        The blocks of cells and of variants; missing for those without an alt read.
+    ``obs[K + "_level_1"]``, ``var[K + "_level_1"]``, …
+        If `nested`, each coarser level. The last has one block of cells and one of variants.
+    ``uns[K]``
+        ``description_length`` in nats, ``n_levels`` (the blocks themselves count as one) and ``params``.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_snv(n_cells=400, n_variants=500, p=0.1)
+    >>> spc.tl.sbm(adata)
+    >>> adata.obs["sbm"].nunique()
+    2
+    """
+    target, seed, slots = Target(data, mod=mod, copy=copy), as_seed(rng), _keys.Slots(key_added)
+    for name, value, least in (("min_blocks", min_blocks, 2), ("max_blocks", max_blocks, 2), ("n_sweeps", n_sweeps, 0)):
+        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
+            raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    if min_blocks and max_blocks and min_blocks > max_blocks:
+        raise ValueError(f"min_blocks, {min_blocks}, exceeds max_blocks, {max_blocks}.")
+    if init is not None and not warm_start:
+        raise ValueError("init is a warm start, so it cannot go with warm_start=False.")
+    graph_tool.load()
+    reads = _layers.variant_reads(target.adata).of_features(_layers.feature_mask(target.adata, mask_var))
+    if not reads.hits.any():
+        raise ValueError("No cell has an alt read in the chosen variants, so there are no blocks to find.")
+    blocks = graph_tool.fit_blocks(
+        reads.where(reads.hits > 0),
+        _start(target.adata, init, mask_var, seed) if warm_start else None,
+        nested=nested,
+        min_blocks=min_blocks,
+        max_blocks=max_blocks,
+        n_sweeps=n_sweeps,
+        seed=seed,
+    )
+    params = {"nested": nested, "warm_start": warm_start, "init": init, "n_sweeps": n_sweeps, "rng": seed}
+    params |= {"min_blocks": min_blocks, "max_blocks": max_blocks}
+    columns = [key_added, *map(slots.level, range(1, len(blocks.variants)))]
+    return target.store(
+        key_added,
+        blocks.cells[0],
+        levels=blocks.cells[1:],
+        var=dict(zip(columns, map(categorical, blocks.variants), strict=True)),
+        uns={"params": params, "description_length": blocks.description_length, "n_levels": len(blocks.cells)},
+    )
