@@ -34,7 +34,8 @@ def check_size(shape: tuple[int, int], max_values: int, advice: str) -> None:
 
 def _genome_order(var: pd.DataFrame) -> tuple[Ints, Layout]:
     """Return each feature's rank along the genome, and the layout. Without coordinates, ``var``'s order serves."""
-    chrom, pos = np.zeros(len(var), int), np.arange(len(var))
+    chrom: Ints = np.zeros(len(var), int)
+    pos: Ints = np.arange(len(var))
     if CHROM in var and (POS in var or START in var):
         chrom, _, pos = positions(var)
         # A feature of unknown place is given a chromosome to itself, and so no neighbours.

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from fast_array_utils.conv import to_dense
 from scipy import sparse
 
 from . import _layers
@@ -56,8 +57,7 @@ def _bin_counts(adata: AnnData) -> tuple[Columns, Columns]:
 
 
 def _states(adata: AnnData) -> tuple[Columns, Columns]:
-    stored = _layers.layer(adata, STATE)
-    states = stored.toarray() if sparse.issparse(stored) else np.asarray(stored)
+    states = np.asarray(to_dense(_layers.layer(adata, STATE)))
     known = states >= 0
     obs, var = {"n_sites": known.sum(axis=1)}, {"n_cells": known.sum(axis=0)}
     obs["mean_state"] = _ratio(states.sum(axis=1, dtype=float, where=known), obs["n_sites"])

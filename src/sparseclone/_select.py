@@ -77,6 +77,9 @@ def cell_groups(data: Data, mod: str | None, key: str | None) -> tuple[Ints, Seq
     if key is None:
         return np.full(adata.n_obs, -1), []
     owner = label_owner(data, mod, key)
+    column = _layers.obs_column(owner.obs, key)
+    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
+        raise ValueError(f"obs[{key!r}] holds measurements, not labels; cut it into groups first, as with pandas.qcut.")
     return _layers.groups(adata.obs if owner is adata else owner.obs[[key]].reindex(adata.obs_names), key)
 
 

@@ -143,14 +143,15 @@ def _totals(data: ByRegion, cells: Bools) -> Totals:
     chosen = cells[data.cells]
     region = np.repeat(np.arange(len(data.indptr) - 1), np.diff(data.indptr))[chosen]
     hits, trials = data.hits[chosen], data.trials[chosen]
-    return Totals(*(np.bincount(region, x, len(data.indptr) - 1) for x in (None, trials, hits, hits / trials)))
+    terms = (np.ones(len(hits)), trials, hits, hits / trials)
+    return Totals(*(np.bincount(region, x, len(data.indptr) - 1).astype(float) for x in terms))
 
 
 def _small_sample_excess(a: Totals, b: Totals) -> Floats:
     """Williams' correction for few calls of the rarer kind, and a like term for few cells."""
     mean = (a.hits + b.hits + 0.5) / (a.calls + b.calls + 1)
     calls, cells = (1 / x + 1 / y - 1 / (x + y) for x, y in ((a.calls, b.calls), (a.cells, b.cells)))
-    return 1 + calls * (1 / (mean * (1 - mean)) - 1) / 6 + cells / 5
+    return 1 + calls * (1 / (mean * (1 - mean)) - 1) / 6 + cells / 3
 
 
 def compare_means(data: ByRegion, group: Bools, reference: Bools, min_cells: int) -> Tests:

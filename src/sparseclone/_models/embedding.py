@@ -21,7 +21,7 @@ class Centred(NamedTuple):
 
 
 def _region_sums(counts: Counts, values: Floats | None) -> Floats:
-    return np.bincount(counts.indices, values, counts.shape[1])
+    return np.bincount(counts.indices, values, counts.shape[1]).astype(float)
 
 
 def centre(counts: Counts) -> Centred:

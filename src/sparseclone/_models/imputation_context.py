@@ -78,7 +78,7 @@ def _means(sums: Floats) -> Floats:
     scale = 1 / (sums[..., :1] + np.float32(0.5))
     means = sums * scale
     means[..., 0] = np.sqrt(scale[..., 0])
-    return means.reshape(len(sums), np.prod(sums.shape[1:]))
+    return means.reshape(len(sums), int(np.prod(sums.shape[1:])))
 
 
 def global_levels(calls: Counts) -> Floats:
@@ -99,7 +99,7 @@ class Context:
         self.calls, self.layout, self.groups, self.level = calls, layout, groups, level
         self.sign = 2 * calls.hits.astype(np.float32) / calls.trials.astype(np.float32) - 1
         self.contrast = np.empty_like(self.sign)
-        for cell in np.flatnonzero(calls.per_cell):
+        for cell in np.flatnonzero(calls.per_cell).tolist():
             entries = self._entries(cell)
             sites, sign = calls.indices[entries], self.sign[entries]
             around = self._nearby(sites, np.column_stack([np.ones_like(sign), sign]), sites, SCALES[1:2])[:, 0]
@@ -115,7 +115,7 @@ class Context:
     def _terms(self, cell: int) -> tuple[Ints, Floats]:
         entries = self._entries(cell)
         sign = self.sign[entries]
-        terms = np.column_stack([np.ones_like(sign), sign, self.contrast[entries], sign - self.level[cell]])
+        terms: np.ndarray = np.column_stack([np.ones_like(sign), sign, self.contrast[entries], sign - self.level[cell]])
         return self.calls.indices[entries].copy(), terms
 
     def _pool(self, cells: Ints) -> tuple[Ints, Floats]:
@@ -134,13 +134,13 @@ class Context:
 
     def describe(self, cells: Ints, sites: Ints, wanted: Sequence[Ints] | None = None) -> Iterator[tuple[int, Floats]]:
         """Yield each position in ``cells`` with a sites × features matrix; of ``sites[wanted[position]]`` if given."""
-        covered = np.flatnonzero(self.at_site[:, 0]).astype(np.int32)
+        covered: Ints = np.flatnonzero(self.at_site[:, 0]).astype(np.int32)
         shrunk = self.at_site[covered, :2] / (self.at_site[covered, :1] + 1)
         everyone = np.hstack([_means(self.at_site[sites]), _means(self._nearby(covered, shrunk, sites))])
         for group in np.unique(self.groups[cells]):
             covered, pooled = self._pool(np.flatnonzero((self.groups == group) & (group >= 0)))
             shared = np.hstack([everyone, _means(pooled[sites]), self._surroundings(covered, pooled[covered], sites)])
-            for row in np.flatnonzero(self.groups[cells] == group):
+            for row in np.flatnonzero(self.groups[cells] == group).tolist():
                 some = slice(None) if wanted is None else wanted[row]
                 own = self._surroundings(*self._terms(cells[row]), sites[some])
-                yield int(row), np.hstack([shared[some], own, np.full_like(own[:, :1], self.level[cells[row]])])
+                yield row, np.hstack([shared[some], own, np.full_like(own[:, :1], self.level[cells[row]])])

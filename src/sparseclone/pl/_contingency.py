@@ -51,7 +51,7 @@ def contingency(
     >>> ax = spc.pl.contingency(adata, "label", "epiclone")
     """
     table = label_pairs(data, mod, first, second)[2]
-    home = table.to_numpy().argmax(axis=0) + 0.5
+    home = table.to_numpy().argmax(axis=0) + len(table)
     rows, columns = linear_sum_assignment(table, maximize=True)
     home[columns] = rows
     table = table.iloc[:, np.argsort(home, kind="stable")]

@@ -8,7 +8,7 @@ from .._docs import shared_docs
 from .._genome import Intervals
 from .._keys import EPICLONE
 from .._models.counts import Counts
-from .._models.embedding import separation, variability
+from .._models.embedding import centre, separation, variability
 from .._regions import of_regions, pooled_means, region_calls
 from .._select import cell_groups, label_owner
 from .._target import Data, resolve
@@ -16,10 +16,15 @@ from .._types import Ints
 from . import _style
 
 _MAX_NAMED = 50
+_FEWEST, _MOST = 25, 100
 
 
-def informative_regions(counts: Counts, groups: Ints, n_regions: int) -> Ints:
-    """Choose the regions that best set each group apart, in turns; without two groups, the most variable."""
+def informative_regions(counts: Counts, groups: Ints, n_regions: int | None) -> Ints:
+    """Choose the regions that best set each group apart, in turns; without two groups, the most variable.
+
+    Without ``n_regions``, regions far weaker than the best are left out.
+    """
+    fewest, n_regions = n_regions or _FEWEST, n_regions or _MOST
     n_groups = int(groups.max(initial=-1)) + 1
     covered = np.flatnonzero(np.bincount(counts.indices, minlength=counts.shape[1]))
     if n_groups < 2:
@@ -27,6 +32,8 @@ def informative_regions(counts: Counts, groups: Ints, n_regions: int) -> Ints:
     scores = separation(counts, groups, n_groups)[:, covered]
     in_turns = np.argsort(-scores, axis=1, kind="stable")[:, :n_regions].T.ravel()
     chosen = in_turns[np.sort(np.unique(in_turns, return_index=True)[1])[:n_regions]]
+    best = scores[:, chosen].max(axis=0)
+    chosen = chosen[(best >= best.max() / 50) | (np.arange(len(chosen)) < fewest)]
     # Strong regions come first; among those of like strength, the ones that mark a group in one way stay together.
     strength, marked = scores[:, chosen].max(axis=0), scores[:, chosen].argmax(axis=0)
     means = pooled_means(of_regions(counts, covered[chosen]), groups, n_groups)
@@ -40,7 +47,7 @@ def draw_cells(ax: Axes, data: Data, mod: str | None, groupby: str | None, count
     """Draw these rows of ``counts``, sorted by group and methylation, beside their groups' colours."""
     groups, names = cell_groups(data, mod, groupby)
     groups, counts = groups[cells], counts.of_cells(cells)
-    level = np.bincount(counts.rows, counts.hits / counts.trials, len(cells)) / np.maximum(counts.per_cell, 1)
+    level = np.bincount(counts.rows, centre(counts).residual, len(cells)) / np.maximum(counts.per_cell, 1)
     order = _style.cell_order(groups, level)
     edges = _style.row_bins(groups, order)[1]
     rows = np.empty(len(cells), int)
@@ -61,7 +68,7 @@ def methylation(
     data: Data,
     groupby: str | None = EPICLONE,
     *,
-    n_regions: int = 100,
+    n_regions: int | None = None,
     regions: Intervals | None = None,
     mod: str | None = None,
     mask_var: str | ArrayLike | None = None,
@@ -78,7 +85,7 @@ def methylation(
     groupby
         An ``obs`` column of labels. With `None`, the most variable regions are drawn.
     n_regions
-        How many regions to draw, at most.
+        How many regions to draw. By default 25 to 100, as many as tell the groups apart.
     regions
         A BED file, or a table of ``chrom``, ``start`` and ``end``, to choose from; if they all fit, they keep their
         order. By default ``var["region"]``, or else windows.
@@ -95,13 +102,13 @@ def methylation(
     >>> import sparseclone as spc
     >>> ax = spc.pl.methylation(spc.datasets.simulate_methylation(), "label", n_regions=20)
     """
-    if n_regions < 1:
+    if n_regions is not None and n_regions < 1:
         raise ValueError(f"n_regions must be at least 1, not {n_regions}.")
     groups, _ = cell_groups(data, mod, groupby)
     counts, table, _ = region_calls(resolve(data, mod), regions, mask_var)
     if len(counts.hits) == 0:
         raise ValueError("No cell has a call in the chosen regions, so there is nothing to draw.")
-    as_given = regions is not None and len(table) <= n_regions
+    as_given = regions is not None and len(table) <= (n_regions or _MOST)
     chosen = np.arange(len(table)) if as_given else informative_regions(counts, groups, n_regions)
     ax = _style.axes(ax, (8, 5))
     draw_cells(ax, data, mod, groupby, of_regions(counts, chosen), np.arange(len(groups)))

@@ -1,6 +1,7 @@
 """The score by number of clones."""
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -41,7 +42,8 @@ def selection(data: Data, key: str = EPICLONE, *, mod: str | None = None, ax: Ax
     """
     table = _tables.selection(data, key, mod=mod).sort_values("n_clones")
     result = _tables.result_owner(data, mod, key).uns[key]
-    ax, legend = _style.axes(ax), []
+    ax = _style.axes(ax)
+    legend: list[tuple[Artist, str]] = []
     if (starts := result.get("starts")) is not None and len(starts):
         spread = (np.arange(len(starts)) * 0.618034 % 1 - 0.5) * 0.4 * (len(starts) > 1)
         dots = ax.scatter(starts["n_clones"] + spread, starts["score"], s=8, color=_style.UNLABELLED, linewidths=0)

@@ -27,8 +27,9 @@ MISSING = "#ffffff"
 #: Lines and marks that stand for no clone.
 INK = "#333333"
 #: Unmethylated (blue) to methylated (red).
-METHYLATION = LinearSegmentedColormap.from_list("methylation", ["#2c5fa8", "#8fbcd9", "#f3dd8c", "#e8834d", "#a50f26"])
-METHYLATION = METHYLATION.with_extremes(bad=MISSING)
+METHYLATION = LinearSegmentedColormap.from_list(
+    "methylation", ["#2c5fa8", "#8fbcd9", "#f3dd8c", "#e8834d", "#a50f26"]
+).with_extremes(bad=MISSING)
 #: The most rows that a heatmap draws; more cells are averaged in runs.
 MAX_ROWS = 400
 
