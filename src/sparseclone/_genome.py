@@ -81,10 +81,10 @@ def interval_names(table: pd.DataFrame) -> pd.Index:
     return pd.Index(text[CHROM] + ":" + text[START] + "-" + text[END], dtype=str)
 
 
-def check_window_size(size: int) -> int:
+def check_window_size(size: object, name: str = "window_size") -> int:
     """Refuse anything but a positive whole number of bases."""
     if not isinstance(size, int | float | np.integer) or not 1 <= size < 2**31 or size != int(size):
-        raise ValueError(f"window_size must be a positive whole number of bases; got {size!r}.")
+        raise ValueError(f"{name} must be a positive whole number of bases; got {size!r}.")
     return int(size)
 
 

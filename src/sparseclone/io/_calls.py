@@ -16,7 +16,7 @@ from .._types import Ints
 LAYERS = (METHYLATED, TOTAL)
 
 
-def count_dtype(largest: int) -> np.dtype:
+def count_dtype(largest: int | np.number) -> np.dtype:
     """Choose the unsigned type of a layer: 16 bits unless a count needs more."""
     return np.promote_types(np.uint16, np.min_scalar_type(int(largest)))
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._progress import logger
 from ._files import PathArg
-from ._text import decode, fail, heading_key, separator_of, text_blocks, text_lines
+from ._text import decode, fail, heading_key, natural_order, separator_of, text_blocks, text_lines
 
 type Paths = PathArg | Iterable[PathArg] | Mapping[str, PathArg]
 type Sheet = PathArg | pd.DataFrame
@@ -39,17 +39,13 @@ def existing(path: PathArg) -> Path:
     return found
 
 
-def _natural(path: Path) -> list[str | int]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(path)))]
-
-
 def _expand(given: PathArg, suffixes: tuple[str, ...], sheet: Path | None) -> list[Path]:
     path = Path(given).expanduser().absolute()
     if not path.is_dir() and (path.exists() or not glob.has_magic(str(given))):
         return [existing(given)]
     listed = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files = [file for file in listed if file.name[0] != "." and file.suffix not in _INDEXES and not file.is_dir()]
-    files = sorted((existing(file) for file in files if file.resolve() != sheet), key=_natural)
+    files = sorted((existing(file) for file in files if file.resolve() != sheet), key=natural_order)
     if not files:
         raise FileNotFoundError(f"{given}: no files found.")
     usual = [file for file in files if re.sub(r"\.b?gz$", "", file.name.lower()).endswith(suffixes)]
@@ -88,7 +84,7 @@ def find_cells(
         if name in seen:
             raise ValueError(f"{seen[name]} and {file} both hold a cell {name!r}; pass a dict from names to files.")
         seen[name] = file
-    return files, cell_table(names, table)
+    return files, cell_table(names, table, complete=True)
 
 
 def read_sheet(sheet: Sheet) -> pd.DataFrame:
@@ -136,8 +132,8 @@ def _own_names(table: pd.DataFrame) -> list[str] | None:
     return list(table.index) if pd.api.types.is_string_dtype(table.index) else None
 
 
-def cell_table(names: Iterable[str], sheet: Sheet | None = None) -> pd.DataFrame:
-    """Make ``obs`` for these cells, with their rows of a sheet."""
+def cell_table(names: Iterable[str], sheet: Sheet | None = None, *, complete: bool = False) -> pd.DataFrame:
+    """Make ``obs`` for these cells, with their rows of a sheet. It must list some of them, or all if ``complete``."""
     cells = pd.Index(list(names), dtype=str)
     if sheet is None:
         return pd.DataFrame(index=cells)
@@ -151,10 +147,10 @@ def cell_table(names: Iterable[str], sheet: Sheet | None = None) -> pd.DataFrame
     column, index = max(options, key=lambda option: cells.isin(option[1]).sum(), default=(None, cells[:0]))
     source = "the sheet" if isinstance(sheet, pd.DataFrame) else sheet
     if len(absent := cells.difference(index)):
-        raise ValueError(
-            f"{len(absent)} cells, such as {list(absent[:3])}, are not in {source}, which lists {list(index[:3])}. "
-            "It needs a row for each cell, named in a column 'cell'."
-        )
+        lack = f"{len(absent)} cells, such as {list(absent[:3])}, are not in {source}, which lists {list(index[:3])}."
+        if complete or len(absent) == len(cells):
+            raise ValueError(f"{lack} It needs a row for each cell, named in a column 'cell'.")
+        logger.warning(lack)
     rows = table.drop(columns=[] if column is None else [column]).set_axis(index).loc[index.isin(cells)]
     if rows.index.has_duplicates:
         raise ValueError(f"The cell {rows.index[rows.index.duplicated()][0]!r} has more than one row in {source}.")

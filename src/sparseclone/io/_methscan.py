@@ -66,9 +66,14 @@ def read_folder(reader: CellReader, folder: Path, cells: range) -> list[Calls]:
     paths = sorted(folder.glob("*.npz"), key=lambda path: chrom_order(path.stem))
     if not paths:
         raise FileNotFoundError(f"{folder}: no .npz files found.")
+    # MethSCAn keeps its input's coordinates, and BISCUIT's are 0-based.
+    info = folder / "run_info.txt"
+    shift = info.is_file() and any(line.strip() in ("biscuit", "biscuit_short") for _, line in text_lines(info))
     for path in paths:
         cell, pos, sign = _chromosome(path, len(cells))
-        rows = pl.DataFrame({"cell": cell, "pos": pos.astype(np.int32), "methylated": sign > 0, "total": sign != 0})
+        rows = pl.DataFrame(
+            {"cell": cell, "pos": pos.astype(np.int32) + shift, "methylated": sign > 0, "total": sign != 0}
+        )
         rows = rows.cast({"methylated": pl.UInt8, "total": pl.UInt8})
         for (number,), part in rows.partition_by("cell", as_dict=True, include_key=False).items():
             blocks[number].append(part.with_columns(chrom=pl.lit(path.stem), line=None))

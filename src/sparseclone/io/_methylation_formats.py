@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ._text import ContentError, ReadError, Table, fail, heading_key
+from ._text import ContentError, ReadError, Table, fail
 
 #: What a column can hold. ``pos`` is 1-based and ``start`` 0-based; ``rate`` is a percent or a fraction.
 ROLES = (
@@ -110,7 +110,7 @@ def layouts_of(format: str | Mapping[str, int | str]) -> tuple[Layout, ...]:
             "format needs two of 'methylated', 'unmethylated' and 'total', "
             "or one of 'percent' and 'fraction' with or without 'total'."
         )
-    return (Layout("the given columns", dict(format)),)
+    return (Layout("columns", dict(format)),)
 
 
 def parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
@@ -118,10 +118,7 @@ def parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
     try:
         yield from _parse(path, layouts)
     except ContentError as error:
-        name = layouts[0].format
-        fitting = [other for other in FORMATS if other != name and _fits(path, other)]
-        advice = f"It fits format={' or '.join(map(repr, fitting))}." if fitting else "No other format fits it."
-        raise ContentError(f"{error} (Read as {name}. {advice})") from None
+        raise error.fitting([name for name in FORMATS if name != layouts[0].format and _fits(path, name)]) from None
 
 
 def _fits(path: Path, format: str) -> bool:
@@ -150,10 +147,7 @@ def _choose(path: Path, layouts: tuple[Layout, ...]) -> tuple[Table, Layout]:
     for remark in table.remarks:
         if layout.foreign and remark.startswith("track") and re.search(layout.foreign, remark):
             fail(path, None, f"its track line is that of another format: {remark}.")
-    for role, index in layout.columns.items():
-        heading = table.header[int(index)] if table.header else ""
-        if _HEADINGS.get(heading_key(heading), role) != role:
-            fail(path, None, f"column {int(index) + 1} is headed {heading!r}, but should hold {role}.")
+    table.check_headings(layout.columns, _HEADINGS)
     return table, layout
 
 
@@ -163,8 +157,11 @@ def _parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
     counted = not layout.columns.keys().isdisjoint({"methylated", "total"})
     fields = {role: (column, ROLES[role]) for role, column in layout.columns.items()}
     highest = 0.0
+    stated = re.search(r" (CH[GH])( merged)? methylation", " ".join(table.remarks))  # MethylDackel's track line
     for rows in table.blocks(fields, optional=[rate] if rate and counted else []):
         rows = _place(table, rows, layout.spans)
+        if stated and "context" not in rows:
+            rows = rows.with_columns(context=pl.lit(stated[1]))
         for role, pattern in _SPELLINGS.items():
             if role in rows and not rows[role].unique().str.contains(pattern).all():
                 table.require(rows, pl.col(role).str.contains(pattern), f"'{{{role}}}' is not a {role}.")
@@ -172,7 +169,7 @@ def _parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
             table.require(
                 rows, pl.col(rate).is_between(0, _SCALES[rate]), f"{rate} {{{rate}}} is not from 0 to {_SCALES[rate]}."
             )
-            highest = max(highest, rows[rate].max() or 0)  # type: ignore[type-var, assignment]
+            highest = max(highest, rows[rate].fill_null(0).to_numpy().max())
             scale = 1 if rate == "rate" and highest <= 1 else _SCALES[rate]
             rows = rows.with_columns(share=pl.col(rate) / scale)
         yield _count(table, rows, rate)
@@ -211,11 +208,7 @@ def _count(table: Table, rows: pl.DataFrame, rate: str | None) -> pl.DataFrame:
     if "total" in given:
         table.require(rows, methylated.is_between(0, total), "{methylated} reads are methylated, of {total} in all.")
     if rate is None:
-        if (
-            "strand" not in rows
-            and (rows["methylated"] - rows["pos"]).is_between(1, 3).all()
-            and rows["pos"].max() > 1000
-        ):  # type: ignore[operator]
+        if rows.select(((methylated - pl.col("pos")).is_between(1, 3)).all() & (methylated > 9).any()).item():
             fail(table.path, rows["line"][0], "the column for methylated reads holds coordinates.")
         return rows
     # Programs truncate percents to integers, and scNMT's scripts may round the rate to 0 or 1.

@@ -7,6 +7,7 @@ import zlib
 from codecs import BOM_UTF8
 from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import closing
+from io import StringIO
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,7 +22,7 @@ MAX_WHOLE = 2**31 - 1
 MISSING = ("", ".", "NA", "N/A", "#N/A", "NaN", "nan", "-nan", "None", "NULL", "null")
 
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-_REMARK = r"^(#|(track|browser)(\s|$))"
+_REMARK = r"^([#%]|(track|browser)(\s|$))"
 _BLANKS = " \t\r\ufeff\xa0"
 _DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
@@ -36,6 +37,10 @@ class ReadError(ValueError):
 
 class ContentError(ReadError):
     """A file's text is not what its format says."""
+
+    def fitting(self, formats: list[str]) -> "ContentError":
+        """Add the formats that the file does fit."""
+        return ContentError(f"{self} (It fits format={' or '.join(map(repr, formats))}.)") if formats else self
 
 
 def fail(path: PathArg, line: int | None, cause: str) -> NoReturn:
@@ -81,16 +86,16 @@ def decode(block: bytes, path: Path, first: int = 1) -> str:
         raise ReadError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8, plain or gzipped.") from None
 
 
-def text_lines(path: Path) -> Generator[tuple[int, str]]:
-    """Yield the lines that are not blank, with their numbers."""
+def text_lines(path: Path, *, ends: bool = False) -> Generator[tuple[int, str]]:
+    """Yield the lines that are not blank, with their numbers and, with ``ends``, their line feeds."""
     number = 0
     for block in text_blocks(path, 2**16):
-        for line in decode(block, path, number + 1).removesuffix("\n").split("\n"):
+        for line in StringIO(decode(block, path, number + 1), newline="\n"):
             number += 1
-            if "\r" in (line := line.rstrip("\r")):
+            if "\r" in (bare := line.rstrip("\r\n")):
                 raise ReadError(f"{path}, line {number}: lines end in a bare carriage return; save with LF or CRLF.")
-            if line.strip(_BLANKS + ",;"):
-                yield number, line
+            if bare.strip(_BLANKS + ",;"):
+                yield number, line if ends else bare
 
 
 def separator_of(line: str) -> str:
@@ -108,6 +113,17 @@ def factorize(column: pl.Series) -> tuple[Ints, list[str]]:
     lengths, values = column.rle().struct.unnest()
     names = values.unique(maintain_order=True)
     return np.repeat(values.cast(pl.Enum(names)).to_physical().to_numpy(), lengths.to_numpy()), names.to_list()
+
+
+def natural_order(text: object) -> list[str | int]:
+    """Sort key that puts ``cell2`` before ``cell10``."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(text)))]
+
+
+def sorted_codes(column: pl.Series) -> tuple[Ints, list[str]]:
+    """Return each row's code and the distinct texts, in natural order."""
+    names = sorted(sorted(column.unique()), key=natural_order)
+    return column.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32), names
 
 
 def heading_key(heading: str) -> str:
@@ -182,6 +198,13 @@ class Table:
             fail(self.path, None, f"no column is headed {wanted}; {present}.")
         return found
 
+    def check_headings(self, columns: Mapping[str, int | str], meanings: Mapping[str, str]) -> None:
+        """Refuse a header that, by headings of a known meaning, puts other things in these columns."""
+        for role, index in columns.items():
+            heading = self.header[index] if isinstance(index, int) and 0 <= index < len(self.header) else ""
+            if meanings.get(heading_key(heading), role) != role:
+                fail(self.path, None, f"column {int(index) + 1} is headed {heading!r}, but should hold {role}.")
+
     def require(self, rows: pl.DataFrame, condition: Condition, cause: str) -> None:
         """Apply `require` to rows of this file."""
         require(self.path, rows, condition, cause)
@@ -195,42 +218,56 @@ class Table:
                 *skipped, block = (block + b"\n").split(b"\n", self.start - line)
                 line, block = line + len(skipped), block[:-1]
             codes = np.frombuffer(block, np.uint8)
-            n_breaks = np.count_nonzero(codes == ord("\n"))
+            n_breaks = int(np.count_nonzero(codes == ord("\n")))
             if self.first and block:
-                rows = self._parse_tidy(block, columns, line, n_breaks + (not block.endswith(b"\n")))
+                rows = self._parse_tidy(block, columns, line, n_breaks + (not block.endswith(b"\n")), optional)
                 rows = self._parse_any(block, columns, line, optional) if rows is None else rows
                 if rows.height:
                     yield rows
-            line += int(n_breaks)
+            line += n_breaks
 
     def read(self, fields: Fields, *, optional: Collection[str] = ()) -> pl.DataFrame:
         """Return all of `blocks` as one table."""
         schema = {name: _DTYPES[kind] for name, (_, kind) in fields.items()} | {"line": pl.Int64}
         return pl.concat([pl.DataFrame(schema=schema), *self.blocks(fields, optional=optional)])
 
-    def _parse_tidy(self, block: bytes, columns: Fields, line: int, n_lines: int) -> pl.DataFrame | None:
-        """Parse a block in which each line is a complete, bare row; return `None` for any other."""
+    def _parse_tidy(
+        self, block: bytes, columns: Fields, line: int, n_lines: int, optional: Collection[str]
+    ) -> pl.DataFrame | None:
+        """Parse a block in which each line is a complete row without padding; return `None` for any other."""
         separator = self.separator.replace(" ", "\t")
-        block = block.replace(self.separator.encode(), separator.encode()) if separator != self.separator else block
-        if any(mark in block for mark in (b'"', b"#", b" ", b"\xef", b"\xc2")):
-            return None
+        if separator != self.separator:
+            block = block.replace(b" ", b"\t")
+        if b'"' in block and b'""' not in block:
+            block = block.replace(b'"', b"")
         kinds = dict(columns.values())
-        if len(kinds) < len(set(columns.values())):
+        has_remark = any(mark in block and b"\n" + mark in b"\n" + block for mark in (b"#", b"%"))
+        if has_remark or len(kinds) < len(set(columns.values())) or any(mark in block for mark in b'" \xef\xc2'):
             return None
-        schema = {str(index): _DTYPES[kinds.get(index, str)] for index in range(self.width)}
         try:
-            rows = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
+            rows = pl.read_csv(
+                block,
+                has_header=False,
+                separator=separator,
+                quote_char=None,
+                schema={str(index): _DTYPES[kinds.get(index, str)] for index in range(self.width)},
+                null_values=list(MISSING) if optional else None,
+            )
         except pl.exceptions.PolarsError:
             return None
-        if rows.height != n_lines or any(column.has_nulls() for column in rows):
+        # polars fills a short line with nulls, so where there are nulls the separators are counted.
+        has_nulls = any(column.has_nulls() for column in rows)
+        if rows.height != n_lines or (has_nulls and block.count(separator.encode()) != n_lines * (self.width - 1)):
             return None
-        for index, kind in kinds.items():
-            column: Any = rows[str(index)]
-            if kind is int and not 0 <= column.min() <= column.max() <= MAX_WHOLE:
+        named: dict[str, Any] = {name: rows[str(index)] for name, (index, _) in columns.items()}
+        for name, column in named.items():
+            kind = columns[name][1]
+            if (
+                (column.has_nulls() and name not in optional)
+                or (kind is int and not 0 <= (column.min() or 0) <= (column.max() or 0) <= MAX_WHOLE)
+                or (kind is float and not np.isfinite(column.sum()))
+            ):
                 return None
-            if kind is float and not np.isfinite(column.sum()):
-                return None
-        named = {name: rows[str(index)] for name, (index, _) in columns.items()}
         return pl.DataFrame(named | {"line": pl.int_range(line, line + n_lines, eager=True)})
 
     def _parse_any(self, block: bytes, columns: Fields, line: int, optional: Collection[str]) -> pl.DataFrame:

@@ -129,7 +129,7 @@ def _plan(
     if regions is not None:
         table = _genome.read_intervals(regions)
     else:
-        size = _genome.check_window_size(window_size)  # type: ignore[arg-type]
+        size = _genome.check_window_size(window_size)
         places = (codes.astype(np.int64) << _genome.SHIFT) + (pos - 1) // size
         code, number = np.divmod(np.sort(pd.unique(places[(codes >= 0) & (pos > 0)])), 2**_genome.SHIFT)
         table = _genome.window_table(pd.Categorical.from_codes(code, chroms), number, size)

@@ -1,0 +1,207 @@
+"""Join samples whose features differ."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from anndata import AnnData
+from scipy import sparse
+
+from .._docs import shared_docs
+from .._genome import chrom_column, chrom_key, unique_names
+from .._keys import ALT, CHROM, END, IMPUTED, METHYLATED, POS, START, TOTAL, Slots
+from .._progress import logger
+from .._target import Data, resolve
+from .._types import Ints
+
+#: The ``var`` columns that tell features apart, where all samples have them.
+_IDENTITY = (CHROM, POS, START, END, "ref", ALT, "chrom2", "pos2", "type")
+
+
+@shared_docs
+def concat(
+    samples: Sequence[Data] | Mapping[str, Data],
+    *,
+    join: Literal["outer", "inner"] | None = None,
+    label: str | None = "sample",
+    mod: str | None = None,
+) -> AnnData:
+    """Join the cells of several samples, matching their features by coordinates.
+
+    ``chr1`` equals ``1``. Features without coordinates are matched by name.
+
+    Parameters
+    ----------
+    samples
+        The samples, or a dict from their names to them. If cell names recur, all get ``-`` and their sample's name.
+    join
+        Keep the features of any sample (``"outer"``), or those of all (``"inner"``). With ``layers["total"]``, a
+        feature that a sample lacks is simply unobserved there, and the default is ``"outer"``. Without it, as in
+        alt-only variants or bins, the gap would look like a difference between clones: the default is then ``"inner"``,
+        with a warning if that drops features.
+    label
+        The ``obs`` column for each cell's sample. An existing column is kept unless `samples` is a dict.
+    {mod}
+
+    Returns
+    -------
+    A new AnnData with the layers that all samples have, all ``obs`` columns, and the ``var`` columns on which the
+    samples agree, ``chrom`` and ``pos`` among them. Clusterings of single samples are left behind.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_methylation()
+    >>> joined = spc.pp.concat({"before": adata[:40, :600], "after": adata[40:, 400:1000]})
+    >>> joined.n_vars, joined.obs["sample"].cat.categories.tolist()
+    (1000, ['before', 'after'])
+    """
+    if join not in (None, "outer", "inner"):
+        raise ValueError(f"join must be 'outer' or 'inner'; got {join!r}.")
+    if not isinstance(samples, Mapping | Sequence) or not samples:
+        raise ValueError("samples must be a list or a dict of at least one AnnData.")
+    named = samples if isinstance(samples, Mapping) else dict(enumerate(samples))
+    adatas = {str(name): resolve(data, mod) for name, data in named.items()}
+    layers = _shared_layers(list(adatas.values()))
+    tables = [_without_results(adata, adata.var) for adata in adatas.values()]
+    stacked = _stack(tables)
+    feature = _match(stacked, [len(table) for table in tables])
+    shared = np.bincount(feature) == len(tables)
+    if join is None and TOTAL not in layers and not shared.all():
+        cause = "Without layers['total'], a feature that one sample lacks would look like a clone's difference"
+        if not shared.any():
+            raise ValueError(f"The samples share no feature. {cause}; call all samples on one list of sites.")
+        kept = f"only the {shared.sum():,} of {len(shared):,} features that all samples share are kept"
+        warnings.warn(f"{cause}, so {kept}. Pass join='outer' to keep all.", stacklevel=2)
+        join = "inner"
+    if join == "inner":
+        feature = np.where(shared, np.cumsum(shared) - 1, -1)[feature]
+    var = _merge_var(stacked, feature)
+    columns = np.split(feature, np.cumsum([len(table) for table in tables])[:-1])
+    joined = {
+        name: _join([adata.layers[name] for adata in adatas.values()], columns, len(var), name) for name in layers
+    }
+    return AnnData(obs=_merge_obs(adatas, label, isinstance(samples, Mapping)), var=var, layers=joined)
+
+
+def _shared_layers(adatas: list[AnnData]) -> list[str]:
+    names = [[name for name in adata.layers if name not in (None, IMPUTED)] for adata in adatas]
+    shared = [name for name in names[0] if all(name in others for others in names)]
+    if not set(shared) - {TOTAL}:
+        raise ValueError(f"The samples hold different kinds of data: their layers are {names}.")
+    if METHYLATED in shared and len({POS in adata.var for adata in adatas}) > 1:
+        raise ValueError("Some samples hold CpGs and others regions; aggregate all of them, or none.")
+    if dropped := sorted({name for others in names for name in others} - set(shared)):
+        warnings.warn(f"The layers {dropped} are left out, as not all samples have them.", stacklevel=3)
+    return shared
+
+
+def _without_results(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
+    """Drop clusterings: clone 0 of one sample is not clone 0 of the next."""
+    results = [
+        Slots(key)
+        for key, value in adata.uns.items()
+        if isinstance(value, Mapping) and {"params", "format"} <= value.keys()
+    ]
+    return table.drop(columns=[column for column in table if any(slots.owns(column) for slots in results)])
+
+
+def _stack(tables: list[pd.DataFrame], join: Literal["inner", "outer"] = "inner") -> pd.DataFrame:
+    """Put tables below one another. Categorical columns stay so."""
+    for column in dict.fromkeys(column for table in tables for column in table.select_dtypes("category")):
+        parts = [pd.Categorical(table[column]).categories.to_series() for table in tables if column in table]
+        dtype = pd.CategoricalDtype(pd.concat(parts).unique())
+        tables = [table.astype({column: dtype}) if column in table else table for table in tables]
+    return pd.concat(tables, join=join)
+
+
+def _match(stacked: pd.DataFrame, sizes: list[int]) -> Ints:
+    """Give equal features equal numbers: in the samples' order if they all have the same, else along the genome."""
+    identity = [column for column in _IDENTITY if column in stacked]
+    if CHROM in identity and {POS, START} & set(identity) and stacked[identity].notna().all(axis=None):
+        keys = {column: _sortable(stacked[column]) for column in identity}
+    else:
+        keys = {"name": pd.factorize(stacked.index)[0]}
+    feature = _rank(keys)
+    sample = np.repeat(np.arange(len(sizes)), sizes)
+    if any(np.bincount(part).max(initial=0) > 1 for part in np.split(feature, np.cumsum(sizes)[:-1])):
+        feature = _rank(
+            {"feature": feature, "repeat": pd.Series(feature).groupby([sample, feature]).cumcount().to_numpy()}
+        )
+    if len(set(sizes)) == 1 and (feature.reshape(len(sizes), -1) == feature[: sizes[0]]).all():
+        return np.tile(np.arange(sizes[0]), len(sizes))
+    return feature
+
+
+def _sortable(column: pd.Series) -> np.ndarray:
+    if str(column.name).startswith(CHROM):
+        return chrom_column(column).codes
+    return column.to_numpy(np.int64) if pd.api.types.is_numeric_dtype(column) else pd.factorize(column, sort=True)[0]
+
+
+def _rank(keys: dict[str, np.ndarray]) -> Ints:
+    return pl.DataFrame(keys).select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64) - 1
+
+
+def _merge_var(stacked: pd.DataFrame, feature: Ints) -> pd.DataFrame:
+    stacked, feature = stacked.iloc[feature >= 0], feature[feature >= 0]
+    first = np.empty(feature.max(initial=-1) + 1, np.int64)
+    first[feature[::-1]] = np.arange(len(feature))[::-1]
+    codes = {column: pd.factorize(stacked[column])[0] for column in stacked if column not in _IDENTITY}
+    var = stacked.drop(columns=[name for name, code in codes.items() if (code != code[first][feature]).any()]).iloc[
+        first
+    ]
+    names = pd.Series(var.index)
+    if CHROM in var:
+        spelled, chrom = pd.Categorical(var[CHROM]), chrom_column(stacked[CHROM])[first]
+        spelling = dict(zip(chrom_key(chrom.categories), chrom.categories, strict=True))
+        for old, key in zip(spelled.categories, chrom_key(spelled.categories), strict=True):
+            if spelling.get(key, old) != old:
+                names = names.mask(names.str.startswith(f"{old}:"), spelling[key] + names.str.slice(len(str(old))))
+        var = var.assign(**{CHROM: chrom})
+    return var.set_axis(unique_names(names))
+
+
+def _merge_obs(adatas: dict[str, AnnData], label: str | None, overwrite: bool) -> pd.DataFrame:
+    obs = _stack([_without_results(adata, adata.obs) for adata in adatas.values()], "outer")
+    for column in obs.select_dtypes(object):
+        obs[column] = obs[column].convert_dtypes(convert_string=False)
+        if obs[column].dtype == object:
+            obs[column] = obs[column].astype(str).astype("category")
+    sample = pd.Categorical.from_codes(
+        np.repeat(np.arange(len(adatas)), [len(a) for a in adatas.values()]), list(adatas)
+    )
+    if label is not None and (overwrite or not all(label in adata.obs for adata in adatas.values())):
+        obs[label] = sample
+    if obs.index.has_duplicates:
+        logger.warning(
+            "Cell names such as %r recur, so all now end in their sample's name.", obs.index[obs.index.duplicated()][0]
+        )
+        obs.index = unique_names(obs.index + "-" + pd.Index(sample).astype(str))
+    return obs
+
+
+def _join(layers: list[Any], columns: list[Ints], n_features: int, name: str) -> Any:
+    """Stack the samples' layers. A count that a sample lacks is zero; any other value is NaN."""
+    is_reads = name in (METHYLATED, ALT, TOTAL)
+    parts = []
+    for layer, column in zip(layers, columns, strict=True):
+        kept = np.flatnonzero(column >= 0)
+        if is_reads:
+            part = sparse.csr_matrix(layer)[:, kept]
+            part = sparse.csr_matrix((part.data, column[kept][part.indices], part.indptr), (part.shape[0], n_features))
+            part.sort_indices()
+        else:
+            values = (layer.toarray() if sparse.issparse(layer) else np.asarray(layer))[:, kept]
+            has_gaps = len(kept) < n_features and values.dtype != bool
+            part = np.full(
+                (len(values), n_features),
+                np.nan if has_gaps else 0,
+                np.result_type(values, np.float32) if has_gaps else values.dtype,
+            )
+            part[:, column[kept]] = values
+        parts.append(part)
+    return sparse.vstack(parts, "csr") if is_reads else np.concatenate(parts)
