@@ -59,9 +59,9 @@ def _bin_counts(adata: AnnData) -> tuple[Columns, Columns]:
 def _states(adata: AnnData) -> tuple[Columns, Columns]:
     states = np.asarray(to_dense(_layers.layer(adata, STATE)))
     known = states >= 0
-    obs, var = {"n_sites": known.sum(axis=1)}, {"n_cells": known.sum(axis=0)}
-    obs["mean_state"] = _ratio(states.sum(axis=1, dtype=float, where=known), obs["n_sites"])
-    return obs, var
+    n_sites = known.sum(axis=1)
+    mean = _ratio(states.sum(axis=1, dtype=float, where=known), n_sites)
+    return {"n_sites": n_sites, "mean_state": mean}, {"n_cells": known.sum(axis=0)}
 
 
 def quality(adata: AnnData) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -48,7 +48,7 @@ class Totals(NamedTuple):
     shares: Floats  #: Of each cell's methylated share.
 
 
-class Tests(NamedTuple):
+class Differences(NamedTuple):
     """One entry per tested region."""
 
     regions: Ints
@@ -154,17 +154,17 @@ def _small_sample_excess(a: Totals, b: Totals) -> Floats:
     return 1 + calls * (1 / (mean * (1 - mean)) - 1) / 6 + cells / 3
 
 
-def compare_means(data: ByRegion, group: Bools, reference: Bools, min_cells: int) -> Tests:
+def compare_means(data: ByRegion, group: Bools, reference: Bools, min_cells: int) -> Differences:
     """Test each region in which both masks have at least ``min_cells`` cells."""
     sides = [_totals(data, cells) for cells in (group, reference)]
     regions = np.flatnonzero(np.minimum(sides[0].cells, sides[1].cells) >= min_cells)
     a, b = (Totals(*(total[regions] for total in side)) for side in sides)
     if len(regions) == 0:
-        return Tests(regions, a, b, np.empty(0), np.empty(0))
+        return Differences(regions, a, b, np.empty(0), np.empty(0))
     pooled, misfit = _fit_mean(data, group | reference, regions, check=True)
     log_prior = np.log(_dispersion_prior(pooled))
     apart = _fit_mean(data, group, regions)[0] + _fit_mean(data, reference, regions)[0]
     ratio = 2 * (logsumexp(apart + log_prior, axis=1) - logsumexp(pooled + log_prior, axis=1))
     excess = np.maximum(1, (softmax(pooled + log_prior, axis=1) * misfit).sum(axis=1)) * _small_sample_excess(a, b)
     statistic = np.maximum(ratio, 0) / excess
-    return Tests(regions, a, b, statistic, chdtrc(1, statistic))
+    return Differences(regions, a, b, statistic, chdtrc(1, statistic))

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from .._docs import shared_docs
 from .._genome import Intervals
 from .._keys import EPICLONE, FORMAT
-from .._models.differential import ByRegion, Tests, compare_means
+from .._layers import is_aggregated
+from .._models.differential import ByRegion, Differences, compare_means
 from .._progress import logger, progress
 from .._regions import RegionCalls, region_calls
 from .._select import cell_groups
@@ -18,7 +19,7 @@ from .._target import Data, Target, resolve, storable
 REST = "rest"
 
 
-def _rows(group: str, tests: Tests, calls: RegionCalls) -> pd.DataFrame:
+def _rows(group: str, tests: Differences, calls: RegionCalls) -> pd.DataFrame:
     from scipy.stats import false_discovery_control
 
     a, b = tests.group, tests.reference
@@ -84,7 +85,8 @@ def rank_regions(
     Sets ``uns["rank_regions"]["table"]``, which :func:`~sparseclone.get.rank_regions` returns. It has a row per
     ``group`` and ``region``, by rising ``pval``: the region's coordinates and ``n_cpgs``; the ``mean`` of the cells'
     methylation, ``n_cells`` and ``n_calls``, each also with the suffix ``_reference``; the ``difference``; a signed
-    z ``score``; ``pval``; and ``pval_adj``, by Benjamini-Hochberg within the group.
+    z ``score``; ``pval``; and ``pval_adj``, by Benjamini-Hochberg within the group. Aggregated input has no
+    ``n_cpgs``.
 
     Examples
     --------
@@ -116,6 +118,8 @@ def rank_regions(
         logger.warning("No region has %d cells on both sides for the groups %s.", min_cells, untested[:20])
     table = pd.concat(tables, ignore_index=True).astype({"group": "str", "region": "str"})
     table.index = table.index.astype(str)
+    if is_aggregated(resolve(data, mod)):
+        del table["n_cpgs"]
     params = {"groupby": groupby, "groups": tested, "reference": reference, "min_cells": min_cells}
     target = Target(data, mod=mod, copy=copy)
     target.writable().uns[key_added] = storable({"params": params, "table": table, "format": FORMAT})
