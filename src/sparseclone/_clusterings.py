@@ -1,9 +1,13 @@
-"""Find the clustering that a call means when it names none."""
+"""Find the clustering, and the groups in it, that a call means."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from . import _keys
 from ._target import Data, resolve
+
+REST = "rest"
 
 _PREFERRED = (_keys.SNV_CLONE, _keys.EPICLONE, _keys.CN_CLONE, _keys.JOINT_CLONE, _keys.SBM, _keys.EPICLOMAL)
 
@@ -31,3 +35,14 @@ def default_key(data: Data, mod: str | None, key: str | None) -> str:
         "obs holds no clustering; run tl.snv_clones or tl.epiclones first, "
         f"or name one of {list(owner.obs)[:20]} with groupby.{hint}"
     )
+
+
+def tested_groups(names: Sequence[str], groups: str | Sequence[str] | None, reference: str, key: str) -> list[str]:
+    """List the groups to compare with ``reference``, which is a group or `REST`; by default all the others."""
+    tested = list(names) if groups is None else list(dict.fromkeys(map(str, np.atleast_1d(groups))))
+    if unknown := [name for name in [*tested, *{reference} - {REST}] if name not in names]:
+        raise KeyError(f"obs[{key!r}] has no cells in {unknown}; its groups are {names[:20]}.")
+    tested = [name for name in tested if reference == REST or name != reference]
+    if len(names) < 2 or not tested:
+        raise ValueError(f"A comparison needs two different groups; obs[{key!r}] has {names[:20]}.")
+    return tested

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ _CONFLICT_EVIDENCE = 5.0
 class Conflict(NamedTuple):
     """How far one modality's characters need losses or repeats."""
 
-    share: float  #: Among the characters that group clones.
     rejects: bool
+    share: float  #: Among the characters that differ between clones.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,13 @@ class TreeFit:
 
 
 def fit_tree(
-    evidence: Sequence[Evidence], n_clones: int, *, outgroup: int | None, n_bootstrap: int, min_support: float, seed: int
+    evidence: Sequence[Evidence],
+    n_clones: int,
+    *,
+    outgroup: int | None,
+    n_bootstrap: int,
+    min_support: float,
+    seed: int,
 ) -> TreeFit:
     """Find the tree that the modalities' characters fit best, and collapse its branches below ``min_support``."""
     if outgroup is not None:
@@ -83,18 +90,25 @@ def _leaning(item: Evidence) -> Floats:
 
 
 def _calibrated(item: Evidence, tree: Tree) -> Evidence:
-    """Choose each setting in turn by its likelihood on this tree."""
+    """Choose the settings by their likelihood on this tree."""
     if not len(item.features):
         return item
     some = item.changed(values=item.values[:, :, :: 1 + len(item.features) // _CALIBRATION_SIZE])
-    best = Histories(some.characters, tree, some.loss)
-    for name, values in item.grid.items():
-        for trial in [some.changed(**{name: value}) for value in values if value != getattr(some, name)]:
-            fit = Histories(trial.characters, tree, trial.loss, start=best.lengths)
-            if fit.log_likelihood > best.log_likelihood:
-                some, best = trial, fit
+    some, best = max((_search_grid(start, tree) for start in some.starts()), key=lambda end: end[1].log_likelihood)
     item = some.changed(values=item.values)
     return item.adapted(Histories(item.characters, tree, item.loss, start=best.lengths))
+
+
+def _search_grid(item: Evidence, tree: Tree) -> tuple[Evidence, Histories]:
+    """Improve one setting at a time, until none helps."""
+    best, settled, names = Histories(item.characters, tree, item.loss), 0, cycle(item.grid)
+    while settled < len(item.grid):
+        name, settled = next(names), settled + 1
+        for trial in [item.changed(**{name: value}) for value in item.grid[name] if value != getattr(item, name)]:
+            fit = Histories(trial.characters, tree, trial.loss, start=best.lengths)
+            if fit.log_likelihood > best.log_likelihood + 0.1:
+                item, best, settled = trial, fit, 1
+    return item, best
 
 
 type _Climbed = tuple[list[Histories], dict[Clade, Floats]]
@@ -155,12 +169,12 @@ def _support(local: Mapping[Clade, Floats], n_bootstrap: int, rng: np.random.Gen
 def _conflict(fit: Histories) -> Conflict:
     """Compare the characters that need a loss or a repeat with those that mark a clade."""
     if len(fit.tree[-1]) < 3:
-        return Conflict(0.0, False)
+        return Conflict(False, 0.0)
     intact, sizes = fit.without_loss(), np.array([len(clade) for clade in fit.tree])
     conflicting = max(fit.characters.n_listed - intact.sum() - fit.posterior[-2].sum(), 0.0)
     grouping = conflicting + intact[:-1][sizes[:-1] > 1].sum()
     strict = Histories(fit.characters, fit.tree, 0.0, free=False, start=fit.lengths)
     if fit.log_likelihood - strict.log_likelihood < _CONFLICT_EVIDENCE:
-        return Conflict(0.0, False)
-    share = float(conflicting / grouping)
-    return Conflict(share, bool(share >= _CONFLICT and conflicting >= _CONFLICT_OF_ALL * (conflicting + intact[:-1].sum())))
+        return Conflict(False, 0.0)
+    share = float(conflicting / (conflicting + intact[:-1].sum()))
+    return Conflict(bool(conflicting >= _CONFLICT * grouping and share >= _CONFLICT_OF_ALL), share)

@@ -6,7 +6,6 @@ A measurement becomes a character if the clones clearly differ in it. Its two st
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 
 from .._types import Floats, Ints
@@ -85,35 +84,48 @@ def methylation_evidence(calls: Counts, labels: Ints, n_clones: int) -> Levels:
     return _two_levels(mean, weight / variance, freedom + _PRIOR_CELLS, _LEAST_METHYLATION, from_zero=False)
 
 
-def copy_number_evidence(
-    matrix: sparse.csr_matrix, chrom: Ints, labels: Ints, n_clones: int, *, states: bool
-) -> Levels:
-    """Compare the clones' steps from bin to bin, which later events on the same stretch leave in place.
+def state_evidence(states: Floats, chrom: Ints, labels: Ints, n_clones: int) -> Levels:
+    """Compare the clones' steps in cells × bins of copy numbers, NaN where unknown. The ancestor had no steps."""
+    mean, variance = _clone_means(states, labels, n_clones, 0.01)
+    bins = np.flatnonzero(np.isfinite(variance).any(axis=0))
+    return _steps(mean[:, bins], variance[:, bins], chrom, bins, _LEAST_COPIES, from_zero=True)
 
-    The bins of cells × bins are in genome order. A chromosome's ends step from and to the clone's median. States
-    start without steps; read depth has steps of its own, so there the ancestral level is unknown.
-    """
-    depth = np.asarray(matrix.sum(axis=1), float).ravel()
-    labels = np.where(depth > 0, labels, -1)
-    scaled = sparse.diags(np.ones(len(depth)) if states else 1 / np.maximum(depth, 1)) @ matrix
-    n_cells = np.bincount(labels[labels >= 0], minlength=n_clones)[:, None]
-    mean, second = (sum_by_label(scaled.power(power), labels, n_clones) / np.maximum(n_cells, 1) for power in (1, 2))
-    overall = _average(mean, n_cells * 1.0)
-    bins = np.flatnonzero(overall > (0 if states else 0.2 * np.median(overall[overall > 0]) if overall.any() else 0))
-    if not len(bins):
-        return Levels(np.zeros((2, n_clones, 0)), bins, states)
-    squares = n_cells * np.maximum(second - mean**2, 0)[:, bins]
-    mean, overall = mean[:, bins], overall[bins]
-    least = 0.01 if states else overall / np.median(depth[labels >= 0])
-    usual = np.maximum(squares.sum(axis=0) / max(n_cells.sum() - n_clones, 1), least)
+
+def depth_evidence(counts: Floats, chrom: Ints, labels: Ints, n_clones: int) -> Levels:
+    """Compare the clones' steps in cells × bins of reads. Depth has steps of its own, so none is known as ancestral."""
+    depth = counts.sum(axis=1, keepdims=True)
+    labels = np.where(depth[:, 0] > 0, labels, -1)
+    if labels.max(initial=-1) < 0:
+        return Levels(np.zeros((2, n_clones, 0)), np.zeros(0, int), polarised=False)
+    shares = counts / np.maximum(depth, 1)
+    overall = shares[labels >= 0].mean(axis=0)
+    bins = np.flatnonzero(overall > 0.2 * np.median(overall[overall > 0]))
+    poisson = 1 / overall[bins] / np.median(depth[labels >= 0])
+    mean, variance = _clone_means(shares[:, bins] / overall[bins], labels, n_clones, poisson)
+    return _steps(np.log(mean + 0.1), variance / (mean + 0.1) ** 2, chrom, bins, _LEAST_DEPTH, from_zero=False)
+
+
+def _clone_means(values: Floats, labels: Ints, n_clones: int, least: Floats | float) -> tuple[Floats, Floats]:
+    """Return each clone's mean and its variance, which is infinite without data. Cells vary by ``least`` or more."""
+    known, values = ~np.isnan(values), np.nan_to_num(values)
+    n_cells, first, second = (sum_by_label(term, labels, n_clones) for term in (known, values, values**2))
+    mean = first / np.maximum(n_cells, 1)
+    squares = np.maximum(second - first * mean, 0)
+    usual = np.maximum(squares.sum(axis=0) / np.maximum(n_cells.sum(axis=0) - n_clones, 1), least)
     variance = (squares + _PRIOR_CELLS * usual) / (n_cells - 1 + _PRIOR_CELLS) / np.maximum(n_cells, 1)
-    if not states:
-        mean, variance = np.log(mean / overall + 0.1), variance / (mean + 0.1 * overall) ** 2
+    return mean, np.where(n_cells > 0, variance, np.inf)
 
+
+def _steps(mean: Floats, variance: Floats, chrom: Ints, bins: Ints, gap: float, *, from_zero: bool) -> Levels:
+    """Make characters of the steps between these bins, which later events on the same stretch leave in place.
+
+    The bins are in genome order. A chromosome's ends step from and to the clone's median.
+    """
+    if not len(bins):
+        return Levels(np.zeros((2, len(mean), 0)), bins, from_zero)
     ends = np.flatnonzero(np.diff(chrom[bins], prepend=-2, append=-2))
     padded = np.insert(mean - np.median(mean, axis=1, keepdims=True), ends, 0, axis=1)
     variance = np.insert(variance, ends, 0, axis=1)
-    precision = (n_cells > 0) / (variance[:, 1:] + variance[:, :-1])
-    found = _two_levels(np.diff(padded), precision, None, _LEAST_COPIES if states else _LEAST_DEPTH, from_zero=states)
+    found = _two_levels(np.diff(padded), 1 / (variance[:, 1:] + variance[:, :-1]), None, gap, from_zero=from_zero)
     # A step belongs to the bin that it leads into; at a chromosome's end, to the last bin.
     return found.changed(features=np.insert(bins, ends, bins[np.maximum(ends - 1, 0)])[1:][found.features])

@@ -63,7 +63,9 @@ def mixture_weights(columns: Floats, start: Floats | None = None) -> Floats:
     def objective(weights: Floats) -> float:
         return float(np.log(weights @ columns).sum() + PSEUDOCOUNT * np.log(weights).sum())
 
-    weights = np.full(n_histories, 1 / n_histories) if start is None else 0.98 * start / start.sum() + 0.02 / n_histories
+    weights = (
+        np.full(n_histories, 1 / n_histories) if start is None else 0.98 * start / start.sum() + 0.02 / n_histories
+    )
     value = objective(weights)
     for _ in range(50):
         # The unknowns are factors on the present weights, which keeps the system well scaled.

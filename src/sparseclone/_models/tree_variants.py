@@ -20,6 +20,8 @@ _CLASSES = np.array([-1.0, 0.0, 1.0])[:, None] * np.sqrt(1.5)
 _READ_CORRELATION = 0.3
 #: How far a clone's rate at a variant strays from its class: the shape of a gamma, or the size of a beta distribution.
 _SHAPE = 10.0
+#: How many times as often as a typical variant an outlier is seen.
+_OUTLIER_RATE = 10.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Evidence(ABC):
     @abstractmethod
     def _characters(self) -> Characters: ...
 
+    def starts(self) -> list[Self]:
+        """List the settings from which to start the search of the grid."""
+        return [self]
+
     def adapted(self, fit: Histories) -> Self:
         """Estimate the settings that need no grid."""
         return self
@@ -61,29 +67,47 @@ class Calls(Evidence):
     n_cells: Floats
     #: The calls expected in each clone at a typical variant that it carries.
     exposure: Floats
-    #: The fewest calls that a listed variant can have, 1 or 2.
-    least: int
+    #: The chance that a variant with a single call is listed; callers often want two.
+    singles: float = 1.0
     #: The rate of calls in non-carriers, relative to carriers.
     background: float = 0.01
     #: The standard deviation of the log rate across variants.
     spread: float = 0.4
+    #: The share of variants that are seen far more often than the rest, as in repeats and amplifications.
+    outliers: float = 0.03
 
-    grid: ClassVar = {**Evidence.grid, "background": (0.001, 0.01, 0.05, 0.25), "spread": (0.0, 0.4, 0.8)}
+    grid: ClassVar = {
+        "singles": (1.0, 0.3, 0.06, 0.001),
+        "background": (0.001, 0.01, 0.05, 0.25),
+        "spread": (0.0, 0.4, 0.8),
+        "outliers": (0.0003, 0.03),
+        **Evidence.grid,
+    }
 
     @property
     def _with_hidden(self) -> Floats:
-        n_clones = len(self.n_cells)
-        return np.hstack([self.values[0], np.zeros((n_clones, 1)), np.eye(n_clones)[:, : n_clones * (self.least - 1)]])
+        """Append the outcomes that may go unlisted: no call, and one call in each clone."""
+        return np.hstack([self.values[0], np.eye(len(self.n_cells), len(self.n_cells) + 1, 1)])
 
     def _characters(self) -> Characters:
         calls, rate = self._with_hidden[:, None], np.exp(self.spread * _CLASSES)
-        mean = self.exposure[:, None, None] * rate / rate.mean()
-        ways = gammaln(calls + _SHAPE) - gammaln(_SHAPE) - gammaln(calls + 1)
+        mean = self.exposure[:, None, None] * np.vstack([rate / rate.mean(), [_OUTLIER_RATE]])
+        shape = np.array([[_SHAPE]] * len(rate) + [[1.0]])
+        ways = gammaln(calls + shape) - gammaln(shape) - gammaln(calls + 1)
         absent, present = (
-            ways + calls * np.log(m / (m + _SHAPE)) - _SHAPE * np.log1p(m / _SHAPE)
-            for m in (mean * self.background, mean)
+            ways + calls * np.log(m / (m + shape)) - shape * np.log1p(m / shape) for m in (mean * self.background, mean)
         )
-        return Characters.of(absent, present, calls.shape[2] - self.values.shape[2])
+        unlisted = np.array([1.0, *[1 - self.singles] * len(calls)])
+        found = Characters.of(absent, present, len(unlisted))
+        found.base[:] *= len(shape) * np.array([[(1 - self.outliers) / len(rate)]] * len(rate) + [[self.outliers]])
+        found.base[:, found.n_listed :] *= unlisted
+        return replace(found, offset=found.offset + np.log(self.singles) * (self.values[0].sum(axis=0) == 1).sum())
+
+    def starts(self) -> list[Self]:
+        """Add a start that ignores the most frequent variants, which may be artefacts or germline."""
+        totals = self.values[0].sum(axis=0)
+        usual = self.values[0][:, totals <= np.quantile(totals, 0.95)]
+        return [self, replace(self, exposure=_exposure(usual, self.n_cells))]
 
     def adapted(self, fit: Histories) -> Self:
         """Measure each clone's depth on the variants that it carries, within a factor of four of the common depth."""
@@ -119,6 +143,11 @@ class Reads(Evidence):
         return Characters.of(absent, present)
 
 
+def _exposure(calls: Floats, n_cells: Floats) -> Floats:
+    """Given one call, the other cells of its clone are carriers: their calls give the rate among carriers."""
+    return n_cells * ((calls * (calls - 1)).sum() + 1) / (calls.sum(axis=1) @ (n_cells - 1) + 2)
+
+
 def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
     """Pool the cells of each clone. Reference reads are used if there are any."""
     if (reads.hits < reads.trials).any():
@@ -129,7 +158,4 @@ def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
         return Reads(pooled[:, :, covered], covered)
     calls = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, n_clones)
     seen, n_cells = np.flatnonzero(calls.any(axis=0)), np.bincount(labels[labels >= 0], minlength=n_clones) * 1.0
-    # Given one call, the other cells of its clone are carriers: their calls give the rate among carriers.
-    rate = ((calls * (calls - 1)).sum() + 1) / (calls.sum(axis=1) @ (n_cells - 1) + 2)
-    least = 2 if len(seen) and calls.sum(axis=0)[seen].min() > 1 else 1
-    return Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=rate * n_cells, least=least)
+    return Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=_exposure(calls, n_cells))

@@ -11,21 +11,28 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .. import _genome, _keys, _layers, _tree
+from .._bins import read_bins
 from .._clusterings import default_key, owner_of
 from .._docs import shared_docs
+from .._models.copy_number.bins import pool, sum_columns
 from .._models.tree import TreeFit, fit_tree
-from .._models.tree_levels import copy_number_evidence, methylation_evidence
+from .._models.tree_levels import depth_evidence, methylation_evidence, state_evidence
 from .._models.tree_likelihood import MAX_CLONES, Histories
 from .._models.tree_shape import Clade, children
-from .._models.tree_variants import Evidence, variant_evidence
+from .._models.tree_variants import Calls, Evidence, variant_evidence
 from .._progress import logger
 from .._select import labeling
 from .._target import Data, Target, as_seed, materialise, resolve, storable
 from .._types import Bools, Floats, Ints, Seed
 from .._windows import cpg_regions, sum_by_region
 
-_KINDS = {_keys.METHYLATED: "meth", _keys.ALT: "snv", _keys.STATE: "cn", _keys.COUNTS: "cn"}
+_KINDS = {
+    _keys.METHYLATED: "meth",
+    _keys.ALT: "snv",
+} | dict.fromkeys([_keys.STATE, _keys.STATE_A, _keys.COUNTS], "cn")
 _UNITS = {"meth": "regions", "snv": "variants", "cn": "breakpoints"}
+#: Finer bins of reads are pooled down to about this many, so that a single step stands out of the noise.
+_MAX_BINS = 2000
 
 
 @dataclass(frozen=True)
@@ -67,13 +74,14 @@ def _evidence(adata: AnnData, kind: str, labels: Ints, n_clones: int, mask: Bool
         region, table = cpg_regions(adata, mask)
         calls = sum_by_region(_layers.methylation_calls(adata), region, len(table))
         return methylation_evidence(calls, labels, n_clones), region
-    states, (chrom, _, pos) = _keys.STATE in adata.layers, _genome.positions(adata.var)
-    order = np.lexsort((pos, chrom))
-    order = order if mask is None else order[mask[order]]
-    matrix = _layers.count_matrix(adata, _keys.STATE if states else _keys.COUNTS)[:, order]
-    rank = np.full(adata.n_vars, -1)
-    rank[order] = np.arange(len(order))
-    return copy_number_evidence(matrix, chrom[order], labels, n_clones, states=states), rank
+    bins, owner = read_bins(adata, mask_var=mask), np.full(adata.n_vars, -1)
+    if bins.layer == _keys.COUNTS:
+        reads = np.asarray(bins.values.sum(axis=0), float).ravel()
+        owner[bins.features] = pools = pool(bins.chrom, reads, reads.sum() / _MAX_BINS)
+        chrom = bins.chrom[np.searchsorted(np.maximum.accumulate(pools), np.arange(pools.max(initial=-1) + 1))]
+        return depth_evidence(sum_columns(bins.values, pools), chrom, labels, n_clones), owner
+    owner[bins.features] = np.arange(len(bins.features))
+    return state_evidence(bins.copies(), bins.chrom, labels, n_clones), owner
 
 
 def _branch_table(fit: TreeFit, names: Sequence[str]) -> tuple[pd.DataFrame, list[Clade]]:
@@ -96,6 +104,8 @@ def _origins(
 ) -> tuple[pd.Categorical, Floats]:
     """Give each feature the likeliest branch of its character, unless no change at all is likelier."""
     posterior = fit.posterior[[*map(fit.tree.index, clades), len(clades)]]
+    if isinstance(evidence, Calls):  # Without reference reads, errors in all clones look like a faint variant of all.
+        posterior[0], posterior[-1] = posterior[0] + posterior[-1], 0
     branch, chance = np.full(owner.max(initial=0) + 2, -1), np.full(owner.max(initial=0) + 2, np.nan)
     placed = posterior.argmax(axis=0) < len(clades)
     branch[evidence.features[placed]] = posterior.argmax(axis=0)[placed]
@@ -122,12 +132,14 @@ def infer_tree(
         raise ValueError(f"A tree takes 1 to {MAX_CLONES} groups; obs[{key!r}] has {len(names):,}.")
     if outgroup is not None and str(outgroup) not in names:
         raise KeyError(f"outgroup must be one of the groups {names}; got {outgroup!r}.")
-    summaries = {}
+    summaries, adatas = {}, {name: data.mod[name] if isinstance(data, MuData) else data for name in kinds}
     for name, kind in kinds.items():
-        adata = data.mod[name] if isinstance(data, MuData) else data
+        adata = adatas[name]
         same = column.index.equals(adata.obs_names)
         labels = codes if same else np.append(codes, -1)[column.index.get_indexer(adata.obs_names)]
-        unmasked = len(kinds) > 1 and isinstance(mask_var, str) and mask_var not in adata.var
+        unmasked = (
+            isinstance(mask_var, str) and mask_var not in adata.var and any(mask_var in a.var for a in adatas.values())
+        )
         mask = _layers.feature_mask(adata, None if unmasked else mask_var)
         summaries[name] = _evidence(adata, kind, labels, len(names), mask)
     fit = fit_tree(
@@ -144,8 +156,8 @@ def infer_tree(
         for histories, (name, summary) in zip(fit.histories, summaries.items(), strict=True)
     }
     units = [_UNITS[kind] for kind in kinds.values()]
-    (conflict, rejects), unit = max(zip(fit.conflicts, units, strict=True), key=lambda pair: pair[0][::-1])
-    statement = f"{conflict:.0%} of the {unit} that group clones need a loss or a repeat."
+    (rejects, conflict), unit = max(zip(fit.conflicts, units, strict=True))
+    statement = f"{conflict:.0%} of the {unit} that differ between clones need a loss or a repeat."
     if rejects:
         statement = f"No one tree fits: {statement} The clones may cross, or come from different individuals."
     else:
