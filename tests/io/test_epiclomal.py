@@ -88,6 +88,12 @@ def test_regions_counted_from_one_are_refused(tmp_path):
         spc.io.read_epiclomal(write(tmp_path / "c", CALLS), write(tmp_path / "r", "region_id\tstart\tend\n0\t1\t3\n"))
 
 
+@pytest.mark.parametrize("argument", ["regions", "bulk"])
+def test_empty_tables_are_refused(tmp_path, argument):
+    with pytest.raises(ValueError, match="no rows"):
+        spc.io.read_epiclomal(write(tmp_path / "c", CALLS), **{argument: write(tmp_path / "empty", "")})
+
+
 def test_bulk_columns_go_by_heading(tmp_path):
     bulk = write(tmp_path / "bulk.tsv", "position\tmeth_reads\tunmeth_reads\n2:5\t7\t1\n1:5\t2\t3\n")
     adata = spc.io.read_epiclomal(write(tmp_path / "calls.tsv", CALLS), bulk=bulk)

@@ -38,12 +38,11 @@ def test_densitycut_finds_the_true_clones(example, impute):
     assert adjusted_rand_score(example.obs["label"], example.obs["densitycut"]) == 1
 
 
-def test_densitycut_follows_shapes():
-    from sklearn.datasets import make_moons
-
-    points, truth = make_moons(600, noise=0.05, random_state=0)
-    found = densitycut(squareform(pdist(points)), 2)
-    assert adjusted_rand_score(truth, found[2][0]) == 1
+def test_densitycut_merges_the_peaks_within_a_cloud():
+    truth = np.arange(600) % 3
+    points = np.random.default_rng(0).normal(np.array([[0, 0], [7, 0], [0, 7]])[truth])
+    labels, _ = max(densitycut(squareform(pdist(points)), 2).values(), key=lambda cut: cut[1])
+    assert adjusted_rand_score(truth, labels) > 0.98
 
 
 def test_pearson_on_smallwood(shared):

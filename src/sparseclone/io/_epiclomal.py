@@ -15,12 +15,13 @@ from .. import _bulk
 from .._genome import chrom_column
 from .._keys import CHROM, EPICLOMAL, METHYLATED, POS, REGION, TOTAL
 from .._models.labels import order_by_size, renumber
+from .._progress import logger
 from .._target import write_clustering
 from .._types import Floats
 from ._epiclomal_writer import RESULTS, UNPLACED, from_text
 from ._epiclomal_writer import write_epiclomal as write_epiclomal
 from ._files import PathArg
-from ._text import MISSING, Table, fail, is_number, text_lines
+from ._text import MISSING, Fields, Table, fail, is_number, text_lines
 
 
 def _wide_rows(path: PathArg) -> tuple[list[str], Iterator[tuple[int, str, list[str]]]]:
@@ -31,7 +32,7 @@ def _wide_rows(path: PathArg) -> tuple[list[str], Iterator[tuple[int, str, list[
 
     def rows() -> Iterator[tuple[int, str, list[str]]]:
         for number, line in text_lines(table.path):
-            if number < table.start or line.startswith("#"):
+            if number < table.start or (line.startswith("#") and len(table.split(line)) < table.width):
                 continue
             fields = (
                 table.split(line) if table.separator == " " else next(csv.reader([line], delimiter=table.separator))
@@ -54,7 +55,7 @@ def _unique(names: list[str], path: PathArg, what: str) -> pd.Index:
 
 def _places(names: pd.Index) -> pd.DataFrame:
     """Split ``chrom:pos``. A plain number has no chromosome, and any other name no position."""
-    parts = pl.Series(names.to_numpy(object), dtype=pl.String).str.extract_groups(r"^(?:(.+):)?(\d{1,15})(?:\.0*)?$")
+    parts = pl.Series(names.to_numpy(object), dtype=pl.String).str.extract_groups(r"^(?:(.+):)?([0-9]{1,15})(?:\.0*)?$")
     chrom, pos = parts.struct.unnest()
     return pd.DataFrame({CHROM: chrom.to_numpy(), POS: pos.cast(pl.Int64).to_numpy()}, names)
 
@@ -88,26 +89,35 @@ def _read_calls(path: PathArg) -> AnnData:
     return AnnData(obs=obs, var=var, layers={METHYLATED: methylated, TOTAL: total})
 
 
+def _read_columns(table: Table, **kinds: type) -> pl.DataFrame:
+    rows = table.read({heading: (heading, kind) for heading, kind in kinds.items()})
+    if rows.is_empty():
+        fail(table.path, None, f"there are no rows of {', '.join(kinds)}.")
+    return rows
+
+
 def _read_regions(path: PathArg, n_sites: int) -> pd.Categorical:
     table = Table(path)
-    rows = table.read({"name": ("region_id", str), "start": ("start", int), "end": ("end", int)})
+    rows = _read_columns(table, region_id=str, start=int, end=int)
     inside = (pl.col("start") <= pl.col("end")) & (pl.col("end") < n_sites)
     table.require(rows, inside, f"{{start}} to {{end}} is not a range of the site columns, 0 to {n_sites - 1}.")
     region = np.full(n_sites, -1)
     for number, (start, end) in reversed(list(enumerate(rows.select("start", "end").iter_rows()))):
         region[start : end + 1] = number
-    names = _unique(rows["name"].to_list(), path, "region")
+    names = _unique(rows["region_id"].to_list(), path, "region")
     return pd.Categorical.from_codes(region, names).remove_unused_categories()
 
 
 def _read_labels(path: PathArg, cells: pd.Index) -> pd.Categorical:
     table = Table(path, header=True)
     column = table.find("epigenotype_id")
-    fields = {"cell": ("cell_id", str), "label": (1 if column is None else column, str)}
+    fields: Fields = {"cell": ("cell_id", str), "label": (1 if column is None else column, str)}
     rows = table.read(fields, optional=["label"])
     labels = pd.Series(rows["label"].to_list(), _unique([*map(from_text, rows["cell"])], path, "cell"))
     if not cells.isin(labels.index).any():
         fail(path, None, f"none of its cells is in the methylation file, whose first is {cells[0]!r}.")
+    if len(absent := cells.difference(labels.index)):
+        logger.warning("%s lacks %d of the cells, such as %r; they get no label.", path, len(absent), absent[0])
     return pd.Categorical(labels.map(from_text, na_action="ignore").reindex(cells))
 
 
@@ -236,10 +246,11 @@ def read_bulk(path: PathArg, *, format: str = "epiclomal", **options: Any) -> pd
     if options:
         raise TypeError(f"format='epiclomal' takes no further arguments; got {list(options)}.")
     table = Table(path)
-    rows = table.read({"site": ("position", str), "low": ("unmeth_reads", int), "high": ("meth_reads", int)})
-    places = _places(_unique(rows["site"].to_list(), path, "position"))
+    rows = _read_columns(table, position=str, unmeth_reads=int, meth_reads=int)
+    places = _places(_unique(rows["position"].to_list(), path, "position"))
     numbered = places[CHROM].isna().to_numpy()
     valid = (places[POS] > 0).to_numpy() & (numbered == numbered[:1])
-    table.require(rows, valid, "positions must all be chrom:pos, or all be numbers from 1; this is '{site}'.")
+    table.require(rows, valid, "positions must all be chrom:pos, or all be numbers from 1; this is '{position}'.")
     places = places[[POS]].set_axis([_bulk.COLUMN], axis=1) if numbered.all() else places
-    return places.assign(**{METHYLATED: rows["high"].to_numpy(), TOTAL: (rows["high"] + rows["low"]).to_numpy()})
+    methylated = rows["meth_reads"].to_numpy()
+    return places.assign(**{METHYLATED: methylated, TOTAL: methylated + rows["unmeth_reads"].to_numpy()})

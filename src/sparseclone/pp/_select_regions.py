@@ -15,9 +15,10 @@ from .._models.counts import Counts
 from .._models.epiclomal.epigenotypes import in_regions
 from .._models.epiclomal.selection import fisher_test, interquartile_range, nmf_spread
 from .._progress import logger
-from .._target import Data, Target, as_seed, storable
+from .._target import Data, Target, as_seed, resolve, storable
 from .._types import Bools, Ints, Seed
 from .._windows import cpg_regions, sum_by_region
+from ._qc import _subset
 
 _DEFAULT_LOCI = 10_000
 
@@ -31,12 +32,6 @@ def _region_sums(adata: AnnData, mask: Bools | None) -> tuple[Counts, Ints, pd.D
     # Aggregated data do not say how many CpGs a region has; it has at least as many as any cell's calls.
     np.maximum.at(n_loci, sums.indices, sums.trials.astype(n_loci.dtype))
     return sums, region, pd.DataFrame({"n_loci": n_loci}, table.index.rename(None))
-
-
-def _keep(target: Target, features: Bools) -> None:
-    target.writable()._inplace_subset_var(features)
-    if target.mod is not None:
-        target.data.update()
 
 
 def _bulk_differences(
@@ -99,8 +94,7 @@ def filter_regions(
     True
     """
     _cpgs.check_share(max_missing=max_missing, min_coverage=min_coverage, min_cell_share=min_cell_share)
-    target = Target(data, mod=mod, copy=copy)
-    sums, region, table = _region_sums(target.adata, None)
+    sums, region, table = _region_sums(resolve(data, mod), None)
     n_cells, n_loci = max(sums.shape[0], 1), table["n_loci"].to_numpy()
     missing = (n_cells * n_loci - np.bincount(sums.indices, sums.trials, len(table))) / (n_cells * n_loci)
     poor = sums.trials / n_loci[sums.indices] < min_coverage
@@ -111,9 +105,7 @@ def filter_regions(
             f"None of the {len(table):,} regions passes; the best lacks {missing.min(initial=1):.1%} of its calls. "
             "Raise max_missing, or lower min_coverage or min_cell_share."
         )
-    _keep(target, in_regions(kept, region))
-    logger.info("Kept %d of %d regions.", kept.sum(), len(kept))
-    return target.finish()
+    return _subset(data, mod, in_regions(kept, region), "features", copy)
 
 
 @shared_docs
@@ -211,12 +203,14 @@ def select_regions(
         raise ValueError(f"The best region alone has {ranked['n_loci'].iloc[0]:,} CpGs, more than n_loci={n_loci:,}.")
     table["selected"] = table.index.isin(ranked.index[within])
     if ranked.empty:
+        if subset:
+            raise ValueError("No region qualifies, so subset=True would leave no feature.")
         logger.warning("No region qualifies, so none is selected.")
     features, adata = in_regions(table["selected"].to_numpy(), region), target.writable()
     params = {"method": method, "n_loci": n_loci, "n_regions": n_regions, "min_score": min_score, "rng": seed}
-    params |= {"nmf": {"n_components": n_components}, "bulk": {"fdr": fdr, "min_reads": min_reads}}.get(method, {})
+    params |= {"n_components": n_components, "fdr": fdr, "min_reads": min_reads}
     adata.var[key_added], adata.uns[key_added] = features, storable({"regions": table, "params": params})
     if subset:
-        _keep(target, features)
+        _subset(target.data, mod, features, "features", False)
     logger.info("Selected %d regions. Wrote var[%r] and uns[%r].", within.sum(), key_added, key_added)
     return target.finish()

@@ -34,12 +34,14 @@ def _positive(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     return prior
 
 
-def _regions(adata: AnnData, mask: Bools | None, *, whole: bool) -> tuple[Ints, pd.Index]:
+def _regions(adata: AnnData, mask: Bools | None, *, whole: bool) -> tuple[Ints, Sequence[str]]:
     """Return the regions and their names; with ``whole``, one region of all CpGs."""
     if whole:
-        return np.zeros(adata.n_vars, int) if mask is None else mask.astype(int) - 1, pd.Index(["all"])
+        return np.zeros(adata.n_vars, int) if mask is None else mask.astype(int) - 1, ["all"]
+    if mask is None and _keys.REGION in adata.var:  # Tabulating the regions' extents would cost more than one fit.
+        return _layers.groups(adata.var, _keys.REGION)
     region, table = cpg_regions(adata, mask)
-    return region, table.index
+    return region, list(table.index)
 
 
 def _given_start(obs: pd.DataFrame, init: str | ArrayLike, cells: Ints) -> Start:
@@ -67,21 +69,24 @@ def _score_all(model: Model, starts: Sequence[Start], client: Any) -> list[dict[
 
 def _choose(starts: pd.DataFrame, n_clones: int | None, min_gain: float, min_split_gain: float) -> pd.DataFrame:
     """Tabulate the best start for each number of clones, and mark the chosen one."""
-    best = starts.groupby("n_clones")["score"].idxmin()
-    sizes, dic = best.index.to_numpy(), starts["score"].to_numpy()[best]
+    ranked = np.argsort(starts["score"].to_numpy(), kind="stable")
+    sizes, first = np.unique(starts["n_clones"].to_numpy()[ranked], return_index=True)
+    best = ranked[first]
+    dic = starts["score"].to_numpy()[best]
     chosen = elbow(sizes, dic, min_gain, min_split_gain) if n_clones is None else np.abs(sizes - n_clones).argmin()
     if n_clones not in (None, sizes[chosen]):
         logger.warning("No start ended with %d clones; the nearest has %d.", n_clones, sizes[chosen])
-    return pd.DataFrame({"n_clones": sizes, "score": dic, "chosen": sizes == sizes[chosen], "start": best.to_numpy()})
+    return pd.DataFrame({"n_clones": sizes, "score": dic, "chosen": sizes == sizes[chosen], "start": best})
 
 
-def _estimates(result: Fit, order: Ints, regions: pd.Index, pooling: Ints) -> dict[str, Any]:
+def _estimates(result: Fit, order: Ints, regions: Sequence[str], pooling: Ints) -> dict[str, Any]:
     """Summarise the clusters in ``order``; ``pooling`` gives the region of each of the fit's means."""
     names, (low, high) = clone_names(len(order)), result.means[:, order]
     mean = high / (low + high)
 
     def by_region(values: Floats) -> pd.DataFrame:
-        return pd.DataFrame(values.T, columns=names).groupby(pooling).mean().set_axis(regions.rename(None))
+        sums = np.column_stack([np.bincount(pooling, row) for row in values])
+        return pd.DataFrame(sums / np.bincount(pooling)[:, None], regions, names)
 
     return {
         "elbo": result.elbo,
@@ -208,7 +213,8 @@ def epiclomal(
     calls = calls.of_cells(cells)
 
     with_bulk = bulk_prior is not None and bulk_prior is not False
-    mean_of_site, pooling = region, np.arange(len(regions))
+    mean_of_site = region
+    pooling: Ints = np.arange(len(regions))
     if with_bulk:
         methylated, total = bulk_reads(adata, None if isinstance(bulk_prior, bool) else bulk_prior)
         mean_counts = mean_counts + np.array([total - methylated, methylated])[:, used]

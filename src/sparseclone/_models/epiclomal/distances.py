@@ -143,6 +143,11 @@ def _calinski_harabasz(centred: Floats, labels: Ints) -> float:
     return between * (len(labels) - n_clusters) / (max(total - between, 1e-12 * total) * (n_clusters - 1))
 
 
+def _tree_cuts(centred: Floats, distances: Floats, how: str, max_clusters: int) -> Cuts:
+    labels = _cut(linkage(squareform(distances, checks=False), how), max_clusters)
+    return Cuts(labels, {k: _calinski_harabasz(centred, cut) for k, cut in labels.items()})
+
+
 def _hierarchical(counts: Counts, method: str, max_clusters: int, impute: bool | None) -> Cuts:
     imputed = bool(impute)
     first, disjoint = (
@@ -153,10 +158,10 @@ def _hierarchical(counts: Counts, method: str, max_clusters: int, impute: bool |
     undefined = np.isnan(first)
     if undefined.any():
         np.copyto(first, np.nanmean(first, axis=0), where=undefined)
-    second = squareform(_row_decorrelation(first) if method == "pearson" else _row_distances(first), checks=False)
-    labels = _cut(linkage(second, "complete" if method == "euclidean" else "ward"), max_clusters)
+    second = _row_decorrelation(first) if method == "pearson" else _row_distances(first)
     first -= first.mean(axis=0)
-    return Cuts(labels, {k: _calinski_harabasz(first, cut) for k, cut in labels.items()}, imputed)
+    cuts = _tree_cuts(first, second, "complete" if method == "euclidean" else "ward", max_clusters)
+    return replace(cuts, imputed=imputed)
 
 
 def cluster(counts: Counts, method: str, max_clusters: int, *, impute: bool | None) -> Cuts:
@@ -177,3 +182,11 @@ def cluster(counts: Counts, method: str, max_clusters: int, *, impute: bool | No
         scores = nipals(counts, _MAX_COMPONENTS, impute=bool(impute))
         found = densitycut(_row_distances(scores), scores.shape[1])
     return Cuts({k: cut[0] for k, cut in found.items()}, {k: cut[1] for k, cut in found.items()}, bool(impute))
+
+
+def ward(centred: Floats, max_clusters: int) -> Cuts:
+    """Cluster centred points by Ward's linkage on their Euclidean distances."""
+    if len(centred) == 1:
+        return Cuts({1: np.zeros(1, int)}, {1: np.nan})
+    with threadpool_limits(1):
+        return _tree_cuts(centred, _row_distances(centred), "ward", max_clusters)
