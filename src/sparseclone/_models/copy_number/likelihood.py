@@ -1,0 +1,173 @@
+"""The likelihood of segment levels, for the shared search."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from ..._types import Bools, Floats, Ints
+from ..labels import one_hot
+from ..modality import Modality, Update
+from .noise import guess_noise, marginal_precisions
+from .recurrence import Recurrence
+from .segments import Segments
+from .shifts import Shifts, fit_shifts
+
+
+@dataclass(frozen=True)
+class State:
+    """The posterior of each clone's shift from the mean of all cells, as clones × segments."""
+
+    shift: Floats
+    variance: Floats
+    log_odds: float  #: Of a shift that is not zero.
+    precision: Floats  #: Segments × segments, for a cell of weight one.
+
+
+class CopyNumber(Modality[State]):
+    """Gaussian segment levels. Clones shift some segments and share one covariance, which is integrated out.
+
+    Whatever varies together within clones counts once, however many bins it spans.
+    """
+
+    tolerance = 0.1
+
+    def __init__(self, segments: Segments, has_data: Bools) -> None:
+        self.segments, self.has_data = segments, has_data
+        self.weights, guess = guess_noise(segments)
+        self.levels = segments.levels - np.average(segments.levels, axis=0, weights=self.weights)
+        n_cells, n_segments = self.levels.shape
+        self.scatter = (self.levels.T * self.weights) @ self.levels + n_cells * np.diag(segments.floor)
+        self.recurrence = Recurrence(segments, self.levels)
+        contrasts = linalg.null_space(np.ones((1, n_segments))) if segments.relative else np.eye(n_segments)
+        self.whiten = contrasts @ np.linalg.inv(np.linalg.cholesky(contrasts.T @ guess @ contrasts)).T
+
+    def start(self) -> State:
+        """Return a state for a single clone."""
+        zeros = np.zeros((1, self.levels.shape[1]))
+        return State(zeros, zeros, -2.0, self.whiten @ self.whiten.T)
+
+    def _means(self, posterior: Floats) -> tuple[Floats, Floats]:
+        """Return each clone's total weight and mean levels."""
+        weighted = posterior[self.has_data].T * self.weights
+        sizes = weighted.sum(axis=1) + 1e-9
+        return sizes, weighted @ self.levels / sizes[:, None]
+
+    def update(self, state: State, posterior: Floats) -> Update[State]:
+        """Fit the covariance, then the shifts."""
+        sizes, means = self._means(posterior)
+        explained = (state.shift.T * sizes) @ (means - state.shift / 2)
+        gained = explained + explained.T - np.diag(sizes @ state.variance)
+        spectrum, axes = np.linalg.eigh(self.whiten.T @ (self.scatter - gained) @ self.whiten)
+        precisions, marginal = marginal_precisions(spectrum, len(self.levels))
+        root = self.whiten @ axes * np.sqrt(precisions)
+        precision = root @ root.T
+
+        shifts = fit_shifts(precision, sizes, means, state.shift, state.log_odds)
+        karyotype = self._karyotypes(shifts, precision, sizes, means, posterior[self.has_data])
+        leaders, karyotype = np.unique(karyotype, return_inverse=True)
+        if len(leaders) < len(sizes):
+            members = one_hot(karyotype, len(leaders)).T * sizes
+            pooled = members.sum(axis=1)
+            shifts = fit_shifts(
+                precision, pooled, members @ means / pooled[:, None], shifts.mean[leaders], state.log_odds
+            )
+
+        direction, offset = shifts.discriminants(precision)
+        log_likelihood = np.zeros(posterior.shape)
+        log_likelihood[self.has_data] = (self.weights[:, None] * (self.levels @ direction.T - offset))[:, karyotype]
+        sharing = (len(sizes) - len(leaders)) * np.log(len(leaders))
+        correction = marginal - (precision * gained).sum() / 2 - shifts.total_price - sharing
+        new = State(shifts.mean[karyotype], shifts.variance[karyotype], shifts.log_odds, precision)
+        return Update(new, log_likelihood, correction)
+
+    def _karyotypes(self, shifts: Shifts, precision: Floats, sizes: Floats, means: Floats, posterior: Floats) -> Ints:
+        """Point each clone at a larger one whose copy number it shares, or else at itself.
+
+        It shares where shifts of its own do not pay, or are no more than single cells show by chance.
+        """
+        karyotype, n_cells = np.arange(len(sizes)), posterior.sum(axis=0)
+        direction, offset = shifts.discriminants(precision)
+        fit = sizes[:, None] * (means @ direction.T - offset)
+        rate = self.recurrence.rate(means, posterior.argmax(axis=1))
+        order = np.argsort(-n_cells, kind="stable")
+        leaders = [order[0]]
+        for clone in order[1:]:
+            closest = leaders[fit[clone, leaders].argmax()]
+            pays = fit[clone, clone] - shifts.prices[clone] > fit[clone, closest] - np.log(len(leaders))
+            difference = shifts.mean[clone] - shifts.mean[closest]
+            if pays and self.recurrence.beyond_chance(difference, n_cells[clone], n_cells[closest], rate):
+                leaders.append(clone)
+            else:
+                karyotype[clone] = closest
+        return karyotype
+
+    def regroup(self, state: State, posterior: Floats, origin: Bools) -> State:
+        """Keep the shifts of clones that go on unchanged, and start the others from their means."""
+        means = self._means(posterior)[1]
+        if self.segments.relative:
+            means -= np.median(means, axis=1, keepdims=True)
+        same = (origin @ origin.sum(axis=0) == 1)[:, None]
+        return replace(
+            state, shift=np.where(same, origin @ state.shift, means), variance=same * (origin @ state.variance)
+        )
+
+    def propose_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterator[Floats]:
+        """Cut along the clone's main axes of variation, measured against the guessed and the fitted noise."""
+        members = posterior[self.has_data, clone] > 0.5
+        if members.sum() < 2 or not self.whiten.size:
+            return
+        weights = self.weights[members]
+        residuals = self.levels[members] - np.average(self.levels[members], axis=0, weights=weights)
+        scatter, cells = (residuals.T * weights) @ residuals, np.flatnonzero(self.has_data)[members]
+        values, vectors = np.linalg.eigh(state.precision)
+        fitted = vectors * np.sqrt(values.clip(0))
+        for basis in (np.diag(np.sqrt(self.segments.size)), self.whiten, fitted):
+            for axis in (basis @ np.linalg.eigh(basis.T @ scatter @ basis)[1][:, -2:]).T:
+                if (side := _best_cut(residuals @ axis, weights)) is not None:
+                    share = np.full(len(posterior), side.mean())
+                    share[cells] = side
+                    yield share
+
+    def count_differences(self, state: State, posterior: Floats, first: int, second: int) -> float:
+        """Count the bins in which two clones differ by a gain or loss."""
+        differs = np.abs(state.shift[first] - state.shift[second]) > self.segments.least_event
+        return float(np.append(differs, False)[self.segments.of_bin].sum())
+
+
+class NoBins(Modality[None]):
+    """Stands in where none of the cells has copy number."""
+
+    max_steps = trial_steps = 1
+    tolerance = np.inf
+
+    def __init__(self, n_cells: int) -> None:
+        self.has_data = np.zeros(n_cells, bool)
+
+    def start(self) -> None:
+        """Have no state."""
+
+    def update(self, state: None, posterior: Floats) -> Update[None]:
+        """Say nothing of any cell."""
+        return Update(None, np.zeros(posterior.shape), 0.0)
+
+    def regroup(self, state: None, posterior: Floats, origin: Bools) -> None:
+        """Have no state."""
+
+    def propose_splits(self, state: None, posterior: Floats, clone: int, rng: np.random.Generator) -> list[Floats]:
+        """Propose nothing."""
+        return []
+
+    def count_differences(self, state: None, posterior: Floats, first: int, second: int) -> float:
+        """Count nothing."""
+        return 0.0
+
+
+def _best_cut(values: Floats, weights: Floats) -> Bools | None:
+    """Cut centred values in two where that explains the most variance; `None` if they are all equal."""
+    order = np.argsort(values, kind="stable")
+    if values[order[-1]] - values[order[0]] < 1e-9:
+        return None
+    below, sums = weights[order].cumsum(), (weights * values)[order].cumsum()
+    return values > values[order[(sums[:-1] ** 2 / (below[:-1] * (below[-1] - below[:-1]))).argmax()]]

@@ -1,0 +1,87 @@
+"""The noise of segment levels: how much each cell has, and how segments vary together within a clone."""
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.special import gammaln
+
+from ..._types import Floats
+from .neighbours import nearest
+from .segments import Segments
+
+
+def guess_noise(segments: Segments) -> tuple[Floats, Floats]:
+    """Return each cell's weight (mean one) and the covariance to expect, from how cells differ from their nearest."""
+    levels, floor = segments.levels, segments.floor
+    if len(levels) < 3:
+        return np.ones(len(levels)), np.diag(floor)
+    near = nearest(levels / np.sqrt(floor + np.median(segments.white) / segments.size), 5)
+    inflation = 1 + 1 / near.shape[1]
+    residuals = (levels - levels[near].mean(axis=1)) / np.sqrt(inflation)
+    white = (segments.white + segments.white[near].mean(axis=1) / near.shape[1]) / inflation
+    weights = _cell_weights(residuals, white, segments)
+    scatter = (residuals.T * weights) @ residuals / len(levels) + np.diag(floor)
+    return weights, _fit_parts(scatter, segments)
+
+
+def _cell_weights(residuals: Floats, white: Floats, segments: Segments) -> Floats:
+    """Estimate precisions from the cells' roughness, and from their residuals as far as those differ beyond chance.
+
+    ``white`` is the independent noise in each cell's residuals, which includes some from its neighbours.
+    """
+    trust = np.minimum(np.median(white) / white, 1) ** 2
+    squares = residuals**2 + segments.floor
+    typical = np.average(squares, axis=0, weights=trust)
+    spread, slope = (squares / typical).mean(axis=1), (1 / segments.size / typical).mean()
+    rest = max(np.average(spread - slope * white, weights=trust), (segments.floor / typical).mean())
+    excess = np.log(spread / (slope * white + rest))
+    reliability = max(1 - 2 / residuals.shape[1] / (excess.var() + 1e-12), 0)
+    weights = np.exp(-reliability * excess) / (slope * segments.white + rest)
+    return weights / weights.mean()
+
+
+def _fit_parts(scatter: Floats, segments: Segments) -> Floats:
+    """Fit a covariance that is alike all along the genome: independent bins, and events of three lengths."""
+    size, same = segments.size, segments.chrom[:, None] == segments.chrom
+    middle = size.cumsum() - size / 2
+    distance = np.abs(np.subtract.outer(middle, middle))
+    parts = [np.diag(1 / size) / len(size), same.astype(np.float64)]
+    for reach in (0.003, 0.02):
+        damping = 1 / np.sqrt(1 + size / (2 * reach))
+        parts.append(same * np.exp(-distance / reach) * np.outer(damping, damping))
+    if segments.relative:
+        parts.append(np.ones_like(scatter))
+    stack, amounts = np.array(parts), np.full(len(parts), scatter.diagonal().mean() / len(parts))
+    for _ in range(15):
+        covariance = np.tensordot(amounts, stack, 1) + np.diag(segments.floor)
+        precision = linalg.inv(covariance)
+        amounts *= np.tensordot(stack, precision @ scatter @ precision) / np.tensordot(stack, precision)
+    return covariance
+
+
+def marginal_precisions(spectrum: Floats, n_cells: int) -> tuple[Floats, float]:
+    """Integrate the covariance out under an inverse Wishart prior whose scale and firmness fit best.
+
+    ``spectrum`` holds the eigenvalues of the scatter matrix, in a basis where the guessed covariance is the identity.
+    Returns the expected precision along each eigenvector and the log marginal likelihood.
+    """
+    n_dims, order = len(spectrum), np.arange(len(spectrum))
+    if not n_dims:
+        return spectrum, 0.0
+
+    def best_scale(freedom: float) -> float:
+        log_scale = np.log(freedom * np.exp(np.log(spectrum).mean()) / n_cells)
+        for _ in range(5):
+            share = 1 / (1 + spectrum * np.exp(-log_scale))
+            step = (n_dims * freedom / (freedom + n_cells) - share.sum()) / (share @ (1 - share))
+            log_scale += max(min(step, 2), -2)
+        return np.exp(log_scale)
+
+    def loss(log_excess: float) -> float:
+        freedom = n_dims + np.exp(log_excess)
+        scale = best_scale(freedom)
+        volume = (gammaln((freedom + n_cells - order) / 2) - gammaln((freedom - order) / 2)).sum()
+        return (n_cells * n_dims * np.log(scale) + (freedom + n_cells) * np.log1p(spectrum / scale).sum()) / 2 - volume
+
+    best = optimize.minimize_scalar(loss, bounds=(0, np.log(100 * (n_cells + n_dims))), options={"xatol": 3e-3})
+    freedom = n_dims + np.exp(best.x)
+    return (freedom + n_cells) / (best_scale(freedom) + spectrum), -float(best.fun)

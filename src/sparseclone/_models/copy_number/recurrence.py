@@ -1,0 +1,39 @@
+"""Tell a clone from cells that happen to have the same gain or loss of their own.
+
+In an unstable genome every chromosome is lost or gained in a few cells. Gaussian noise would make a clone of each
+such group.
+"""
+
+import numpy as np
+
+from ..._types import Floats, Ints
+from .segments import Segments
+
+#: A segment is taken to be changed in at least this share of single cells.
+_LEAST_RATE = 0.002
+
+
+class Recurrence:
+    """The test of a group's gains and losses against the rate at which single cells have their own."""
+
+    def __init__(self, segments: Segments, levels: Floats) -> None:
+        self.segments, self.levels = segments, levels
+        self.threshold = np.maximum(3 * np.sqrt(np.outer(segments.white, 1 / segments.size)), segments.least_event)
+
+    def rate(self, means: Floats, labels: Ints) -> float:
+        """Return the share of cells that depart from their clone, at a typical place in the genome."""
+        rates = (np.abs(self.levels - means[labels]) > self.threshold).mean(axis=0)
+        return max(np.quantile(rates, 0.5, weights=self.segments.size, method="inverted_cdf"), _LEAST_RATE)
+
+    def beyond_chance(self, difference: Floats, n_cells: float, n_others: float, rate: float) -> bool:
+        """Tell whether more cells share this difference from ``n_others`` than chance would bring together."""
+        changes = np.zeros(self.segments.chrom.max() + 1)
+        np.maximum.at(changes, self.segments.chrom, np.abs(difference))
+        if changes.max() < self.segments.least_event:
+            return False
+        n_events = max((np.minimum(changes, 1) ** 2).sum(), 1)
+        log_expected = np.log(n_cells + n_others) + n_events * np.log(rate)
+        followers = max(n_cells - 1, 1e-9)
+        log_excess = np.log(followers) - log_expected
+        surprise = followers * (log_excess - 1) + np.exp(log_expected)
+        return bool(log_excess > 0 and surprise > n_events * np.log(2 * len(difference)))

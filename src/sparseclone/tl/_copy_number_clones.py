@@ -1,0 +1,189 @@
+"""Clones from copy number."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from .. import _keys
+from .._bins import Bins, read_bins
+from .._docs import shared_docs
+from .._models.copy_number import profiles, segments
+from .._models.copy_number.likelihood import CopyNumber, NoBins
+from .._models.grouped import Clones, Group
+from .._models.labels import one_hot, renumber
+from .._target import Data, Target, as_seed
+from .._types import Floats, Ints, Seed
+from ._search import Description, cluster
+
+#: The most clusters that Ward's method chooses by itself.
+MAX_WARD_CLONES = 10
+
+
+class CopyNumberSource:
+    """The states or read counts of one AnnData."""
+
+    def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None, layer: str | None = None) -> None:
+        self.bins, self.n_vars = read_bins(adata, layer, mask_var), adata.n_vars
+        self.has_data = np.append(self.bins.has_data, False)
+        #: The rows behind each likelihood that has been built.
+        self._rows: dict[Any, Ints] = {}
+
+    def modality(self, rows: Ints) -> CopyNumber | NoBins:
+        """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
+        bins, has_data = self.bins, self.has_data[rows]
+        if not has_data.any():
+            return NoBins(len(rows))
+        rows = rows[has_data]
+        # BLAS may round differently on more threads.
+        with threadpool_limits(1, "blas"):
+            if bins.layer == _keys.COUNTS:
+                found = segments.from_counts(bins.values[rows], bins.chrom)
+            elif bins.imbalance is None:
+                found = segments.from_states(bins.values[rows], bins.chrom)
+            else:
+                found = segments.from_haplotypes(bins.values[rows], bins.imbalance[rows], bins.chrom)
+            model = CopyNumber(found, has_data)
+        self._rows[model] = rows
+        return model
+
+    def describe(self, clones: Clones, name: str, slots: _keys.Slots) -> Description:
+        """Give each clone's copy number."""
+
+        def profile(group: Group) -> Floats:
+            model, posterior = group.modalities[name], group.result.fit.posterior
+            if not isinstance(model, CopyNumber):
+                return np.full((self.n_vars, posterior.shape[1]), np.nan)
+            return self.profile(self._rows[model], posterior[model.has_data], model.segments.of_bin)
+
+        return Description(clones.by_clone(profile))
+
+    def profile(self, rows: Ints, posterior: Floats, segment: Ints) -> Floats:
+        """Return features × clones, given the posterior of these rows and each bin's segment."""
+        bins, n_clones = self.bins, posterior.shape[1]
+        profile = np.full((self.n_vars, n_clones), np.nan)
+        profile[bins.features] = (
+            profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
+            if bins.layer == _keys.COUNTS
+            else profiles.from_states(bins.values[rows], posterior.argmax(axis=1), n_clones)
+        )
+        return profile
+
+
+@shared_docs
+def copy_number_clones(
+    data: Data,
+    *,
+    method: Literal["model", "ward"] = "model",
+    layer: Literal["state", "counts"] | None = None,
+    mod: str | None = None,
+    n_clones: int | None = None,
+    split_by: str | None = None,
+    mask_var: str | ArrayLike | None = None,
+    key_added: str = _keys.CN_CLONE,
+    rng: Seed = 0,
+    copy: bool = False,
+) -> Data | None:
+    """Find clones from copy-number states or from raw read counts in bins.
+
+    Counts need no normalisation and no GC correction. Neither technical waves nor the gains and losses of single
+    cells make clones; see :doc:`/models/copy-number`.
+
+    Parameters
+    ----------
+    {data}
+    method
+        ``"model"`` is our likelihood. ``"ward"`` is the Epiclomal paper's method: Ward's linkage on Euclidean
+        distances between copy numbers, for up to 5,000 cells. Without `n_clones` it takes the best
+        Calinski-Harabasz index among two to ten clusters.
+    layer
+        ``"state"`` (whole copy numbers, NaN where unknown; with ``state_a`` and ``state_b`` where both exist) or
+        ``"counts"``. By default the states, if there are any.
+    {mod}
+    {n_clones}
+    {split_by}
+    {mask_var}
+    {key_added}
+    {rng}
+    {copy}
+
+    Returns
+    -------
+    `None`, or the copy. Writes
+
+    ``obs[K]``
+        Each cell's clone. A cell without reads or states gets none.
+    ``obs[K + "_prob"]``, ``obsm[K + "_posterior"]``, ``obs[K + "_evidence"]``
+        The probability of that clone and of every clone, and the log-likelihood ratio against the best other.
+        Ward's method has none of these.
+    ``obs[K + "_level_1"]``, …
+        Coarser solutions, each with one clone fewer.
+    ``varm[K + "_profile"]``
+        Each clone's median state or, from counts, its read density with the median bin at two.
+    ``uns[K]``
+        ``params``, ``selection`` (the score by number of clones) and, for the model, ``splits``.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_joint()["cn"]
+    >>> spc.tl.copy_number_clones(adata)
+    >>> adata.obs["cn_clone"].nunique()
+    2
+    """
+    if method not in ("model", "ward"):
+        raise ValueError(f"method must be 'model' or 'ward'; got {method!r}.")
+    target = Target(data, mod=mod, copy=copy)
+    source = CopyNumberSource(target.adata, mask_var=mask_var, layer=layer)
+    params = {"method": method, "layer": source.bins.layer}
+    if method == "model":
+        return cluster(target, source, "cn", key=key_added, split_by=split_by, n_clones=n_clones, rng=rng, **params)
+    if split_by is not None:
+        raise ValueError("method='ward' makes one tree of all cells, so it takes no split_by.")
+    return _store_ward(target, source, key_added, n_clones, {"kind": "cn", "rng": as_seed(rng)} | params)
+
+
+def _store_ward(
+    target: Target, source: CopyNumberSource, key: str, n_clones: int | None, params: dict[str, Any]
+) -> Data | None:
+    from .._models.epiclomal import distances
+
+    cells = np.flatnonzero(source.has_data)
+    if not 0 < len(cells) <= distances.MAX_CELLS:
+        raise ValueError(
+            f"method='ward' needs cells × cells memory and takes 1 to {distances.MAX_CELLS:,} cells; "
+            f"{len(cells):,} have data. The default method has no upper limit."
+        )
+    if n_clones is not None and not (isinstance(n_clones, int | np.integer) and 1 <= n_clones <= len(cells)):
+        raise ValueError(
+            f"n_clones must be a whole number from 1 to the {len(cells)} cells with data; got {n_clones!r}."
+        )
+    cuts = distances.ward(_centred(source.bins, cells), max(MAX_WARD_CLONES, n_clones or 1))
+    chosen, sizes = n_clones or cuts.best, np.sort(list(cuts.scores))
+
+    def cut(n_clusters: int) -> Ints:
+        labels = np.full(target.adata.n_obs, -1)
+        labels[cells] = renumber(cuts.labels[n_clusters])
+        return labels
+
+    labels, covered = cut(chosen), np.asarray((source.bins.values > 0).sum(axis=0)).ravel() > 0
+    selection = pd.DataFrame({"n_clones": sizes, "score": map(cuts.scores.get, sizes), "chosen": sizes == chosen})
+    return target.store(
+        key,
+        labels,
+        profile=source.profile(cells, one_hot(labels[cells], chosen), np.where(covered, covered.cumsum() - 1, -1)),
+        levels=[cut(size) for size in range(chosen - 1, 1, -1)],
+        uns={"params": params | {"n_clones": n_clones}, "selection": selection, "score_name": "Calinski-Harabasz"},
+    )
+
+
+def _centred(bins: Bins, cells: Ints) -> Floats:
+    """Return these cells' copy numbers less each bin's mean, which also stands in for unknown states."""
+    copies = bins.copies()[cells].astype(np.float64)
+    if bins.layer == _keys.COUNTS:
+        # Without this, bins that get few reads would dominate the distances with their noise.
+        copies *= np.asarray(bins.values.sum(axis=0, dtype=np.float64)).ravel() / bins.values.sum() * copies.shape[1]
+    return np.ma.masked_invalid(copies).anom(axis=0).filled(0)
