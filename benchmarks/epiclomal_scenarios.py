@@ -63,6 +63,7 @@ def draw(table, n_seeds):
             own, width = rows[rows["method"] == name], 1 if rank else 2.5
             ax.plot(own["value"], own["V"], marker=marker, ms=4, color=color, lw=width, label=name, zorder=10 - rank)
         ax.set(xlabel=scenario, ylim=(-0.03, 1.03))
+        ax.margins(x=0.12)
         despine(ax)
     for ax in axes[:, 0]:
         ax.set_ylabel(f"V-measure (mean of {n_seeds} seeds)")

@@ -37,11 +37,11 @@ def epigenotypes(adata: AnnData, groupby: str, calls: Counts, region: Ints) -> F
     return values
 
 
-def check_whole(minimum: int = 1, **values: int | None) -> None:
-    """Refuse arguments that are neither `None` nor whole numbers from ``minimum`` up."""
+def check_whole(**values: int | None) -> None:
+    """Refuse arguments that are neither `None` nor whole numbers from one up."""
     for name, value in values.items():
-        if value is not None and (not isinstance(value, int | np.integer) or value < minimum):
-            raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+        if value is not None and (not isinstance(value, int | np.integer) or value < 1):
+            raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
 
 
 def check_share(**values: float) -> None:
