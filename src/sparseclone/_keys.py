@@ -40,7 +40,7 @@ MADE_BY = {
 }
 
 #: What may follow a result's key and an underscore in a slot name. A rerun clears exactly these.
-SUFFIXES = ("prob", "posterior", "profile", "evidence", "shift", "branch", "uncertain", r"level_\d+")
+SUFFIXES = ("prob", "posterior", "profile", "evidence", "shift", "branch", "branch_prob", "uncertain", r"level_\d+")
 
 
 @dataclass(frozen=True)

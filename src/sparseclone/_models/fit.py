@@ -1,6 +1,6 @@
 """One set of clones under all modalities, and its evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from .modality import Modality, Update
 
 #: The prior odds against each further clone, in nats.
 CLONE_PRICE = 2.0
+#: A fit whose evidence falls this often without calming down is oscillating, and more steps will not help.
+_MAX_DROPS = 8
 
 
 @dataclass(frozen=True)
@@ -105,13 +107,36 @@ class Mixture:
         pairs = zip(self.modalities, fit.states, strict=True)
         return self.step([modality.regroup(state, posterior, origin) for modality, state in pairs], posterior)
 
+    def split(self, fit: Fit, clone: int, share: Floats) -> Fit:
+        """Take a first step with this share of each cell of a clone moved to a new, last clone."""
+        origin = np.eye(fit.n_clones, dtype=bool)[[*range(fit.n_clones), clone]]
+        posterior = fit.posterior @ origin.T
+        posterior[:, -1] *= share
+        posterior[:, clone] *= 1 - share
+        return self.regroup(fit, posterior, origin)
+
+    def best_split(self, fit: Fit, clone: int, shares: Iterable[Floats], *, to_beat: float, enough: float = np.inf) -> Fit | None:
+        """Try each way to split a clone briefly, and take the best one further; or stop at one that scores ``enough``."""
+        best = None
+        for share in shares:
+            trial = self.converge(self.split(fit, clone, share), self.trial_steps - 1)
+            if trial.score > enough:
+                return trial
+            if best is None or trial.score > best.score:
+                best = trial
+        return best and self.converge(best, to_beat=to_beat)
+
     def converge(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf) -> Fit:
         """Step until the evidence settles, or until its pace shows that the score will not reach ``to_beat``."""
         steps = self.max_steps if steps is None else steps
+        drops = 0
         for left in reversed(range(steps)):
             before, fit = abs(fit.gain), self.step(fit.states, fit.posterior, fit.evidence)
             pace = abs(fit.gain)
             if pace < self.tolerance and before < 10 * self.tolerance:
+                break
+            drops += fit.gain < 0 and pace > before / 2 and pace > self.tolerance
+            if drops == _MAX_DROPS:
                 break
             if pace <= before < np.inf and fit.score + before * min(left, 30) < to_beat:
                 break

@@ -62,6 +62,10 @@ class Modality[State](ABC):
         Each costs `trial_steps` updates of all modalities, so yield few, and none where none can pay.
         """
 
+    def force_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterable[Floats]:
+        """Yield the best ways to cut a clone even if none pays, for when more clones are asked for."""
+        return self.propose_splits(state, posterior, clone, rng)
+
     def propose_moves(self, state: State, posterior: Floats) -> Iterable[State]:
         """Yield other states for the same clones, such as other clusters of features; the evidence decides."""
         return ()

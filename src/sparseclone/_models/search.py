@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from .._progress import logger, progress
 from .._types import Bools, Floats, Ints
@@ -53,8 +55,14 @@ def search(modalities: Sequence[Modality[Any]], *, n_clones: int | None = None, 
     n_cells = int(mixture.covered.sum())
     if n_clones is not None and not (isinstance(n_clones, int | np.integer) and 1 <= n_clones <= n_cells):
         raise ValueError(f"n_clones must be a whole number from 1 to the {n_cells} cells with data; got {n_clones!r}.")
-    with progress(desc="Finding clones", unit=" trials") as bar:
+    with progress(desc="Finding clones", unit=" trials") as bar, _thread_pools().limit(limits=1, user_api="blas"):
         return _Search(mixture, np.random.default_rng(rng), bar).run(n_clones)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Find the BLAS libraries. Their sums vary with their thread count, and their threads would compete with numba's."""
+    return ThreadpoolController()
 
 
 class _Search:
@@ -96,7 +104,7 @@ class _Search:
             members = labels == clone
             if any((members & old).sum() >= _SAME_CLONE * (members | old).sum() for old in self.settled):
                 continue
-            if (split := self.best_split(fit, int(clone), fit.score)) is not None:
+            if (split := self.best_split(fit, int(clone))) is not None:
                 yield split
             self.settled.append(members)
         for first, second in self.closest_pairs(fit)[:2]:
@@ -106,21 +114,15 @@ class _Search:
                 states = [state if other == index else old for other, old in enumerate(fit.states)]
                 yield self.mixture.converge(self.mixture.step(states, fit.posterior), to_beat=fit.score)
 
-    def best_split(self, fit: Fit, clone: int, to_beat: float) -> Fit | None:
-        trials = (
-            self.mixture.converge(self.split(fit, clone, share), self.mixture.trial_steps - 1)
+    def best_split(self, fit: Fit, clone: int, *, forced: bool = False) -> Fit | None:
+        shares = (
+            share
             for modality, state in zip(self.mixture.modalities, fit.states, strict=True)
-            for share in modality.propose_splits(state, fit.posterior, clone, self.rng)
+            for share in (modality.force_splits if forced else modality.propose_splits)(
+                state, fit.posterior, clone, self.rng
+            )
         )
-        best = max(trials, key=lambda trial: trial.score, default=None)
-        return best and self.mixture.converge(best, to_beat=to_beat)
-
-    def split(self, fit: Fit, clone: int, share: Floats) -> Fit:
-        origin = np.eye(fit.n_clones, dtype=bool)[[*range(fit.n_clones), clone]]
-        posterior = fit.posterior @ origin.T
-        posterior[:, -1] *= share
-        posterior[:, clone] *= 1 - share
-        return self.mixture.regroup(fit, posterior, origin)
+        return self.mixture.best_split(fit, clone, shares, to_beat=-np.inf if forced else fit.score)
 
     def merge(self, fit: Fit, first: int, second: int) -> Fit:
         origin = np.eye(fit.n_clones, dtype=bool)
@@ -157,11 +159,11 @@ class _Search:
             merged = (self.mixture.converge(self.merge(fit, *pair)) for pair in self.closest_pairs(fit)[:3])
             fit = self.note(max(merged, key=lambda new: new.score))
         while fit.n_clones < n_clones:
-            splits = (self.best_split(fit, clone, -np.inf) for clone in range(fit.n_clones))
+            splits = (self.best_split(fit, clone, forced=True) for clone in range(fit.n_clones))
             best = max(filter(None, splits), key=lambda new: new.score, default=None)
             if best is None or len(order_by_size(self.labels(best))) < best.n_clones:
                 largest = int(fit.posterior.sum(axis=0).argmax())
-                best = best or self.split(fit, largest, self.rng.random(len(fit.posterior)).round())
+                best = best or self.mixture.split(fit, largest, self.rng.random(len(fit.posterior)).round())
             fit = self.note(best)
         return fit
 

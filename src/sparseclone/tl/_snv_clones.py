@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
@@ -10,6 +11,7 @@ from .. import _keys, _layers
 from .._docs import shared_docs
 from .._models.grouped import Clones
 from .._models.labels import renumber
+from .._models.snv.linkage import redundant_variants
 from .._models.snv.model import SnvModel
 from .._target import Data, Target, categorical
 from .._types import Ints, Seed
@@ -21,10 +23,15 @@ class SnvSource:
 
     def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None) -> None:
         self.reads = _layers.variant_reads(adata).of_features(_layers.feature_mask(adata, mask_var))
+        self.independent = self.reads
+        if _keys.CHROM in adata.var and _keys.POS in adata.var:
+            chrom, pos = adata.var[_keys.CHROM].factorize()[0], pd.to_numeric(adata.var[_keys.POS], errors="coerce")
+            redundant = redundant_variants(self.reads, chrom, pos.to_numpy(float, na_value=np.nan))
+            self.independent = self.reads.of_features(~redundant if redundant.any() else None)
 
     def modality(self, rows: Ints) -> SnvModel:
         """Build the likelihood for these rows."""
-        return SnvModel(self.reads.of_cells(rows))
+        return SnvModel(self.independent.of_cells(rows))
 
     def describe(self, clones: Clones, name: str, slots: _keys.Slots) -> Description:
         """Give each variant's chance in each clone, and its cluster: the variants with the same likeliest carriers."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scipy import sparse
 
-from ..._types import Bools, Floats, Ints
+from ..._types import Bools, Floats
 from ..counts import Counts
 from .lanes import Lanes
 from .patterns import Patterns
@@ -18,13 +18,12 @@ class Terms[Parameters](NamedTuple):
 
     log_emission: Floats
     log_pattern_prior: Floats
-    log_level_prior: Floats
     #: Given the sweep, returns what to add to the cells' log-likelihood and to the evidence, and new parameters.
     finish: Callable[[Sweep], tuple[Floats | float, float, Parameters]]
 
 
 class Residuals(NamedTuple):
-    """How some cells depart from their mean: ``entries - outer(cell_offset, variant_offset)``."""
+    """How the cells depart from their mean: ``entries - outer(cell_offset, variant_offset)``."""
 
     entries: sparse.csr_matrix
     cell_offset: Floats
@@ -37,15 +36,13 @@ class Observation[Parameters](ABC):
 
     counts: Counts
     lanes: Lanes
-    #: Whether a variant can be told to be carried by no clone.
-    allows_empty: bool
     #: Per level, whether the clones outside a pattern carry the variant too, at a lower fraction.
     level_is_gain: Bools
     tally_every: int = 1
 
     @abstractmethod
-    def start(self) -> Parameters:
-        """Return a first guess."""
+    def start(self, like: Parameters | None) -> Parameters:
+        """Return a first guess, which may draw on what a larger set of cells gave."""
 
     @abstractmethod
     def terms(self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Parameters]:
@@ -56,5 +53,5 @@ class Observation[Parameters](ABC):
         """Return a quick log-likelihood, patterns × variants, that takes the cells' posterior at face value."""
 
     @abstractmethod
-    def residuals(self, cells: Ints) -> Residuals:
-        """Return these cells' residuals, by the variants' own numbers."""
+    def residuals(self) -> Residuals:
+        """Return the residuals, by the variants' own numbers."""

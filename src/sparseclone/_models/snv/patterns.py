@@ -34,7 +34,7 @@ class Patterns:
         sizes = self.carries.sum(axis=0)
         return (sizes <= 1) | (sizes == len(self.carries))
 
-    def regrouped(self, origin: Bools, *, allow_empty: bool) -> Self:
+    def regrouped(self, origin: Bools) -> Self:
         """Carry the patterns over to new clones. The halves of a split clone may each lose what it carried."""
         overlap = origin.astype(np.int8) @ self.carries
         everywhere = overlap == origin.sum(axis=1, keepdims=True)
@@ -45,9 +45,7 @@ class Patterns:
             weights.append(self.weight[had] * np.where(self.carries[:, had].sum(axis=0) == 1, 1.0, 0.1))
         carries.append(np.column_stack([np.eye(len(origin), dtype=bool), np.ones(len(origin), bool)]))
         weights.append(np.full(len(origin) + 1, _MIN_WEIGHT))
-        table, weight = np.hstack(carries), np.concatenate(weights)
-        keep = table.any(axis=0) | allow_empty
-        return self.of(table[:, keep], weight[keep])
+        return self.of(np.hstack(carries), np.concatenate(weights))
 
     def neighbours(self) -> Bools:
         """List the new patterns that one clone's gain or loss, or the union or difference of two patterns, gives."""
@@ -87,15 +85,6 @@ class Patterns:
         occam = 0.5 * np.log1p(information * width**2 / (2 * np.pi))
         return self.structure_price() + occam * (1 - 1 / len(weight))
 
-    def reweighed(self, belief: Floats, steps: int) -> tuple[Self, Floats]:
-        """Take EM steps on the weights, with the messages held; return the new patterns and the new belief."""
-        n_variants, change = belief.shape[1], np.ones(len(self.weight), np.float32)
-        for _ in range(steps):
-            expected = change * (belief @ (1 / (change @ belief)))
-            weight = np.maximum((expected + 0.01) / n_variants, _MIN_WEIGHT)
-            change = (weight / self.weight).astype(np.float32)
-        return type(self)(self.carries, weight / weight.sum(dtype=float)), belief * change[:, None] / (change @ belief)
-
     def pruned(self, belief: Floats, strictness: float) -> tuple[Self, Floats]:
         """Hand each pattern that does not earn ``strictness`` times its price to the pattern most like it."""
         patterns = self
@@ -120,3 +109,21 @@ class Patterns:
             belief = belief[keep] / belief[keep].sum(axis=0)
             patterns = type(self)(patterns.carries[:, keep], weight[keep])
         return patterns, belief
+
+
+def reweigh(belief: Floats, pattern_weight: Floats, level_weight: Floats, steps: int) -> tuple[Floats, Floats, Floats]:
+    """Take over-relaxed EM steps on the weights, with the messages held. Return both, and the belief that they give.
+
+    ``belief`` is patterns × levels × variants. A step costs far less than a sweep.
+    """
+    n_patterns, n_levels, n_variants = belief.shape
+    flat, weights = belief.reshape(n_patterns * n_levels, n_variants), [pattern_weight, level_weight]
+    prior, change = np.outer(*weights), np.ones((n_patterns, n_levels), np.float32)
+    for step in range(steps):
+        expected = change * (flat @ (1 / (change.ravel() @ flat))).reshape(change.shape)
+        for side, pseudocount in enumerate((0.01, 0.5)):
+            ratio = (expected.sum(axis=1 - side) + pseudocount) / n_variants / weights[side]
+            weight = weights[side] * ratio * (np.clip(ratio, 0.7, 1.4) ** 0.7 if step < steps - 1 else 1)
+            weights[side] = np.maximum(weight / weight.sum(), _MIN_WEIGHT)
+        change = (np.outer(*weights) / prior).astype(np.float32)
+    return weights[0], weights[1], belief * change[:, :, None] / (change.ravel() @ flat)

@@ -29,8 +29,13 @@ class Rates:
     """The parameters of `Presence`."""
 
     background: float = 0.02  #: The rate of calls in non-carriers, relative to carriers.
+    false_rate: float = 0.1  #: The same for a false variant, which no clone carries.
     cell_shape: float = 4.0
     variant_shape: float = 2.0
+
+    def block(self, carries: Bools) -> Floats:
+        """Return the relative rate of entries, clones × patterns."""
+        return np.where(carries, 1, np.where(carries.any(axis=0), self.background, self.false_rate))
 
 
 class _Groups(NamedTuple):
@@ -116,7 +121,6 @@ def _balance(block: Floats, transposed: Floats, clones: _Groups, patterns: _Grou
 class Presence(Observation[Rates]):
     """Entries that say only "seen here"."""
 
-    allows_empty = False
     level_is_gain = np.zeros(1, bool)
 
     def __init__(self, counts: Counts) -> None:
@@ -125,13 +129,14 @@ class Presence(Observation[Rates]):
         self.n_entries = float(len(counts.indices))
         self.cells, self.variants = _Degrees(counts.per_cell), _Degrees(self.lanes.degree)
 
-    def start(self) -> Rates:
+    def start(self, like: Rates | None) -> Rates:
         """Return a first guess."""
         return Rates()
 
     def terms(self, parameters: Rates, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Rates]:
         """Return a sweep's factors."""
-        block = np.where(patterns.carries, 1, parameters.background)
+        false = ~patterns.carries.any(axis=0)
+        block = parameters.block(patterns.carries)
         clones = self.cells.groups(posterior.T, parameters.cell_shape)
         if belief is None:
             clones = clones._replace(shape=min(clones.shape, Rates.cell_shape))
@@ -144,32 +149,35 @@ class Presence(Observation[Rates]):
         rate = self.n_entries / (clone_depth @ block @ pattern_depth)
 
         def finish(sweep: Sweep) -> tuple[Floats, float, Rates]:
-            after = self.variants.groups(sweep.pattern, before.shape)
+            after = self.variants.groups(sweep.belief[:, 0], before.shape)
             depth = _depths(after, pattern_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
             scale = rate * self.n_entries / (share @ clone_mean) / (patterns.weight @ pattern_mean)
             constant = self.n_entries * (np.log(scale) - 1) + clone_depth @ clone_mean
-            exposure = rate * clone_depth @ ~patterns.carries @ depth
-            background = (sweep.usage[0, 0, 0] + _BACKGROUND * _BACKGROUND_WEIGHT) / (exposure + _BACKGROUND_WEIGHT)
+            exposure = rate * clone_depth @ ~patterns.carries * depth
+            in_false, exposure, false_exposure = after.entries @ false, exposure @ ~false, exposure @ false
+            background = (sweep.usage[0, 0, 0] - in_false + _BACKGROUND * _BACKGROUND_WEIGHT) / (exposure + _BACKGROUND_WEIGHT)
             learned = Rates(
                 float(np.clip(background, 1e-4, 0.5)),
+                float(np.clip(in_false / (false_exposure + 1e-9), 1e-3, 0.25)),
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(pattern_mean, after),
             )
             return self.cells.field(clone_mean, share, clones.shape).T, constant, learned
 
         prior = self.variants.field(pattern_mean, patterns.weight, before.shape) + np.log(patterns.weight)[:, None]
-        return Terms(np.log([[[parameters.background], [1]]]), prior, np.zeros(1), finish)
+        prior[false] += self.lanes.degree * np.log(parameters.false_rate / parameters.background)
+        return Terms(np.log([[[parameters.background], [1]]]), prior, finish)
 
     def score_patterns(self, parameters: Rates, carries: Bools, posterior: Floats) -> Floats:
         """Return a quick log-likelihood, patterns × variants."""
         entries = (self.counts.matrix(np.ones(len(self.counts.indices))).T @ posterior)[self.lanes.variants]
-        block = np.where(carries, 1, parameters.background)
+        block = parameters.block(carries)
         return np.log(block / (self.cells.groups(posterior.T, 1).members @ block)).T @ entries.T
 
-    def residuals(self, cells: Ints) -> Residuals:
-        """Return these cells' entries, less what their depth and the variants' would give."""
-        counts = self.counts.of_cells(cells)
+    def residuals(self) -> Residuals:
+        """Return the entries, less what their depth and the variants' would give."""
+        counts = self.counts
         degree = np.bincount(counts.indices, minlength=counts.shape[1]).astype(np.float64)
         ones = np.ones(len(counts.indices), np.float32)
         return Residuals(counts.matrix(ones), counts.per_cell / max(len(ones), 1), degree, degree)

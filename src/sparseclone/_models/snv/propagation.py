@@ -28,8 +28,7 @@ class Sweep(NamedTuple):
     messages: Floats  #: Rows × clones × lanes: what each entry told its cell.
     log_likelihood: Floats  #: Cells × clones: the sum of a cell's log messages.
     log_normaliser: float  #: The variants' share of the Bethe free energy.
-    pattern: Floats  #: Patterns × variants: the posterior.
-    level: Floats  #: Levels × variants: the posterior.
+    belief: Floats  #: Patterns × levels × variants: the posterior.
     usage: Floats  #: Kinds × 2 × levels: expected entries of non-carriers and of carriers, in the sampled batches.
 
 
@@ -181,7 +180,7 @@ def _tally(carrier: Floats, emits: Floats, belief: Floats, kind: Ints, sides: Fl
 def _sweep_batches(
     first: int, last: int, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
     posterior: Floats, old: Floats, emission: Floats, patterns: Bools, pattern_prior: Floats, level_prior: Floats,
-    new: Floats, pattern_belief: Floats, level_belief: Floats, log_likelihood: Floats, usage: Floats,
+    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
 ) -> float:  # fmt: skip
     (n_clones, n_patterns), n_levels = patterns.shape, len(level_prior)
     cavity, carrier = np.empty((n_clones + 1, WIDTH), f32), np.empty((n_patterns, WIDTH), f32)
@@ -202,11 +201,9 @@ def _sweep_batches(
             if (stop - 1 - row) % _FOLD == 0:
                 _fold(belief, log_belief)
         log_normaliser += _normalise(log_belief, belief, min(WIDTH, n_variants - batch * WIDTH))
-        for pattern in range(n_patterns):
-            for level in range(n_levels):
-                for lane in range(WIDTH):
-                    pattern_belief[pattern, offset + np.uint64(lane)] += belief[pattern * n_levels + level, lane]
-                    level_belief[level, offset + np.uint64(lane)] += belief[pattern * n_levels + level, lane]
+        for state in range(len(belief)):
+            for lane in range(WIDTH):
+                beliefs[state, offset + np.uint64(lane)] = belief[state, lane]
         for row in range(start, stop):
             _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
             _answer(carrier, emits, belief, patterns, sides, new[row])
@@ -226,13 +223,13 @@ def _sweep_batches(
 def _sweep_chunks(
     chunk_start: Ints, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
     posterior: Floats, old: Floats, emission: Floats, patterns: Bools, pattern_prior: Floats, level_prior: Floats,
-    new: Floats, pattern_belief: Floats, level_belief: Floats, log_likelihood: Floats, usage: Floats, normaliser: Floats,
+    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats, normaliser: Floats,
 ) -> None:  # fmt: skip
     for chunk in numba.prange(len(normaliser)):
         normaliser[chunk] = _sweep_batches(
             chunk_start[chunk], chunk_start[chunk + 1], n_variants, tally_every, batch_start, cell, kind,
             posterior, old, emission, patterns, pattern_prior, level_prior,
-            new, pattern_belief, level_belief, log_likelihood[chunk], usage[chunk],
+            new, beliefs, log_likelihood[chunk], usage[chunk],
         )  # fmt: skip
 
 
@@ -264,19 +261,18 @@ def sweep(
     emission[:-1] = np.maximum(np.exp(log_emission), FLOOR).reshape(n_kinds, 2 * n_levels)
     prior = np.zeros((patterns.shape[1], n_lanes), f32)
     prior[:, :n_variants] = log_pattern_prior
-    new, pattern, level = np.empty_like(messages), np.zeros_like(prior), np.zeros((n_levels, n_lanes), f32)
+    new, belief = np.empty_like(messages), np.empty((len(prior) * n_levels, n_lanes), f32)
     log_likelihood = np.zeros((n_chunks, n_cells + 1, n_clones), f32)
     usage, normaliser = np.zeros((n_chunks, n_kinds + 1, 2 * n_levels)), np.zeros(n_chunks)
     _sweep_chunks(
         lanes.chunk_start, n_variants, tally_every, lanes.batch_start, lanes.cell, lanes.kind,
         cells, messages, emission, np.ascontiguousarray(patterns), prior, log_level_prior.astype(f32),
-        new, pattern, level, log_likelihood, usage, normaliser,
+        new, belief, log_likelihood, usage, normaliser,
     )  # fmt: skip
     return Sweep(
         new,
         log_likelihood.sum(axis=0, dtype=np.float64)[:-1],
         float(normaliser.sum()),
-        pattern[:, :n_variants],
-        level[:, :n_variants],
+        belief.reshape(len(prior), n_levels, n_lanes)[..., :n_variants],
         usage.sum(axis=0)[:-1].reshape(log_emission.shape),
     )

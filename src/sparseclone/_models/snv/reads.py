@@ -14,7 +14,7 @@ from .propagation import Sweep
 
 #: Deeper entries are scaled down to this many reads. Overdispersion leaves nothing to learn from the rest.
 _MAX_READS = 60
-#: Allele fractions, where 0 is a non-carrier's and 1 is all copies; the last is a locus that drops out often.
+#: Allele fractions, where 0 is a non-carrier's and 1 is all copies; the last is a locus that mostly shows one allele.
 _FRACTIONS = np.array([0, 0.12, 0.3, 0.5, 1, 0.5])
 #: A variant's level: the index into `_FRACTIONS` outside its pattern and inside it. The fifth is a loss of
 #: heterozygosity. The sixth needs several reads per entry to be told from the third.
@@ -31,7 +31,6 @@ _GRIDS = {
 class Noise:
     """The parameters of `Reads`."""
 
-    level_weight: Floats
     error: float = 0.003  #: The chance that a read shows the wrong allele.
     stray: float = 0.001  #: The chance that an entry has any fraction at all, as from a doublet.
     concentration: float = 8.0  #: Of the beta distribution round a variant's fraction.
@@ -41,7 +40,7 @@ class Noise:
 class Reads(Observation[Noise]):
     """Entries with reference reads as well."""
 
-    allows_empty = True
+    level_is_gain = _LEVELS[:, 0] > 0
 
     def __init__(self, counts: Counts) -> None:
         total = np.minimum(counts.trials, _MAX_READS)
@@ -53,13 +52,12 @@ class Reads(Observation[Noise]):
         self.frequency = frequency[frequency > 0]
         self.kinds = (np.cumsum(frequency > 0, dtype=np.int32) - 1)[code]
         self.lanes = lay_out(counts, self.kinds, len(self.total))
-        self.levels = _LEVELS if total.mean() >= 5 else _LEVELS[:-1]
-        self.level_is_gain = self.levels[:, 0] > 0
         self.tally_every = int(np.clip(min(len(code) // 100_000, len(self.lanes.batch_start) // 16), 1, 16))
 
-    def start(self) -> Noise:
+    def start(self, like: Noise | None) -> Noise:
         """Return a first guess."""
-        return Noise(np.full(len(self.levels), 1 / len(self.levels)))
+        self.knows_noise = like is not None
+        return like or Noise()
 
     def _beta_binomial(self, mean: Floats | float, concentration: float) -> Floats:
         a, b = np.reshape(mean, (-1, 1)) * concentration, (1 - np.reshape(mean, (-1, 1))) * concentration
@@ -69,25 +67,24 @@ class Reads(Observation[Noise]):
         """Return kinds × (non-carrier, carrier) × levels, without the binomial coefficient."""
         none, every = self._beta_binomial(np.array([noise.error, 1 - max(noise.error, 0.01)]), 50)
         fraction = _FRACTIONS[:, None]
-        dropout = np.array([1, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.1, 0.7)])[:, None]
+        dropout = np.array([1, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
         both_alleles = self._beta_binomial(np.clip(_FRACTIONS, 0.01, 0.99), noise.concentration)
         chance = (1 - dropout) * both_alleles + dropout * ((1 - fraction) * none + fraction * every)
         chance = (1 - noise.stray) * chance + noise.stray * self._beta_binomial(0.35, 3)
-        return np.log(chance)[self.levels].T
+        return np.log(chance)[_LEVELS].T
 
     def terms(self, parameters: Noise, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Noise]:
         """Return a sweep's factors."""
         log_emission = self.log_emission(parameters)
         top = log_emission.max(axis=(1, 2))
-        priors = np.log(patterns.weight)[:, None], np.log(parameters.level_weight)
+        prior = np.log(patterns.weight)[:, None]
         constant = float(top @ self.frequency)
-        return Terms(log_emission - top[:, None, None], *priors, lambda sweep: (0.0, constant, self.learn(parameters, sweep)))
+        return Terms(log_emission - top[:, None, None], prior, lambda sweep: (0.0, constant, self.learn(parameters, sweep)))
 
     def learn(self, parameters: Noise, sweep: Sweep) -> Noise:
         """Take an EM step, in which each noise parameter may move to a neighbour on its grid."""
-        weight = sweep.level.sum(axis=1, dtype=float) + 0.5
-        noise = replace(parameters, level_weight=weight / weight.sum())
-        for name, grid in _GRIDS.items():
+        noise = parameters
+        for name, grid in () if self.knows_noise else _GRIDS.items():
             at = np.abs(np.log(grid / getattr(noise, name))).argmin()
             options = [replace(noise, **{name: value}) for value in grid[max(at - 1, 0) : at + 2]]
             noise = max(options, key=lambda option: (self.log_emission(option) * sweep.usage).sum())
@@ -95,16 +92,16 @@ class Reads(Observation[Noise]):
 
     def score_patterns(self, parameters: Noise, carries: Bools, posterior: Floats) -> Floats:
         """Return a quick log-likelihood, patterns × variants, at the mean level."""
-        low, high = (np.exp(self.log_emission(parameters)) @ (parameters.level_weight * ~self.level_is_gain)).T
+        low, high = (np.exp(self.log_emission(parameters)) @ ~self.level_is_gain).T
         log_ratio = self.counts.matrix(np.log(high / low)[self.kinds]).T @ posterior
         return carries.T @ log_ratio[self.lanes.variants].T
 
-    def residuals(self, cells: Ints) -> Residuals:
-        """Return these cells' allele fractions less the variants' means, weighed by the reads that they are worth."""
-        counts = self.counts.of_cells(cells)
+    def residuals(self) -> Residuals:
+        """Return the allele fractions less the variants' means, weighed by the reads that they are worth."""
+        counts = self.counts
         worth = counts.trials / (0.7 + 0.3 * counts.trials)
         alt, n_variants = worth * counts.hits / counts.trials, counts.shape[1]
         depth = np.bincount(counts.indices, worth, n_variants)
         mean = np.bincount(counts.indices, alt, n_variants) / np.maximum(depth, 1e-9)
         entries = counts.matrix((alt - worth * mean[counts.indices]).astype(np.float32))
-        return Residuals(entries, np.zeros(len(cells)), np.zeros(n_variants), depth * mean * (1 - mean))
+        return Residuals(entries, np.zeros(counts.shape[0]), np.zeros(n_variants), depth * mean * (1 - mean))

@@ -1,5 +1,7 @@
 """Propose ways to cut a clone in two, from the leading directions of its cells' residuals."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import expit
 
@@ -10,13 +12,13 @@ _LANCZOS_STEPS = 24
 _CLEAR_GAP = 4.0
 
 
-def directions(residuals: Residuals, relevance: Floats, rng: np.random.Generator) -> Floats:
+def _directions(residuals: Residuals, rng: np.random.Generator) -> Floats:
     """Return the two leading eigenvectors, as rows, of the covariance between cells, which is never formed.
 
     Its diagonal is left out: on sparse data that is nearly all of it, and reflects depth alone.
     """
     entries, cell_offset, variant_offset, variance = residuals
-    weight = (relevance / (variance + 2)).astype(np.float32)
+    weight = (1 / (variance + 2)).astype(np.float32)
     squares = type(entries)((entries.data**2, entries.indices, entries.indptr), entries.shape)
     diagonal = squares @ weight
     scale = 1 / np.sqrt(diagonal + diagonal.mean() + 1e-12)
@@ -38,8 +40,16 @@ def directions(residuals: Residuals, relevance: Floats, rng: np.random.Generator
     return np.linalg.eigh(known @ np.array(images).T)[1].T[::-1][:2] @ known
 
 
-def two_sides(values: Floats) -> Floats:
-    """Return each value's chance of belonging to the upper of two Gaussians of one width."""
+def influence(residuals: Residuals, share: Floats) -> Floats:
+    """Return each variant's chi-square statistic for a difference between the two sides of a cut."""
+    entries, cell_offset, variant_offset, variance = residuals
+    contrast = share - share.mean()
+    difference = entries.T @ contrast - variant_offset * (cell_offset @ contrast)
+    return difference**2 / ((variance + 1) * contrast.var() + 1e-12)
+
+
+def _two_sides(values: Floats) -> tuple[Floats, bool]:
+    """Return each value's chance of belonging to the upper of two Gaussians of one width, and if they stand apart."""
     ordered, n = np.sort(values - values.mean()), len(values)
     below = np.arange(1, n)
     cut = (np.cumsum(ordered)[:-1] ** 2 / (below * (n - below))).argmax()
@@ -49,6 +59,22 @@ def two_sides(values: Floats) -> Floats:
         high, low = upper @ values / (share * n), (1 - upper) @ values / ((1 - share) * n)
         variance = (upper @ (values - high) ** 2 + (1 - upper) @ (values - low) ** 2) / n + 1e-12
         upper = expit((high - low) * (values - (high + low) / 2) / variance + np.log(share / (1 - share)))
-    if (high - low) ** 2 > _CLEAR_GAP**2 * variance and min(share, 1 - share) * n > 1.5:
-        return upper
-    return 0.5 + 0.3 * np.tanh((values - np.median(values)) / (np.median(np.abs(values - np.median(values))) + 1e-12))
+    return upper, (high - low) ** 2 > _CLEAR_GAP**2 * variance and min(share, 1 - share) * n > max(1.5, n / 20)
+
+
+def starts(residuals: Residuals, rng: np.random.Generator, *, hints: bool) -> Iterator[Floats]:
+    """Yield starts for a cut: each cell's chance of the new side.
+
+    Where the leading direction shows two groups, that is all. Otherwise the signal is weak, and belief propagation
+    finds it best from a faint hint: once for halves of equal size, and once for a small subclone.
+    """
+    for rank, direction in enumerate(_directions(residuals, rng)):
+        upper, clear = _two_sides(direction)
+        yield upper
+        if rank == 0 and clear:
+            return
+        if rank == 0 and hints:
+            centred = direction - np.median(direction)
+            hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
+            yield 0.5 + 0.12 * hint
+            yield 0.15 + 0.02 * hint * np.sign((centred**3).sum())
