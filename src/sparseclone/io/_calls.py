@@ -21,14 +21,21 @@ def count_dtype(largest: int | np.number) -> np.dtype:
     return np.promote_types(np.uint16, np.min_scalar_type(int(largest)))
 
 
-def _narrow(counts: Ints) -> Ints:
-    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
+def narrow(counts: Ints) -> Ints:
+    """Store counts in as few bytes as they need."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))), copy=False)
 
 
 def _is_new(ordered: Ints) -> np.ndarray:
     new = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=new[1:])
     return new
+
+
+def _sum_runs(counts: Ints, new: np.ndarray) -> Ints:
+    sums, repeats = counts[new].astype(np.int64), np.flatnonzero(~new)
+    np.add.at(sums, repeats - np.arange(1, len(repeats) + 1), counts[repeats].astype(np.int64))
+    return sums
 
 
 @dataclass(frozen=True)
@@ -45,17 +52,16 @@ class Calls:
     def collect(cls, codes: Ints, names: list[str], pos: Ints, methylated: Ints, total: Ints) -> Self:
         """Sort rows, and add up those at one place. ``codes`` index ``names``."""
         rank, chroms = unify_chroms(names)
-        places = (rank << SHIFT)[codes] + pos
+        places = (rank << SHIFT).take(codes)
+        places += pos
         if (places[1:] < places[:-1]).any():
             order = np.argsort(places, kind="stable")
             places, methylated, total = places[order], methylated[order], total[order]
         if not (new := _is_new(places)).all():
-            firsts = np.flatnonzero(new)
-            places = places[firsts]
-            methylated, total = (np.add.reduceat(counts, firsts, dtype=np.int64) for counts in (methylated, total))
+            places, methylated, total = places[new], _sum_runs(methylated, new), _sum_runs(total, new)
         bounds = np.searchsorted(places, np.arange(len(chroms) + 1) << SHIFT).tolist()
         spans = {chroms[at]: slice(bounds[at], bounds[at + 1]) for at in rank if bounds[at] < bounds[at + 1]}
-        return cls(spans, places.astype(np.uint32), _narrow(methylated), _narrow(total))
+        return cls(spans, places.astype(np.uint32), narrow(methylated), narrow(total))
 
     @classmethod
     def in_regions(
@@ -70,7 +76,7 @@ class Calls:
         sums.sort_indices()
         pos, counts = sums.indices.astype(np.uint32), np.divmod(sums.data.astype(np.int64), 2**32)
         rows = (slice(*ends) for ends in pairwise(sums.indptr))
-        return [cls({"": slice(None)}, pos[row].copy(), *(_narrow(part[row]) for part in counts)) for row in rows]
+        return [cls({"": slice(None)}, pos[row].copy(), *(narrow(part[row]) for part in counts)) for row in rows]
 
     def sizes(self) -> tuple[int, int, int]:
         """Return the number of entries in each of `LAYERS`, and the largest count."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from io import BytesIO
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -93,8 +94,12 @@ def read_sheet(sheet: Sheet) -> pd.DataFrame:
         return sheet
     path = existing(sheet)
     with closing(text_lines(path)) as lines:
-        top = (line for line in lines if not line[1].startswith("#") or separator_of(line[1]) == "\t")
-        number, header = next(top, (0, ""))
+        top = list(islice(lines, 100))
+    # A line that starts with # is a comment, unless it heads the rows below it.
+    at = next((at for at, (_, line) in enumerate(top) if not line.startswith("#")), 0)
+    if at and (mark := separator_of(top[at][1])) != " " and top[at - 1][1].count(mark) == top[at][1].count(mark):
+        at -= not re.match(r"(?i)\W*(cell|barcode|path|file)(_?(id|name))?\W*" + mark, top[at][1])
+    number, header = top[at] if top else (0, "")
     if not header:
         fail(path, None, "the table is empty.")
     text = decode(b"".join(text_blocks(path)), path).split("\n", number - 1)[-1]

@@ -10,7 +10,7 @@ import polars as pl
 
 from .._genome import IntervalIndex
 from .._types import Bools, Ints
-from ._calls import Calls
+from ._calls import Calls, narrow
 from ._context import Context, Reference, written_contexts
 from ._methylation_formats import MINUS, Layout, parse
 from ._text import factorize, fail, require
@@ -50,7 +50,7 @@ class CellReader:
                 pos = np.maximum(pos - minus, 1)
             if self.regions is not None:
                 keep &= self.regions.first(self.regions.segments(codes, chroms, pos)) >= 0
-            part = [codes.astype(np.int32) + len(names), pos, methylated, total]
+            part = [codes.astype(np.int32) + len(names), pos.astype(np.uint32), narrow(methylated), narrow(total)]
             parts.append(part if keep.all() else [column[keep] for column in part])
             names += chroms
         if self.reference is not None and n_mismatches > MAX_MISMATCH * n_rows:

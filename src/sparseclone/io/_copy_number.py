@@ -243,10 +243,13 @@ def read_copy_number(
     if not isinstance(path, str | PathLike):
         raise TypeError(f"format={format!r} reads one file; join several samples with pp.concat.")
     try:
-        return reader(existing(path), options)
+        adata = reader(existing(path), options)
     except ContentError as error:
         fitting = [name for name, other in _READERS.items() if other is not reader and _fits(existing(path), other)]
         raise error.fitting(fitting) from None
+    if 0 in adata.shape:
+        fail(path, None, "the file holds no rows.")
+    return adata
 
 
 def _fits(path: Path, reader: Callable[[Path, _Options], AnnData]) -> bool:

@@ -1,6 +1,7 @@
 """Gather cells into an AnnData in memory, or into a Zarr store that no one process holds."""
 
 import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -151,6 +152,17 @@ def _lay_out(skeleton: AnnData, store: Path, indptr: dict[str, Ints], dtype: np.
             group.create_array(array, shape=(int(pointer[-1]),), chunks=(CHUNK,), dtype=kind)
 
 
+def _seal(store: Path) -> None:
+    """Clear away what lost workers left, and gather the metadata as anndata does."""
+    import zarr
+
+    for leftover in store.rglob("*.partial"):
+        leftover.unlink()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        zarr.consolidate_metadata(store)
+
+
 def _to_store(job: Job, run: Callable[..., Iterator[Any]], store: Path, spill: Path) -> None:
     sizes: list[tuple[int, int, int]] = []
 
@@ -167,5 +179,4 @@ def _to_store(job: Job, run: Callable[..., Iterator[Any]], store: Path, spill: P
     tasks = [(name, start, min(start + step, end)) for name, end in ends.items() for start in range(0, end, step)]
     _lay_out(job.annotate(columns), store, indptr, dtype)
     list(run(partial(_write_chunks, store, spill, indptr), tasks, desc="Writing the store"))
-    for left_by_a_lost_worker in store.rglob("*.partial"):
-        left_by_a_lost_worker.unlink()
+    _seal(store)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from ._text import ContentError, ReadError, Table, fail
@@ -212,7 +213,11 @@ def _count(table: Table, rows: pl.DataFrame, rate: str | None) -> pl.DataFrame:
             fail(table.path, rows["line"][0], "the column for methylated reads holds coordinates.")
         return rows
     # Programs truncate percents to integers, and scNMT's scripts may round the rate to 0 or 1.
-    slack = pl.when((share == 0) | (share == 1)).then(0.5001).otherwise(0.0101) if rate == "rate" else 0.0101
+    stated, hits, reads = (rows[name].to_numpy() for name in ("share", "methylated", "total"))
+    slack = np.where((stated == 0) | (stated == 1), 0.5001, 0.0101) if rate == "rate" else 0.0101
+    with np.errstate(invalid="ignore"):
+        gap = hits / reads
+    gap -= stated
     cause = f"{rate} {{{rate}}} disagrees with {{methylated}} methylated reads of {{total}}."
-    table.require(rows, (share * total - methylated).abs() <= slack * total, cause)
+    table.require(rows, ~(np.abs(gap, out=gap) > slack), cause)
     return rows

@@ -6,7 +6,7 @@ import re
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Collection, Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,15 +14,17 @@ from typing import Any, NoReturn
 import numpy as np
 import polars as pl
 
+from .._keys import CHROM
 from .._types import Ints
 from ._files import PathArg
 
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**23
 MAX_WHOLE = 2**31 - 1
 MISSING = ("", ".", "NA", "N/A", "#N/A", "NaN", "nan", "-nan", "None", "NULL", "null")
 
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-_REMARK = r"^([#%]|(track|browser)(\s|$))"
+_REMARK = r'^"?([#%]|(track|browser)(\s|$))'
+_SPREADSHEET_ERROR = r'^"?#(N/A|[A-Z/0]+[!?])'
 _BLANKS = " \t\r\ufeff\xa0"
 _DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
@@ -150,7 +152,7 @@ class Table:
         with closing(text_lines(self.path)) as lines:
             for number, line in lines:
                 self.start = number
-                if re.match(_REMARK, line.lstrip(_BLANKS)):
+                if re.match(_REMARK, line.lstrip(_BLANKS)) and not re.match(_SPREADSHEET_ERROR, line):
                     self.remarks.append(line)
                     continue
                 self.separator = self.separator or separator_of(line)
@@ -161,9 +163,9 @@ class Table:
                 self.header = fields
         if not self.header and header is not False:
             self.separator = self.separator or "\t"
-            candidates = [self.split(line.lstrip("# ")) for line in self.remarks if line.startswith("#")]
+            candidates = [self.split(line) for line in self.remarks if line.lstrip('"').startswith("#")]
             fitting = [row for row in candidates if len(row) == len(self.first) or (len(row) > 1 and not self.first)]
-            self.header = fitting[-1] if fitting else []
+            self.header = [fitting[-1][0].lstrip("# "), *fitting[-1][1:]] if fitting else []
         if self.first and len(self.header) == len(self.first) - 1 and header:
             self.header = ["", *self.header]  # R writes no heading above row names.
         self.width = len(self.header or self.first)
@@ -173,7 +175,7 @@ class Table:
     def split(self, line: str) -> list[str]:
         """Split one line."""
         if self.separator == " ":
-            return [field.strip('"') for field in line.split()]
+            return [field.strip('"') for field in line.replace("# ", "#", 1).split()]
         return [field.strip(_BLANKS) for field in next(csv.reader([line], delimiter=self.separator))]
 
     def find(self, *headings: str) -> int | None:
@@ -203,7 +205,9 @@ class Table:
         for role, index in columns.items():
             heading = self.header[index] if isinstance(index, int) and 0 <= index < len(self.header) else ""
             if meanings.get(heading_key(heading), role) != role:
-                fail(self.path, None, f"column {int(index) + 1} is headed {heading!r}, but should hold {role}.")
+                fail(
+                    self.path, None, f"column {int(index) + 1} is headed {heading!r}, but this format has {role} there."
+                )
 
     def require(self, rows: pl.DataFrame, condition: Condition, cause: str) -> None:
         """Apply `require` to rows of this file."""
@@ -223,13 +227,25 @@ class Table:
                 rows = self._parse_tidy(block, columns, line, n_breaks + (not block.endswith(b"\n")), optional)
                 rows = self._parse_any(block, columns, line, optional) if rows is None else rows
                 if rows.height:
-                    yield rows
+                    yield self._check_chroms(rows) if CHROM in columns else rows
             line += n_breaks
 
     def read(self, fields: Fields, *, optional: Collection[str] = ()) -> pl.DataFrame:
         """Return all of `blocks` as one table."""
         schema = {name: _DTYPES[kind] for name, (_, kind) in fields.items()} | {"line": pl.Int64}
         return pl.concat([pl.DataFrame(schema=schema), *self.blocks(fields, optional=optional)])
+
+    def _check_chroms(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Refuse what cannot name a chromosome, and restore a number that was saved as ``1.0``."""
+        names = rows[CHROM].rle().struct.field("value").unique()
+        if bad := [name for name in names if name in MISSING or not re.fullmatch(r"[!$-~][!-~]*", name)]:
+            self.require(rows, ~pl.col(CHROM).is_in(bad), "'{chrom}' is not the name of a chromosome.")
+        floats = [name for name in names if is_number(name) and not name.isdecimal() and float(name).is_integer()]
+        return (
+            rows.with_columns(pl.col(CHROM).replace({name: f"{float(name):.0f}" for name in floats}))
+            if floats
+            else rows
+        )
 
     def _parse_tidy(
         self, block: bytes, columns: Fields, line: int, n_lines: int, optional: Collection[str]
@@ -244,24 +260,25 @@ class Table:
         has_remark = any(mark in block and b"\n" + mark in b"\n" + block for mark in (b"#", b"%"))
         if has_remark or len(kinds) < len(set(columns.values())) or any(mark in block for mark in b'" \xef\xc2'):
             return None
-        try:
-            rows = pl.read_csv(
-                block,
-                has_header=False,
-                separator=separator,
-                quote_char=None,
-                schema={str(index): _DTYPES[kinds.get(index, str)] for index in range(self.width)},
-                null_values=list(MISSING) if optional else None,
-            )
-        except pl.exceptions.PolarsError:
+        schema = {str(index): _DTYPES[kinds.get(index, str)] for index in range(self.width)}
+        # Looking for the words for "missing" doubles polars' time, so that is the second try.
+        for missing in (None, list(MISSING)) if optional else (None,):
+            with suppress(pl.exceptions.PolarsError):
+                rows = pl.read_csv(
+                    block, has_header=False, separator=separator, quote_char=None, schema=schema, null_values=missing
+                )
+                break
+        else:
             return None
         # polars fills a short line with nulls, so where there are nulls the separators are counted.
         has_nulls = any(column.has_nulls() for column in rows)
         if rows.height != n_lines or (has_nulls and block.count(separator.encode()) != n_lines * (self.width - 1)):
             return None
-        named: dict[str, Any] = {name: rows[str(index)] for name, (index, _) in columns.items()}
+        named: dict[str, Any] = {name: rows[str(index)].rechunk() for name, (index, _) in columns.items()}
         for name, column in named.items():
             kind = columns[name][1]
+            if name in optional and (kind is str or (kind is float and np.isnan(column.sum()))):
+                named[name] = column = column.fill_nan(None) if kind is float else column.replace(list(MISSING), None)
             if (
                 (column.has_nulls() and name not in optional)
                 or (kind is int and not 0 <= (column.min() or 0) <= (column.max() or 0) <= MAX_WHOLE)
@@ -276,7 +293,8 @@ class Table:
         lines = pl.Series([decode(block, self.path, line)]).str.split("\n").explode(empty_as_null=False)
         rows = pl.DataFrame({"text": lines, "line": pl.int_range(line, line + len(lines), eager=True)})
         bare = text.str.strip_chars(_BLANKS)
-        rows = rows.filter(bare.str.strip_chars(_BLANKS + ",;") != "", ~bare.str.contains(_REMARK))
+        is_remark = bare.str.contains(_REMARK) & ~bare.str.contains(_SPREADSHEET_ERROR)
+        rows = rows.filter(bare.str.strip_chars(_BLANKS + ",;") != "", ~is_remark)
         if self.separator == " ":
             split = bare.str.extract_all(r"\S+")
         elif b'"' in block:
@@ -311,6 +329,8 @@ class Table:
             rows, value.is_null() | number.is_finite().fill_null(False), f"{name} '{{value}}' is not a number."
         )
         if kind is int:
+            grouped = value.str.contains(r"^[1-9]\d{0,2}\.\d{3}$")
+            self.require(rows, ~grouped, f"{name} '{{value}}' may have a thousands point; write plain digits.")
             whole = (number == number.floor()) & number.is_between(0, MAX_WHOLE)
             self.require(rows, whole, f"{name} '{{value}}' is not a whole number from 0 to {MAX_WHOLE:,}.")
         return rows.select(number.cast(_DTYPES[kind])).to_series()

@@ -167,10 +167,11 @@ def _merge_var(stacked: pd.DataFrame, feature: Ints) -> pd.DataFrame:
 
 def _merge_obs(adatas: dict[str, AnnData], label: str | None, overwrite: bool) -> pd.DataFrame:
     obs = _stack([_without_results(adata, adata.obs) for adata in adatas.values()], "outer")
-    for column in obs.select_dtypes(object):
-        obs[column] = obs[column].convert_dtypes(convert_string=False)
-        if obs[column].dtype == object:
-            obs[column] = obs[column].astype(str).astype("category")
+    for column in obs.columns[
+        obs.dtypes.map(pd.api.types.is_object_dtype).to_numpy(bool)
+    ]:  # Mixed types cannot be saved.
+        is_flag = pd.api.types.infer_dtype(obs[column]) == "boolean"
+        obs[column] = obs[column].astype("boolean") if is_flag else obs[column].astype(str).astype("category")
     sample = pd.Categorical.from_codes(
         np.repeat(np.arange(len(adatas)), [len(a) for a in adatas.values()]), list(adatas)
     )

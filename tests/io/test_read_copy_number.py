@@ -1,0 +1,148 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sparseclone as spc
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, format, **options):
+        (tmp_path / "calls").write_text(text)
+        return spc.io.read_copy_number(tmp_path / "calls", format=format, **options)
+
+    return read
+
+
+def write(folder, format, states):
+    """Write cells 0, 1, … × bins of 100 bases on chr1, and return the path to read."""
+    cells = list(np.ndindex(states.shape))
+    if format == "freec":
+        for i, row in enumerate(states):
+            lines = [f"1\t{100 * j + 1}\t{state / 2}\t1\t{state}\n" for j, state in enumerate(row)]
+            (folder / f"{i}_ratio.txt").write_text(
+                "Chromosome\tStart\tRatio\tMedianRatio\tCopyNumber\n" + "".join(lines)
+            )
+        return folder
+    lines = {
+        "chisel": ["#CHR,START,END,CELL,CN_STATE"]
+        + [f"chr1,{100 * j},{100 * j + 100},{i},{states[i, j] // 2}|{(states[i, j] + 1) // 2}" for i, j in cells],
+        "hmmcopy": ["cell_id,state,chr,start,end"]
+        + [f"{i},{states[i, j]},1,{100 * j + 1},{100 * j + 100}" for i, j in cells],
+        "10x": [f"chr1,{100 * j},{100 * j + 100},{i},{states[i, j]},9" for i, j in cells]
+        + [f"chr1,0,100,{2 * len(states) - 2},{states[0, 0]},9"],
+        "table": ["," + ",".join(f"chr1_{100 * j + 1}_{100 * j + 100}" for j in range(states.shape[1]))]
+        + [",".join(map(str, [i, *row])) for i, row in enumerate(states)],
+    }[format]
+    (folder / "calls").write_text("\n".join(lines).replace(",", "\t"))
+    return folder / "calls"
+
+
+@pytest.mark.parametrize("format", ["chisel", "hmmcopy", "10x", "freec", "table"])
+@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@given(shape=st.tuples(st.integers(1, 12), st.integers(2, 9)), seed=st.integers(0, 99))
+def test_write_then_read(tmp_path_factory, format, shape, seed):
+    states = np.random.default_rng(seed).integers(6, size=shape)
+    adata = spc.io.read_copy_number(write(tmp_path_factory.mktemp("cn"), format, states), format=format, layer="state")
+    assert adata.layers["state"].tolist() == states.tolist()
+    assert adata.layers["state"].dtype == np.uint16
+    assert adata.var[["start", "end"]].to_numpy().tolist() == [[100 * j, 100 * j + 100] for j in range(shape[1])]
+    assert list(adata.obs_names) == [str(i) for i in range(shape[0])]
+
+
+@pytest.mark.parametrize(("name", "column"), [("calls", "CORRECTED_HAP_CN"), ("calls_uncorrected", "CN_STATE")])
+def test_chisel_samples(shared, name, column):
+    path = shared / "formats/snv/chisel" / f"{name}.tsv"
+    adata, rows = spc.io.read_copy_number(path, format="chisel"), pd.read_csv(path, sep="\t")
+    bins = rows["#CHR"] + ":" + rows["START"].astype(str) + "-" + rows["END"].astype(str)
+    at = adata.obs_names.get_indexer(rows["CELL"]), adata.var_names.get_indexer(bins)
+    a, b = rows[column].str.split("|", expand=True).astype(int).to_numpy().T
+    for layer, expected in {"state_a": a, "state_b": b, "state": a + b, "counts": rows["COUNT"]}.items():
+        np.testing.assert_array_equal(adata.layers[layer][at], expected)
+    assert np.isfinite(adata.layers["state"]).sum() == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("segments_2017.csv", "integer_copy_number"), ("signals_bins.tsv", "state")]
+)
+def test_hmmcopy_samples(shared, name, column):
+    path = shared / "formats/snv/hmmcopy" / name
+    adata = spc.io.read_copy_number(path, format="hmmcopy")
+    rows = pd.read_csv(path, sep="," if name.endswith("csv") else "\t", dtype={"chr": str})
+    chrom, start, end = (adata.var[key].to_numpy() for key in ("chrom", "start", "end"))
+    for row in rows.itertuples():
+        inside = (chrom == row.chr) & (start >= row.start - 1) & (end <= row.end)
+        assert inside.sum() * 500_000 == row.end - row.start + 1
+        assert (adata.layers["state"][adata.obs_names.get_loc(row.cell_id), inside] == getattr(row, column)).all()
+
+
+@pytest.mark.parametrize(("name", "second"), [("binned_read_counts.csv", 1), ("binned_read_counts_dlp.tsv", 5_000_000)])
+def test_table_samples(shared, name, second):
+    path = shared / "formats/snv/phertilizer" / name
+    adata = spc.io.read_copy_number(path, format="table")
+    expected = pd.read_csv(path, sep="," if name.endswith("csv") else "\t", index_col=0)
+    assert adata.layers["counts"].tolist() == expected.to_numpy().tolist()
+    assert (list(adata.var_names), adata.var["start"].iloc[1]) == (list(expected), second)
+
+
+def test_hmmcopy_masks_and_metrics(read, tmp_path):
+    text = """chr,start,end,reads,gc,copy,valid,state,cell_id,is_low_mappability
+1,1,10,0,-1,,False,2,a,False
+1,11,20,7,0.4,NA,True,3,a,True
+1,21,30,9,0.5,1.9,True,NA,a,False
+1,21,30,5,0.5,2.1,False,2,b,False
+"""
+    adata = read(text, "hmmcopy", sample_sheet=pd.DataFrame({"quality": [0.1, 0.9], "cell_id": ["b", "a"]}))
+    assert list(adata.var["usable"]) == [False, False, True]
+    assert list(adata.obs["quality"]) == [0.9, 0.1]
+    np.testing.assert_array_equal(adata.layers["state"], [[2, 3, np.nan], [np.nan, np.nan, 2]])
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert ad.read_h5ad(tmp_path / "a.h5ad").layers["valid"].tolist() == [[False, True, True], [False] * 3]
+
+
+NODES = "#chrom\tstart\tend\tid\tcopy_number\tevent_confidence\n" + "".join(
+    f"chr1\t{start}\t{end}\t{node}\t{state}\t9\n"
+    for start, end, node, state in [(0, 55, 0, 2), (0, 20, 1, 1), (0, 55, 2, 7), (20, 55, 1, 3)]
+)
+
+
+def test_tenx_leaves_out_inner_nodes(read):
+    adata = read(
+        NODES, "10x", sample_sheet=pd.DataFrame({"barcode": ["T-1", "A-1"], "cell_id": [1, 0], "ploidy": [3, 2]})
+    )
+    assert adata.to_df("state").T.to_dict("list") == {"A-1": [2, 2, 2], "T-1": [1, 3, 3]}
+    assert (list(adata.obs["ploidy"]), list(adata.var["end"])) == ([2, 3], [20, 40, 55])
+    assert read(NODES, "10x", bin_size=5).shape == (2, 11)
+
+
+def test_freec_windows_without_a_ratio(read):
+    adata = read("Chromosome\tStart\tRatio\tMedianRatio\tCopyNumber\n1\t1\t-1\t-1\t2\n1\t51\t1.5\t1.5\t3\n", "freec")
+    np.testing.assert_array_equal(adata.layers["state"], [[np.nan, 3]])
+    assert list(adata.var["usable"]) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "message"),
+    [
+        ("#CHR,START,END,CELL,CN_STATE\n1,0,9,a,1|1\n1,0,9,b,2|\n", "chisel", "line 3: the copy numbers '2.'"),
+        ("chr,start,end,cell_id,state\n1,0,9,a,2\n", "hmmcopy", "line 2: start 0"),
+        ("chr,start,end,cell_id,state\n1,1,9,a,2\n1,1,9,a,3\n", "hmmcopy", "line 2: another row"),
+        ("chr,start,end,cell_id,state\n1,1,9,a,2\n", "chisel", "no column.*'hmmcopy'"),
+        ("chr,start,end,cell_id,state\n", "hmmcopy", "holds no rows"),
+        (NODES + "chr1\t0\t9\t2000000000\t2\t9\n", "10x", "absurd"),
+        ("cell,a,b\nx,1,2\ny,1\n", "table", "line 3: found 2 columns"),
+        ("cell,a,b\nx,1,two\n", "table", "line 2: column 3 'two' is not a number"),
+        ("cell,a,b\nx,1,2\nx,1,2\n", "table", "'x' is listed twice"),
+    ],
+)
+def test_errors_name_file_line_and_cause(read, text, format, message):
+    with pytest.raises(ValueError, match=f"calls.*{message}"):
+        read(text, format)
+
+
+def test_too_many_bins_are_refused(read):
+    with pytest.raises(ValueError, match="larger bin_size"):
+        read("chr1\t0\t2000000000\t0\t2\t9\n", "10x", bin_size=1)

@@ -1,0 +1,373 @@
+import gzip
+import struct
+import zlib
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import sparseclone as spc
+from sparseclone.io import _text
+from sparseclone.io._methylation_formats import FORMATS
+
+COV = "chr1\t10\t10\t75\t3\t1\nchr1\t24\t24\t0\t0\t2\nchr2\t7\t7\t100\t12\t0\n"
+CALLS = {("chr1", 10): (3, 4), ("chr1", 24): (0, 2), ("chr2", 7): (12, 12)}
+
+
+def calls_of(adata, cell=0):
+    methylated, total = (adata.layers[name][cell].toarray()[0].tolist() for name in ("methylated", "total"))
+    sites = zip(adata.var["chrom"], adata.var["pos"], methylated, total, strict=True)
+    return {(chrom, pos): (m, n) for chrom, pos, m, n in sites if n}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, format="bismark", **options):
+        (tmp_path / "cell.txt").write_bytes(content.encode() if isinstance(content, str) else content)
+        return spc.io.read_methylation(tmp_path / "cell.txt", format=format, **options)
+
+    return read
+
+
+def bgzip(data):
+    packer = zlib.compressobj(wbits=-15)
+    body = packer.compress(data) + packer.flush()
+    head = bytes.fromhex("1f8b08040000000000ff060042430200") + struct.pack("<H", len(body) + 25)
+    return head + body + struct.pack("<II", zlib.crc32(data), len(data))
+
+
+def bed9(c, p, name):
+    return [c, p - 1, p, name, 1, "+", p - 1, p, "0,0,0"]
+
+
+# How each program writes m methylated reads of n at the 1-based position p.
+WRITERS = [
+    ("bismark", lambda c, p, m, n: [c, p, p, 100 * m / n, m, n - m]),
+    ("bismark_merged", lambda c, p, m, n: [c, p, p + 1, f"{100 * m / n:.6f}", m, n - m]),
+    ("bismark_zero", lambda c, p, m, n: [c, p - 1, p, 100 * m / n, m, n - m]),
+    ("bismark_legacy", lambda c, p, m, n: [c, p - 1, p - 1, 100 * m / n, m, n - m]),
+    ("bismark_report", lambda c, p, m, n: [c, p + 1, "-", m, n - m, "CG", "CGA"]),
+    ("bismark_bedgraph", lambda c, p, m, n: [c, p - 1, p, 100 * m / n]),
+    ("allc", lambda c, p, m, n: [c, p, "+", "CGT", m, n, 1]),
+    ("methyldackel", lambda c, p, m, n: [c, p - 1, p + 1, 100 * m // n, m, n - m]),
+    ("methyldackel_fraction", lambda c, p, m, n: [c, p - 1, p, f"{m / n:.6f}"]),
+    ("bedmethyl", lambda c, p, m, n: [*bed9(c, p, "."), n, round(100 * m / n)]),
+    ("bedmethyl", lambda c, p, m, n: [*bed9(c, p, '"x"'), n, round(100 * m / n), "CG", "CG", 9]),
+    ("bedmethyl", lambda c, p, m, n: [*bed9(c, p, "m,CG,0"), n, f"{100 * m / n:.2f}", m, n - m, 0, 0, 0, 0, 0]),
+    ("modkit", lambda c, p, m, n: [*bed9(c, p, "m"), f"{n} {100 * m / n:.2f} {m} {n - m} 0 0 0 0 0"]),
+    ("modbam2bed", lambda c, p, m, n: [*bed9(c, p, "5mC"), n + 1, f"{100 * m / n:.2f}", n - m, m, 1]),
+    ("biscuit", lambda c, p, m, n: [c, p - 1, p, f"{m / n:.3f}", n]),
+    ("biscuit", lambda c, p, m, n: [c, p - 1, p + 1, f"{m / n:.3f}", n, f"C:{m / n:.3f}:{n},G:.:0"]),
+    ("biscuit", lambda c, p, m, n: [c, p, p + 1, "G", "CG", "CG", "AACGT", f"{m / n:.3f}", n]),
+    ("cgmap", lambda c, p, m, n: [c, "G", p + 1, "CG", "CG", f"{m / n:.2f}", m, n]),
+    ("methylkit", lambda c, p, m, n: [f"{c}.{p}", c, p, "F", n, f"{100 * m / n:6.2f}", f"{100 - 100 * m / n:6.2f}"]),
+    ("scnmt", lambda c, p, m, n: [c, p, m, n - m]),
+    ("scnmt", lambda c, p, m, n: [c, p, m, n - m, round(100 * m / n)]),
+    ("scnmt", lambda c, p, m, n: [c, p, m, n - m, round(m / n)]),
+    ("scnmt", lambda c, p, m, n: [c, p, 100 * m / n]),
+    ("scnmt", lambda c, p, m, n: [c, p, m / n]),
+    ({"chrom": 3, "start": 0, "total": 1, "unmethylated": 2}, lambda c, p, m, n: [p - 1, n, n - m, c]),
+]
+counts = st.integers(1, 60).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
+sites = st.tuples(st.sampled_from(["chr1", "chr10", "chr2", "chrX", "GL000.1"]), st.integers(100, 2**31 - 9))
+
+
+def test_every_format_has_a_writer():
+    assert {format for format, _ in WRITERS if isinstance(format, str)} == set(FORMATS)
+
+
+@pytest.mark.parametrize(("format", "writer"), WRITERS)
+@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@given(cells=st.lists(st.dictionaries(sites, counts, max_size=8), min_size=1, max_size=3), packed=st.booleans())
+def test_write_then_read(tmp_path_factory, format, writer, cells, packed):
+    folder = tmp_path_factory.mktemp("cells")
+    for number, calls in enumerate(cells):
+        text = "".join("\t".join(map(str, writer(*site, *count))) + "\n" for site, count in calls.items()).encode()
+        (folder / f"c{number}").write_bytes(gzip.compress(text) if packed else text)
+    adata = spc.io.read_methylation(folder, format=format)
+    if len(writer("1", 1, 1, 1)) == 3 or format in ("bismark_bedgraph", "methyldackel_fraction"):
+        cells = [{site: (int(2 * m >= n), 1) for site, (m, n) in calls.items()} for calls in cells]
+    assert [calls_of(adata, cell) for cell in range(len(cells))] == cells
+    assert adata.n_vars == len(set().union(*cells))
+    assert all(layer.has_canonical_format and layer.dtype == np.uint16 for layer in adata.layers.values())
+
+
+def rows_of(path):
+    rows = [line.split() for line in path.read_text().splitlines()]
+    return [row for row in rows if row[0] not in ("track", "chrBase", "chr")]
+
+
+def cov(shift):
+    return lambda r: (r[0], int(r[1]) + shift, int(r[4]), int(r[4]) + int(r[5]))
+
+
+def report(r):
+    return r[5] == "CG" and (r[0], int(r[1]) - (r[2] == "-"), int(r[3]), int(r[3]) + int(r[4]))
+
+
+def allc(r):
+    return r[3].startswith("CG") and (r[0], int(r[1]) - (r[2] == "-"), int(r[4]), int(r[5]))
+
+
+def biscuit(r):
+    return r[0], int(r[1]) + 1, int(float(r[3]) * int(r[4]) + 0.5), int(r[4])
+
+
+def encode(r):
+    return r[0], int(r[1]) + (r[5] == "+"), int(int(r[10]) * int(r[9]) / 100 + 0.5), int(r[9])
+
+
+def methylkit(r):
+    return r[1], int(r[2]) - (r[3] == "R"), round(float(r[5]) * int(r[4]) / 100), int(r[4])
+
+
+SAMPLES = {
+    "allcools_cell.allc.tsv": ("allc", allc),
+    "methylpy_bulk.allc.tsv": ("allc", allc),
+    "biscuit_bulk.bed": ("biscuit", biscuit),
+    "biscuit_cell.bed": ("biscuit", biscuit),
+    "biscuit_mergecg.bed": ("biscuit", biscuit),
+    "bismark_CX_report.txt": ("bismark_report", report),
+    "bismark_bulk.CpG_report.txt": ("bismark_report", report),
+    "bismark_bulk.bismark.cov": ("bismark", cov(0)),
+    "bismark_cell.bismark.cov": ("bismark", cov(0)),
+    "bismark_fixture.bismark.cov": ("bismark", cov(0)),
+    "bismark_nome_cell.CpG.cov": ("bismark", cov(0)),
+    "bismark_fixture.zero.cov": ("bismark_zero", cov(1)),
+    "bismark_legacy_0based.bedGraph": ("bismark_legacy", cov(1)),
+    "bismark_fixture.bedGraph": ("bismark_bedgraph", lambda r: (r[0], int(r[2]), float(r[3]) >= 50, 1)),
+    "bsseeker2.CGmap": ("cgmap", lambda r: r[3] == "CG" and (r[0], int(r[2]) - (r[1] == "G"), int(r[6]), int(r[7]))),
+    "deepcpg_cell_chr_pos_rate.tsv": ("scnmt", lambda r: (r[0], int(r[1]), float(r[2]) >= 0.5, 1)),
+    "encode_gembs.bedmethyl.bed": ("bedmethyl", encode),
+    "encode_haib_rrbs_header.bed": ("bedmethyl", encode),
+    "methyldackel_cell_noheader_CpG.bedGraph": ("methyldackel", cov(1)),
+    "methyldackel_toy_CpG.bedGraph": ("methyldackel", cov(1)),
+    "methyldackel_toy_fraction.bedGraph": ("methyldackel_fraction", lambda r: (r[0], int(r[2]), float(r[3]) >= 0.5, 1)),
+    "methyldackel_toy.methylKit": ("methylkit", methylkit),
+    "methylkit.myCpG.txt": ("methylkit", methylkit),
+    "modbam2bed.bed": ("modbam2bed", lambda r: (r[0], int(r[1]) + 1, int(r[12]), int(r[11]) + int(r[12]))),
+    "modkit_tabs_5mC_5hmC.bed": ("modkit", lambda r: r[3] == "m" and (r[0], int(r[2]), int(r[11]), int(r[9]))),
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_real_samples_match_their_text(shared, name):
+    format, by_hand = SAMPLES[name]
+    path, expected = shared / "formats" / "methylation" / name, {}
+    for chrom, pos, m, n in filter(None, map(by_hand, rows_of(path))):
+        before = expected.get((chrom, pos), (0, 0))
+        expected[chrom, pos] = (before[0] + m, before[1] + n)
+    assert calls_of(spc.io.read_methylation(path, format=format)) == {k: v for k, v in expected.items() if v[1]}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("bismark_fixture.bismark.cov", "bismark_fixture.zero.cov"),
+        ("methyldackel_toy_CpG.bedGraph", "methyldackel_toy.methylKit", "methyldackel_toy_fraction.bedGraph"),
+    ],
+)
+def test_formats_with_the_same_calls_agree(shared, names):
+    folder = shared / "formats" / "methylation"
+    first, *others = (spc.io.read_methylation({"c": folder / name}, format=SAMPLES[name][0]) for name in names)
+    for other in others:
+        pd.testing.assert_frame_equal(first.var, other.var)
+        assert calls_of(first) == calls_of(other)
+
+
+def test_methscan_folder(shared):
+    folder = shared / "formats" / "methylation" / "methscan_dir_toy"
+    adata, expected = spc.io.read_methylation(folder, format="methscan"), [{}, {}]
+    for chrom in "12":
+        matrix = sparse.load_npz(folder / f"{chrom}.npz").tocoo()
+        for pos, cell, sign in zip(matrix.row, matrix.col, matrix.data, strict=True):
+            expected[cell][chrom, pos] = (int(sign > 0), 1)
+    assert list(adata.obs_names) == ["a", "b"]
+    assert [calls_of(adata, 0), calls_of(adata, 1)] == expected
+
+
+def test_methscan_folder_that_claims_an_absurd_size(tmp_path):
+    (tmp_path / "column_header.txt").write_text("a\n")
+    np.savez(tmp_path / "1.npz", shape=[10**12, 1], indices=[0], data=[1], indptr=[0, 1], format=b"csr")
+    with pytest.raises(ValueError, match=r"1\.npz.*1000000000000"):
+        spc.io.read_methylation(tmp_path, format="methscan")
+
+
+SAVED = {
+    "crlf": COV.replace("\n", "\r\n"),
+    "bom": "\ufeff" + COV,
+    "no final newline": COV.rstrip(),
+    "blank lines": "\n" + COV.replace("\n", "\n \n"),
+    "comments": "# made today\n" + COV.replace("\nchr2", "\n# a\tb\t1\t2\t3\t4\nchr2"),
+    "track": 'browser hide all\ntrack name="a b"\n' + COV,
+    "header": "chr\tstart\tend\tpct\tM\tU\n" + COV.replace("\nchr2", "\nchr\tstart\tend\tpct\tM\tU\nchr2"),
+    "unsorted": "".join(reversed(COV.splitlines(keepends=True))),
+    "two spellings": COV.replace("chr1\t24", "1\t24"),
+    "from R": COV.replace("chr1", '"chr1"').replace("10\t10", "1e+01\t1e+01"),
+    "commas": COV.replace("\t", ","),
+    "spaces": COV.replace("\t", "  "),
+    "trailing tabs": COV.replace("\n", "\t\n"),
+    "split rows": COV.replace("100\t12\t0", "100\t5\t0\nchr2\t7\t7\t100\t7\t0"),
+    "gzip members": gzip.compress(COV[:20].encode()) + gzip.compress(COV[20:].encode()),
+    "bgzip": bgzip(COV.encode()) + bgzip(b""),
+}
+
+
+@pytest.mark.parametrize("block", [8, 2**20])
+@pytest.mark.parametrize("name", SAVED)
+def test_files_as_users_save_them(read, monkeypatch, name, block):
+    monkeypatch.setattr(_text, "BLOCK_BYTES", block)
+    adata = read(SAVED[name])
+    assert calls_of(adata) == CALLS
+    assert list(adata.var_names) == ["chr1:10", "chr1:24", "chr2:7"]
+
+
+@pytest.mark.parametrize("block", [8, 2**20])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (COV[:-3], "line 3: found 5 columns"),
+        (COV[:-2], "line 3: unmethylated is empty"),
+        (COV.replace("0\t2\n", "0\t2\t9\n"), "line 2: found 7 columns"),
+        ("# c\n\n" + COV.replace("12", "1x"), "line 5: methylated '1x' is not a number"),
+        (COV.replace("12", "-12"), "line 3: methylated '-12' is not a whole number"),
+        (COV.replace("12", "1.5"), "line 3: methylated '1.5' is not a whole number"),
+        (COV.replace("12", "NaN"), "line 3: methylated 'NaN'"),
+        (COV.replace("24\t24", "2.400\t2.400"), "line 2: .*thousands point"),
+        (COV.replace("75", "25"), "line 1: percent 25.0 disagrees with 3 methylated reads of 4"),
+        (COV.replace("chr2", "#N/A"), "line 3: '#N/A' is not the name of a chromosome"),
+        (COV.replace("7\t7", "0\t0"), "line 3: position 0.*bismark_legacy"),
+        ("chr1\t9\t10\t75\t3\t1\n", "line 1: the coordinates 9 and 10.*'bismark_zero' or 'methyldackel'"),
+        ("chr1\t9\t+\tCGA\t3\t4\t1\n", "line 1: found 7 columns, not 6.*'allc'"),
+        ("not a table\n", "found 3 columns"),
+        (COV.encode("utf-16"), "line 1: this is not UTF-8"),
+        (gzip.compress(COV.encode())[:-12], "truncated"),
+        (bgzip(COV.encode()), "truncated"),
+    ],
+)
+def test_errors_name_file_line_and_cause(read, monkeypatch, content, message, block):
+    monkeypatch.setattr(_text, "BLOCK_BYTES", block)
+    with pytest.raises(ValueError, match=rf"cell\.txt.*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "format", "message"),
+    [
+        ("chr1\t9\t10\t1.0\nchr1\t19\t20\t0.0\n", "bismark_bedgraph", "fractions.*methyldackel_fraction"),
+        ('track description="x CpG methylation counts"\nchr1\t9\t10\t7\n', "bismark_bedgraph", "track line"),
+        ("chr1\t99\t100\t100\n", "scnmt", "holds coordinates.*bismark_bedgraph"),
+        ("chr\tpos\tmet_reads\ttotal\n1\t5\t1\t2\n", "scnmt", "headed 'total'"),
+        ("chr1\t9\t11\t5mC\t9\t.\t9\t11\t0,0,0\t5\t50\t2\t2\t1\n", "bedmethyl", "modbam2bed"),
+        ("chr1\t9\t+\tCGA\t5\t4\t1\n", "allc", "5 reads are methylated, of 4"),
+    ],
+)
+def test_look_alikes_are_refused(read, content, format, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, format)
+
+
+def test_columns_by_heading(read):
+    columns = {"chrom": "Chr", "pos": "site", "percent": "level", "total": "n"}
+    assert calls_of(read("n,level,site,chr\n8,25,5,X\n", columns)) == {("X", 5): (2, 8)}
+    with pytest.raises(ValueError, match="either 'pos'"):
+        read("", {"chrom": 0, "percent": 1})
+
+
+def test_large_counts_do_not_wrap(read):
+    assert calls_of(read("1\t5\t5\t100\t200\t0\n" * 400)) == {("1", 5): (80_000, 80_000)}
+
+
+def test_contexts_and_strands(read):
+    allc = "1\t5\t+\tACGA\t1\t2\t1\n1\t6\t-\tTCGT\t3\t3\t1\n1\t9\t-\tGCAT\t0\t1\t1\n1\t20\t+\tGCGA\t1\t1\t1\n"
+    assert calls_of(read(allc, "allc")) == {("1", 5): (4, 5), ("1", 20): (1, 1)}
+    assert calls_of(read(allc, "allc", context="WCG")) == {("1", 5): (4, 5)}
+    assert calls_of(read(allc, "allc", context="WCG", merge_strands=False)) == {("1", 5): (1, 2), ("1", 6): (3, 3)}
+    assert calls_of(read(allc, "allc", context="GCH")) == {("1", 9): (0, 1)}
+    assert read(allc, "allc", context=None).n_vars == 4
+    with pytest.raises(ValueError, match="does not tell which sites are GCH"):
+        read(COV, context="GCH")
+
+
+def test_reference_tells_context_and_strand(read, tmp_path):
+    fasta = tmp_path / "genome.fa.gz"
+    fasta.write_bytes(gzip.compress(b">2\nTTTT\n>1 first\nTAcgT\r\nTGCATGCGAA\n"))
+    text = "".join(f"chr1\t{pos}\t{pos}\t100\t1\t0\n" for pos in (3, 4, 7, 8, 12, 13))
+    assert calls_of(read(text, reference=fasta)) == {("chr1", 3): (2, 2), ("chr1", 12): (2, 2)}
+    assert list(read(text, reference=fasta, context="GCH").var["pos"]) == [7, 8]
+    assert calls_of(read(text, reference=fasta, context="WCG")) == {("chr1", 3): (2, 2), ("chr1", 12): (1, 1)}
+    with pytest.raises(ValueError, match="are A or T"):
+        read(text, "bismark_legacy", reference=fasta)
+    with pytest.raises(ValueError, match="line 1: chr2:9 is not in the reference"):
+        read("chr2\t9\t9\t0\t0\t1\n", reference=fasta)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "cells"
+    folder.mkdir()
+    (folder / "c10.bismark.cov.gz").write_bytes(gzip.compress(b"X\t3\t3\t0\t0\t1\n1\t24\t24\t50\t1\t1\n"))
+    (folder / "c2.cov").write_text(COV)
+    (folder / "c3.cov").touch()
+    (folder / "notes.txt").write_text("not a cell")
+    return folder
+
+
+def test_folder_gives_the_union_and_is_left_alone(folder, caplog, tmp_path):
+    before = sorted(folder.iterdir())
+    adata = spc.io.read_methylation(folder, format="bismark")
+    assert list(adata.obs_names) == ["c2", "c3", "c10"]
+    assert list(adata.var_names) == ["chr1:10", "chr1:24", "chr2:7", "chrX:3"]
+    assert adata.to_df("total").to_numpy().tolist() == [[4, 2, 12, 0], [0, 0, 0, 0], [0, 2, 0, 1]]
+    assert sorted(folder.iterdir()) == before
+    assert len(caplog.records) == 1
+    assert spc.io.read_methylation(f"{folder}/*.cov", format="bismark").n_obs == 2
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert calls_of(ad.read_h5ad(tmp_path / "a.h5ad")) == CALLS
+
+
+def test_missing_files_and_equal_names(folder):
+    with pytest.raises(FileNotFoundError, match=r"gone\.cov"):
+        spc.io.read_methylation([folder / "c2.cov", folder / "gone.cov"], format="bismark")
+    with pytest.raises(FileNotFoundError, match="no files"):
+        spc.io.read_methylation(f"{folder}/*.none", format="bismark")
+    (folder / "c2.cov.gz").touch()
+    with pytest.raises(ValueError, match=r"c2\.cov and .*c2\.cov\.gz"):
+        spc.io.read_methylation(folder, format="bismark")
+
+
+def test_sample_sheet(folder):
+    sheet = folder.parent / "sheet.csv"
+    sheet.write_text("\ufeff# plate 1\r\ncell;age;well\r\nc10;3;007\r\nc3;;008\r\nother;1;1\r\nc2;5;007\r\n")
+    obs = spc.io.read_methylation(folder, format="bismark", sample_sheet=sheet).obs
+    np.testing.assert_equal(obs["age"].to_numpy(), [5, np.nan, 3])
+    assert list(obs["well"]) == ["007", "008", "007"]
+    sheet.write_text("cell,path,patient\nfirst,cells/c2.cov,P1\n")
+    adata = spc.io.read_methylation(format="bismark", sample_sheet=sheet)
+    assert (adata.obs.loc["first", "patient"], calls_of(adata)) == ("P1", CALLS)
+    with pytest.raises(ValueError, match="c10"):
+        spc.io.read_methylation(folder, format="bismark", sample_sheet=pd.DataFrame({"x": 1}, ["c2", "c3"]))
+
+
+def test_regions_and_windows_while_reading(folder):
+    regions = pd.DataFrame({"chrom": ["X", "1", "1", "9"], "start": [0, 10, 23, 0], "end": [3, 24, 30, 9]})
+    everything = spc.io.read_methylation(folder, format="bismark")
+    kept = spc.io.read_methylation(folder, format="bismark", regions=regions)
+    assert kept.var["region"].to_dict() == {"chr1:24": "1:10-24", "chrX:3": "X:0-3"}
+    for reading, later in [({"regions": regions, "aggregate": True}, {"regions": regions}), ({"window_size": 12},) * 2]:
+        direct, expected = (
+            spc.io.read_methylation(folder, format="bismark", **reading),
+            spc.pp.aggregate(everything, **later),
+        )
+        pd.testing.assert_frame_equal(direct.var, expected.var)
+        for name in ("methylated", "total"):
+            pd.testing.assert_frame_equal(direct.to_df(name), expected.to_df(name))
+
+
+@pytest.mark.parametrize("options", [{}, {"window_size": 10}])
+def test_only_empty_files(read, options):
+    assert read("", **options).shape == (1, 0)
