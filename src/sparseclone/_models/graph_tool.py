@@ -15,7 +15,7 @@ from .labels import renumber
 #: SBMClone's bounds on the number of blocks, of cells and variants together.
 MIN_BLOCKS, MAX_BLOCKS = 4, 1000
 #: graph-tool tabulates integer partitions up to 10,000 (800 MB, seconds of work) and uses an asymptotic formula
-#: above. The formula is already close at this size.
+#: above. That pays only in a cold fit; the formula is already close at this size.
 _PARTITION_TABLE = 1000
 #: graph-tool's generator and caches are global, so fits from several Python threads take turns.
 _TURN = threading.Lock()
@@ -44,12 +44,12 @@ def load() -> Any:
 
 
 @contextmanager
-def _session(seed: int) -> Iterator[Any]:
+def _session(seed: int, *, warm: bool) -> Iterator[Any]:
     """Hold graph-tool, seeded and on one thread, so that a seed repeats a run."""
     gt = load()
     module = gt.inference.blockmodel
     with _TURN, gt.openmp_context(1):
-        usual, module._q_cache_max_n = module._q_cache_max_n, _PARTITION_TABLE
+        usual, module._q_cache_max_n = module._q_cache_max_n, _PARTITION_TABLE if warm else module._q_cache_max_n
         gt.seed_rng(seed % 2**31 + 1)  # Zero would mean "unseeded".
         try:
             yield gt
@@ -67,7 +67,7 @@ def fit_blocks(
     n_sweeps: int,
     seed: int,
 ) -> Blocks:
-    """Minimise the description length of the graph with an edge for each entry, from cell and variant labels or cold."""
+    """Shorten the description of the graph with an edge for each entry, from cell and variant labels or cold."""
     used = calls.per_cell > 0, np.bincount(calls.indices, minlength=calls.shape[1]) > 0
     n_cells, n_nodes = int(used[0].sum()), int(used[0].sum() + used[1].sum())
     edges = np.column_stack([(np.cumsum(used[0]) - 1)[calls.rows], (np.cumsum(used[1]) + n_cells - 1)[calls.indices]])
@@ -76,7 +76,7 @@ def fit_blocks(
         min_blocks = min_blocks or min(MIN_BLOCKS, max_blocks)
     bounds = {"B_min": min(min_blocks or 2, n_nodes), "B_max": min(max_blocks or n_nodes, n_nodes)}
 
-    with _session(seed) as gt:
+    with _session(seed, warm=start is not None) as gt:
         graph = gt.Graph(n_nodes, directed=False)
         graph.add_edge_list(edges)
         sides = {"clabel": graph.new_vp("int64_t", vals=np.arange(n_nodes) >= n_cells)}
@@ -111,12 +111,7 @@ def _polish(state: Any, bounds: dict[str, int], n_sweeps: int) -> None:
     """Move single nodes between the blocks. No merge is offered: at low coverage it would erase true clones."""
     if not bounds["B_min"] <= state.get_nonempty_B() <= bounds["B_max"]:
         state.multilevel_mcmc_sweep(beta=np.inf, force_accept=True, **bounds)
-    idle = 0
-    for _ in range(n_sweeps):
-        _, _, n_moves = state.mcmc_sweep(beta=np.inf, d=0, allow_vacate=bounds["B_min"] == 2)
-        idle = 0 if n_moves else idle + 1
-        if idle == 2:
-            break
+    state.mcmc_sweep(beta=np.inf, d=0, niter=n_sweeps, allow_vacate=bounds["B_min"] == 2)
 
 
 def _build_hierarchy(state: Any) -> None:

@@ -71,14 +71,21 @@ def fit_tree(
         fits, local = _try_roots(evidence, fits, local)
         tree = fits[0].tree
 
-    support, root = _support(local, n_bootstrap, np.random.default_rng(seed)), tree[-1]
+    rng, root = np.random.default_rng(seed), tree[-1]
+    support = _support(local, n_bootstrap, rng)
+    halves = shape.children(tree)[root]
+    if held is None and False in directions and all(half in local for half in halves) and halves:
+        # Characters without a direction support the split at the root, though neither half as a clade.
+        from_leaf, half = shape.rooted_at(tree, frozenset([0])), max(halves, key=min)
+        fits = [Histories(item.characters, from_leaf, item.loss) for item in evidence if not item.polarised]
+        split = _support({half: _resolutions(fits, half)[1]}, n_bootstrap, rng)[half]
+        support |= {half: max(support[half], split) for half in halves}
     if held is not None and outgroup is None and n_clones > 2:
         tree = shape.rooted_at(tree, shape.midpoint(tree, _lengths(fits)))
         support |= {root - clade: value for clade, value in support.items()}
-    rooting = shape.children(tree)[root] if held is None and False in directions else []
-    kept = [clade for clade in tree if support.get(clade, 1) >= min_support or clade in rooting]
+    kept = [clade for clade in tree if support.get(clade, 1) >= min_support]
     tree = shape.tree_of(kept if directions else [], n_clones)
-    fits = [Histories(item.characters, tree, item.loss) for item in evidence]
+    fits = [Histories(item.characters, tree, item.loss, free=n_clones > 2) for item in evidence]
     return TreeFit(tree, {clade: support[clade] for clade in tree if clade in support}, fits, [*map(_conflict, fits)])
 
 
@@ -123,8 +130,7 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
         for clade in shape.inner(before):
             if clade not in tree or (held is not None and len(clade) == len(tree[-1]) - 1):
                 continue
-            trio = [*fits[0].children[clade], shape.parent(tree, clade) - clade]
-            local[clade] = np.hstack([fit.resolutions(trio) for fit in fits])
+            trio, local[clade] = _resolutions(fits, clade)
             scores = local[clade].sum(axis=1)
             pair = shape.parent(tree, clade) - trio[scores.argmax()]
             other = shape.tree_of({*tree, pair} - {clade}, len(tree[-1]))
@@ -134,6 +140,12 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
         if tree == before:
             break
     return fits, local
+
+
+def _resolutions(fits: Sequence[Histories], clade: Clade) -> tuple[list[Clade], Floats]:
+    """Return a clade's children and sibling, and their `Histories.resolutions` over all modalities."""
+    trio = [*fits[0].children[clade], shape.parent(fits[0].tree, clade) - clade]
+    return trio, np.hstack([fit.resolutions(trio) for fit in fits])
 
 
 def _try_roots(evidence: Sequence[Evidence], fits: list[Histories], local: dict[Clade, Floats]) -> _Climbed:
@@ -152,7 +164,10 @@ def _try_roots(evidence: Sequence[Evidence], fits: list[Histories], local: dict[
 
 
 def _lengths(fits: Sequence[Histories]) -> dict[Clade, float]:
-    return {clade: sum(fit.lengths[clade] for fit in fits) for clade in fits[0].tree}
+    """Measure the branches below the root with an equal say for each modality, however many characters it has."""
+    branches = fits[0].tree[:-1]
+    lengths = np.array([[fit.lengths[clade] for clade in branches] for fit in fits])
+    return dict(zip(branches, (lengths / (lengths.sum(axis=1, keepdims=True) + 1)).sum(axis=0), strict=True))
 
 
 def _support(local: Mapping[Clade, Floats], n_bootstrap: int, rng: np.random.Generator) -> dict[Clade, float]:

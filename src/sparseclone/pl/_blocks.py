@@ -60,7 +60,7 @@ def blocks(
         raise ValueError(f"obs[{cells.key!r}] or var[{variants.key!r}] has no labels, so there are no blocks to draw.")
     # The variants of most cells come first, and those of one clone in the order of the clones.
     carried = densities > densities.max(axis=0) / 2
-    columns = np.lexsort((-carried.sum(axis=0), carried.argmax(axis=0)))
+    columns = np.lexsort((-carried.sum(axis=0), carried.argmax(axis=0), ~carried.any(axis=0)))
     column_labels = np.append(np.argsort(columns), -1)[variants.labels]
     row_order, column_order = _style.cell_order(cells.labels), _style.cell_order(column_labels)
 

@@ -67,7 +67,8 @@ def composition(
     colors = _style.clone_colors(next(item for item in holders if clone.name in item.obs), str(clone.name))
 
     ax = _style.axes(ax, (min(2.6 + 0.6 * len(samples), 16), 3.8))
-    fills = [*((_style.plain(name), colors[name]) for name in names), *[("none", _style.UNLABELLED)] * counts[-1].any()]
+    fills = [(_style.plain(name), colors[name]) for name in names]
+    fills += [("none", _style.UNLABELLED)] if counts[-1].any() else []
     drawn = [
         ax.bar(range(len(samples)), height, bottom=top - height, color=color, edgecolor="white", linewidth=0.4)
         for height, top, (_, color) in zip(heights, heights.cumsum(axis=0), fills, strict=False)

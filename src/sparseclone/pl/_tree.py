@@ -26,7 +26,7 @@ def draw_tree(
         depth[name] = depth[row["parent"]] + row["n_features"]
     x, least = {"": 0.0}, _SHORTEST * (max(depth.values()) or 1)
     for name, row in branches.iterrows():
-        x[name] = x[row["parent"]] + max(row["n_features"], least)
+        x[name] = x[row["parent"]] + max(row["n_features"], least) + 0.4 * least * row["is_clone"]
     for name in branches.index[::-1]:
         if below[name]:
             ends = [y[child] for child in below[name]]
@@ -37,7 +37,7 @@ def draw_tree(
         ax.plot([start, x[name]], [y[name]] * 2, color=_style.INK, linewidth=1.2)
         if annotate:
             at, text = (
-                ((start + x[name]) / 2, y[name]),
+                ((start + x[name] - 0.4 * least * row["is_clone"]) / 2, y[name]),
                 {"textcoords": "offset points", "ha": "center", "size": "small"},
             )
             ax.annotate(f"{row['n_features']:,.0f}", at, (0, 2), va="bottom", **text)

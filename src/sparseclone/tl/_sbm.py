@@ -61,7 +61,7 @@ def sbm(
         Bounds on the number of blocks, of cells and variants together. A cold start defaults to SBMClone's 4 and
         1,000; a warm one has none.
     n_sweeps
-        The most sweeps of single moves after a warm start.
+        The number of sweeps of single moves after a warm start.
     {mod}
     {mask_var}
     {key_added}

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+
+import sparseclone as spc
+
+
+@pytest.fixture
+def adata():
+    adata = spc.datasets.simulate_snv("panel", n_cells=500)
+    spc.tl.clone_tree(adata, "label")
+    return adata
+
+
+def texts(ax):
+    ax.figure.canvas.draw()
+    return [text.get_text() for text in ax.texts]
+
+
+def test_blocks_show_every_call_and_the_densities():
+    adata = spc.datasets.simulate_snv(n_cells=10_000, p=0.002)
+    ax = spc.pl.blocks(adata, "label")
+    corners = ax.collections[0].get_coordinates()
+    areas = np.outer(np.diff(corners[:, 0, 1]), np.diff(corners[0, :, 0]))
+    assert (ax.collections[0].get_array() * areas).sum() / 100 == pytest.approx(adata.layers["alt"].nnz)
+    assert sorted(texts(ax)) == ["0"] * 2 + ["0.20"] * 4
+
+
+def test_blocks_of_one_cell_and_of_no_calls(adata):
+    assert len(texts(spc.pl.blocks(adata[:1], "label"))) == 5
+    assert set(texts(spc.pl.blocks(adata[:, adata.var["label"] == "4"], "label"))) == {"0"}
+
+
+def test_tree_is_pruned_and_keeps_its_colours(adata):
+    assert {"3 (20 cells)", "8", "4"} <= set(texts(spc.pl.tree(adata)))
+    colors = dict(zip(adata.obs["label"].cat.categories, adata.uns["label_colors"], strict=True))
+    ax = spc.pl.tree(adata[adata.obs["label"].isin(["0", "3"])])
+    assert sorted(texts(ax)) == ["0", "0 (200 cells)", "3 (20 cells)", "8", "8"]
+    assert [to_hex(dot.get_facecolor()[0]) for dot in ax.collections] == [colors["0"], colors["3"]]
+    assert texts(spc.pl.tree(adata[adata.obs["label"] == "3"])) == ["16", "3 (20 cells)"]
+    assert len(adata.uns["label"]["tree"]["branches"]) >= 8
+
+
+def test_tree_says_what_is_missing(adata):
+    adata.obs["other"] = adata.obs["label"] = adata.obs["label"].cat.rename_categories({"0": "new"})
+    with pytest.raises(KeyError, match="lacks the clones"):
+        spc.pl.tree(adata)
+    with pytest.raises(KeyError, match="clone_tree"):
+        spc.pl.tree(adata, "other")
+
+
+def test_a_joint_tree_says_when_none_fits():
+    spc.tl.clone_tree(mdata := spc.datasets.simulate_joint("crossed"), "label")
+    assert "No one tree fits" in spc.pl.tree(mdata).get_title()
+
+
+def test_composition(adata):
+    adata = adata[:6].copy()
+    adata.obs["label"], adata.obs["time"] = ["_a", "b", "b", None, "_a", "b"], ["$^$", "$^$", "$^$", "t", "t", None]
+    ax = spc.pl.composition(adata, "time", normalize=False)
+    ax.figure.canvas.draw()
+    assert [[bar.get_height() for bar in bars] for bars in ax.containers] == [[1, 1], [2, 0], [0, 1]]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["none", "b", "_a"]
+    assert [bar.get_height() for bar in spc.pl.composition(adata, "time").containers[0]] == pytest.approx([1 / 3, 0.5])

@@ -1,0 +1,72 @@
+import gzip
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from mudata import MuData
+
+import sparseclone as spc
+
+VCF = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+
+
+@pytest.fixture
+def adata():
+    alt = np.zeros((12, 5), int)
+    alt[2:5, 0], alt[2:10, 1], alt[2, 2], alt[:5, 3], alt[1:5, 4] = 4, 4, 9, 4, 4
+    var = pd.DataFrame({"chrom": [*"1112X"], "pos": [10, 20, 30, 10, 50], "alt": [*"TTGAC"]}, [*"abcde"])
+    return ad.AnnData(obs={"normal": np.arange(12) < 2}, var=var, layers={"alt": alt})
+
+
+def kept(adata, **arguments):
+    return "".join(spc.pp.filter_variants(adata, copy=True, **arguments).var_names)
+
+
+def test_the_papers_filters(adata):
+    assert kept(adata) == "abde"
+    assert kept(adata, normal="normal") == kept(adata, normal=["0", "1"]) == "ae"
+    assert kept(adata, min_reads=0, min_cells=4) == "bde"
+    adata.layers["total"] = np.full(adata.shape, 50)
+    assert kept(adata) == "c"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        VCF + "chr1\t10\t.\tC\tG,T\t.\t.\t.\nchr1\t20\t.\tC\tA\t.\t.\t.\nchrX\t50\trs1\tA\t.\t.\t.\t.\n",
+        "1\t10\nX\t50\n7\t20\n",
+        "Chrom,Pos\r\nchr1,10\r\nchrX,50\r\n",
+        "1:10\nX:50:A:C\n1:20:C:A\n",
+        "a\ne\n",
+    ],
+)
+def test_germline_files(adata, tmp_path, text):
+    (tmp_path / "sites.gz").write_bytes(gzip.compress(text.encode()))
+    assert kept(adata, germline=tmp_path / "sites.gz") == "bd"
+
+
+@pytest.mark.parametrize(
+    "sites", [["a", "chrX:50"], [("1", 10), ("X", 50)], pd.DataFrame({"CHROM": [1, "X"], "POS": [10, 50]})]
+)
+def test_germline_lists(adata, sites):
+    assert kept(adata, germline=sites) == "bd"
+
+
+def test_messages(adata, tmp_path, caplog):
+    (tmp_path / "none.vcf").write_text(VCF)
+    assert kept(adata, germline=tmp_path / "none.vcf") == kept(adata, germline=[]) == "abde"
+    assert kept(adata, germline=["9:1"]) == "abde" and "same genome" in caplog.text
+    (tmp_path / "a.bed").write_text("1\t9\t10\n")
+    with pytest.raises(ValueError, match="1-based"):
+        kept(adata, germline=tmp_path / "a.bed")
+    with pytest.raises(ValueError, match="neither"):
+        kept(adata, germline=["rs12"])
+    with pytest.raises(ValueError, match="min_reads drops 5"):
+        spc.pp.filter_variants(adata, min_reads=999)
+    assert adata.n_vars == 5
+
+
+def test_mudata(adata):
+    spc.pp.filter_variants(mdata := MuData({"snv": adata}), mod="snv")
+    assert mdata.n_vars == mdata["snv"].n_vars == 4

@@ -1,0 +1,187 @@
+import re
+
+import anndata as ad
+import mudata
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import sparseclone as spc
+from sparseclone.datasets import simulate_joint, simulate_snv
+
+
+def clades(newick):
+    """Read the groups of leaves under the root."""
+    stack, found = [set()], set()
+    for token in re.findall(r"\(|\)[\d.]*|'(?:[^']|'')*'|:[\d.]+|[^(),:;]+", newick):
+        if token == "(":
+            stack.append(set())
+        elif token[0] == ")":
+            found.add(clade := frozenset(stack.pop()))
+            stack[-1] |= clade
+        elif token[0] != ":":
+            stack[-1].add(token[1:-1].replace("''", "'") if token[0] == "'" else token)
+    return found - {frozenset(stack[0])}
+
+
+def tree(data, key="label", **arguments):
+    spc.tl.clone_tree(data, key, **arguments)
+    return clades(data.uns[key]["newick"])
+
+
+def test_true_tree_and_branches_on_an_independent_simulation(sim):
+    calls, clone, cluster = sim.tree(3, 0.02)
+    adata = ad.AnnData(obs={"label": clone.astype(str)}, layers={"alt": calls})
+    assert tree(adata) == clades("((0,1),((2,3),((4,5),(6,7))));")
+    seen = calls.getnnz(axis=0) > 0
+    assert (adata.var["label_branch"].notna() == seen).all()
+    assert adjusted_rand_score(cluster[seen], adata.var["label_branch"][seen]) > 0.97
+    result = adata.uns["label"]["tree"]
+    assert result["fits"] and result["branches"]["support"].min() > 0.95
+    assert result["branches"].loc["trunk", "n_features"] == pytest.approx(2798, rel=0.02)
+
+
+def test_low_coverage_with_uneven_depth_and_unlisted_singles():
+    adata = simulate_snv("tree", p=0.004, depth_cv=0.4, variant_depth_cv=0.5)
+    adata = adata[:, adata.layers["alt"].getnnz(axis=0) > 1].copy()
+    truth = clades(adata.uns["simulation"]["newick"])
+    assert clades("((0,1),((2,3),(4,5,6,7)));") <= tree(adata, min_support=0.9) <= truth
+    assert adata.uns["label"]["tree"]["fits"]
+
+
+def test_branch_probabilities_are_calibrated():
+    adata = simulate_snv(p=0.001, n_variants=20_000)
+    tree(adata)
+    var = adata.var.dropna()
+    right = var["label_branch"].astype(str) == var["label"].map({"0": "trunk", "1": "0", "2": "1"}).astype(str)
+    assert right.mean() == pytest.approx(var["label_branch_prob"].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_trees_from_reads(seed):
+    rng, groups, truth = np.random.default_rng(seed), [frozenset([leaf]) for leaf in range(10)], []
+    while len(groups) > 1:
+        truth += (pair := [groups.pop(rng.integers(len(groups))) for _ in range(2)])
+        groups.append(pair[0] | pair[1])
+    blocks = [[leaf in clade for clade in [*truth, *groups]] for leaf in range(10)]
+    sizes = {"clone_sizes": rng.integers(10, 60, 10), "cluster_sizes": rng.integers(20, 150, 19)}
+    found = tree(simulate_snv(blocks=blocks, coverage=0.3, error=0.005, rng=seed, **sizes))
+    assert found == {frozenset(map(str, clade)) for clade in truth if len(clade) > 1}
+
+
+def test_a_loss_keeps_the_tree_and_the_branch():
+    blocks = [[1, 1, 0, 1], [1, 1, 0, 0], [1, 0, 1, 1], [1, 0, 1, 1]]
+    adata = simulate_snv(blocks=blocks, clone_sizes=[50] * 4, cluster_sizes=[300, 200, 200, 30], coverage=1)
+    assert tree(adata) == clades("((0,1),(2,3));")
+    assert adata.uns["label"]["tree"]["fits"]
+    assert (adata.var["label_branch"][adata.var["label"] == "3"] == "trunk").all()
+
+
+def test_a_star_stays_unresolved_and_errors_get_no_branch():
+    adata = simulate_snv("panel")
+    assert tree(adata, min_support=0.9) == clades("((0,1,(2,3)),normal);")
+    assert (adata.var["label_branch"].isna() == (adata.var["label"] == "4")).all()
+
+
+def test_ov2295s_cell_lines_are_clades(shared):
+    mdata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")
+    spc.tl.clone_tree(mdata, "label", mod="snv")
+    assert set(map(frozenset, ["ABCD", "EF", "GHI"])) <= clades(mdata["snv"].uns["label"]["newick"])
+    assert mdata["snv"].uns["label"]["tree"]["fits"]
+    assert set(map(frozenset, ["ABCD", "EF", "GHI"])) <= tree(mdata, modalities={"cn": "cn"})
+
+
+def test_pooled_donors_fit_no_tree(shared, caplog):
+    adata = ad.read_h5ad(shared / "data" / "donors.h5ad")
+    tree(adata)
+    assert not adata.uns["label"]["tree"]["fits"]
+    assert "No one tree fits" in caplog.text
+
+
+def test_modalities_combine_or_cross(tmp_path):
+    nested, crossed = simulate_joint("nested"), simulate_joint("crossed")
+    assert tree(nested) == clades("((0,1),(2,3));")
+    assert set(nested["meth"].var["label_branch"].dropna()) == {"3"}
+    assert {"trunk", "1"} <= set(nested["snv"].var["label_branch"])
+    tree(crossed)
+    assert nested.uns["label"]["tree"]["fits"] and not crossed.uns["label"]["tree"]["fits"]
+    nested.write(tmp_path / "a.h5mu")
+    assert mudata.read_h5mu(tmp_path / "a.h5mu").uns["label"]["newick"] == nested.uns["label"]["newick"]
+
+
+def two_state_data(kind):
+    """Make five groups on (((a,b),(c,d)),e), with three changed stretches on each branch."""
+    rng, label = np.random.default_rng(0), np.repeat(list("abcde"), 20)
+    changed = np.zeros((100, 60), bool)
+    for number, clade in enumerate(["a", "b", "c", "d", "ab", "cd", "abcd"]):
+        changed[np.isin(label, list(clade)), 6 * number + 1 : 6 * number + 7 : 2] = True
+    changed = np.repeat(changed, 10, axis=1)
+    if kind == "meth":
+        total = rng.random(changed.shape) < 0.3
+        methylated = total & (rng.random(changed.shape) < np.where(changed ^ (np.arange(600) % 40 < 20), 0.9, 0.1))
+        layers = {"methylated": methylated, "total": total}
+    elif kind == "state":
+        layers = {"state": np.where(rng.random(changed.shape) < 0.1, np.nan, 2.0 + changed)}
+    else:
+        layers = {"counts": rng.poisson((2 + changed) * rng.uniform(20, 40, 600))}
+    var = pd.DataFrame({"region": np.arange(600) // 10}).rename(index=str)
+    return ad.AnnData(obs={"label": label}, var=var, layers=layers)
+
+
+@pytest.mark.parametrize(("kind", "outgroup"), [("meth", "e"), ("counts", "e"), ("state", None)])
+def test_methylation_and_copy_number(kind, outgroup):
+    adata = two_state_data(kind)
+    assert tree(adata, outgroup=outgroup) == clades("(((a,b),(c,d)),e);")
+    assert adata.var["label_branch"].iloc[250] == "a+b"
+    assert pd.isna(adata.var["label_branch"].iloc[-5])
+
+
+def test_methylation_is_rooted_at_its_midpoint_and_noise_makes_no_clade():
+    adata = two_state_data("meth")
+    assert tree(adata[:80].copy()) == clades("((a,b),(c,d));")
+    adata.obs["label"] = np.tile(list("vwxyz"), 20)
+    assert tree(adata) == set()
+
+
+def test_names_stay_text(tmp_path):
+    names = ["it's (a), b:1;", "trunk", "x_y", "$z$\tq", "normal"]
+    adata = simulate_snv("panel")
+    adata.obs["label"] = adata.obs["label"].cat.rename_categories(names)
+    assert {frozenset(names[2:4]), frozenset(names[:4])} <= tree(adata)
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    spc.pl.tree(ad.read_h5ad(tmp_path / "a.h5ad")).figure.canvas.draw()
+
+
+def test_default_key_views_and_reruns():
+    adata = simulate_snv(n_cells=100, n_variants=100, p=0.5)
+    with pytest.raises(KeyError, match="snv_clones"):
+        spc.tl.clone_tree(adata)
+    spc.tl.snv_clones(adata)
+    assert "newick" in spc.tl.clone_tree(adata, copy=True).uns["snv_clone"]
+    spc.tl.clone_tree(view := adata[:50])
+    assert "newick" in view.uns["snv_clone"] and "newick" not in adata.uns["snv_clone"]
+    spc.tl.snv_clones(view)
+    assert not view.var.columns.str.contains("branch").any()
+
+
+@pytest.mark.parametrize("layers", [["alt"], ["alt", "total"], ["methylated", "total"], ["state"], ["counts"]])
+@pytest.mark.parametrize("n_groups", [1, 2, 4])
+@pytest.mark.parametrize("value", [0, 1])
+def test_one_cell_a_group_and_nothing_to_tell_them_apart(layers, n_groups, value):
+    values = {name: np.full((n_groups, 3), value * (1 + (name == "total"))) for name in layers}
+    adata = ad.AnnData(obs={"label": list("abcd")[:n_groups]}, var={"region": [0, 0, 1]}, layers=values)
+    assert tree(adata) == set()
+    assert adata.uns["label"]["tree"]["branches"]["is_clone"].sum() == n_groups
+
+
+def test_refusals():
+    adata = simulate_snv("panel")
+    with pytest.raises(ValueError, match="1 to 64 groups"):
+        spc.tl.clone_tree(ad.AnnData(obs={"id": range(70)}, layers={"alt": np.eye(70)}), "id")
+    with pytest.raises(KeyError, match="outgroup"):
+        spc.tl.clone_tree(adata, "label", outgroup="7")
+    adata.uns["label"] = "mine"
+    with pytest.raises(ValueError, match="something else"):
+        spc.tl.clone_tree(adata, "label")
+    assert "label_branch" not in adata.var
