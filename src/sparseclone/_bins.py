@@ -13,6 +13,11 @@ from ._genome import chrom_column
 from ._keys import CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
 from ._types import Bools, Floats, Ints
 
+#: The ``var`` column in which the readers mark the bins to use.
+USABLE = "usable"
+#: The ``var`` column with the CpGs of each bin, which stands in for its width.
+N_SITES = "n_sites"
+
 
 @dataclass(frozen=True)
 class Bins:
@@ -54,17 +59,28 @@ def read_bins(adata: AnnData, layer: str | None = None, mask_var: str | ArrayLik
         layer = STATE if phased or STATE in adata.layers else COUNTS
     if layer not in (STATE, COUNTS):
         raise ValueError(f"layer must be {STATE!r} or {COUNTS!r}; got {layer!r}.")
+    if mask_var is None and USABLE in adata.var:
+        mask_var = USABLE
     features, chrom, width = _genome_order(adata.var, _layers.feature_mask(adata, mask_var))
     if layer == COUNTS:
-        if sparse.issparse(stored := _layers.layer(adata, COUNTS)):
-            return Bins(layer, _layers.count_matrix(adata, COUNTS)[:, features], features, chrom, width)
-        _layers.check_counts(counts := np.asarray(stored), f"layers[{COUNTS!r}]")
-        return Bins(layer, counts[:, features].astype(np.int32, copy=False), features, chrom, width)
+        return Bins(layer, _counts(adata, features), features, chrom, width)
     if not phased:
         return Bins(layer, _states(adata, STATE)[:, features], features, chrom, width)
     first, second = (_states(adata, name)[:, features] for name in (STATE_A, STATE_B))
     total = _states(adata, STATE)[:, features] if STATE in adata.layers else first + second
     return Bins(layer, total, features, chrom, width, first - second)
+
+
+def _counts(adata: AnnData, features: Ints) -> np.ndarray | sparse.csr_matrix:
+    """Return checked counts. Cells and bins that are NaN throughout have no reads; any other NaN is ambiguous."""
+    if sparse.issparse(stored := _layers.layer(adata, COUNTS)):
+        return _layers.count_matrix(adata, COUNTS)[:, features]
+    counts = np.asarray(stored)[:, features]
+    if counts.dtype.kind == "f":
+        unknown = np.isnan(counts)
+        counts[unknown.all(axis=1)] = counts[:, unknown.all(axis=0)] = 0
+    _layers.check_counts(counts, f"layers[{COUNTS!r}]")
+    return counts.astype(np.int32, copy=False)
 
 
 def _states(adata: AnnData, name: str) -> Floats:
@@ -83,4 +99,5 @@ def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Fl
     )
     order = np.lexsort((start, chrom))
     order = order if mask is None else order[mask[order]]
-    return order, chrom[order], np.fmax(end - start, 1)[order]
+    width = var[N_SITES].to_numpy(float) if N_SITES in var else end - start
+    return order, chrom[order], np.fmax(width, 1)[order]

@@ -105,7 +105,8 @@ def copy_number_clones(
     {mod}
     {n_clones}
     {split_by}
-    {mask_var}
+    mask_var
+        The bins to use: a boolean ``var`` column, or one boolean per bin. By default ``var["usable"]``, if it exists.
     {key_added}
     {rng}
     {copy}

@@ -9,20 +9,20 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
 from .. import _keys, _layers
 from .._covariates import covariate_matrix, covariate_names
 from .._docs import shared_docs
+from .._modalities import Modalities, modality_kinds, shared_cells
+from .._models.tree_likelihood import MAX_CLONES
 from .._progress import logger
 from .._target import as_seed, clear, materialise, storable, write_clustering
 from .._types import Seed
+from ._clone_tree import clone_tree
 from ._copy_number_clones import CopyNumberSource
 from ._epiclones import MethylationSource
 from ._search import Description, Source, find_clones, shared_slots
 from ._snv_clones import SnvSource
-
-KINDS = ("meth", "snv", "cn")
 
 type Masks = str | Mapping[str, str | ArrayLike] | None
 
@@ -31,7 +31,7 @@ type Masks = str | Mapping[str, str | ArrayLike] | None
 def joint_clones(
     data: MuData,
     *,
-    modalities: Mapping[str, str] | Sequence[str] | None = None,
+    modalities: Modalities = None,
     n_clones: int | None = None,
     covariates: str | Sequence[str] | None = None,
     split_by: str | None = None,
@@ -77,7 +77,8 @@ def joint_clones(
         The log-likelihood ratio of the cell's clone against the best other, and coarser solutions.
     ``uns[K]``
         ``params``, ``selection``, ``splits`` (with ``evidence_<modality>`` and ``n_features_<modality>`` for each
-        split), ``tree_fits`` and ``tree_statement``.
+        split). Without `split_by`, also ``newick`` and ``tree`` as :func:`~sparseclone.tl.clone_tree` writes them,
+        but without support values; ``uns[K]["tree"]["fits"]`` tells whether one tree fits.
 
     Every modality, RNA included, gets ``obs[K]``. Those that were used also get the probabilities and their own
     profiles, in the slots of their own tools.
@@ -95,8 +96,8 @@ def joint_clones(
             f"joint_clones needs a MuData, not {type(data).__name__}. "
             "For one AnnData use tl.epiclones, tl.snv_clones or tl.copy_number_clones."
         )
-    kinds = _kinds(data, modalities)
-    cells, masks = _cell_names(data, list(kinds)), _masks(data, list(kinds), mask_var)
+    kinds = modality_kinds(data, modalities)
+    cells, masks = shared_cells(data, list(kinds)), _masks(data, list(kinds), mask_var)
     if covariate_names(covariates) and "meth" not in kinds.values():
         raise ValueError(f"covariates act on methylation, but the modalities in use are {kinds}.")
     sources = {name: _source(data, name, kind, masks.get(name), covariates) for name, kind in kinds.items()}
@@ -118,49 +119,9 @@ def joint_clones(
     data = data.copy() if copy else data
     materialise(data)
     _spread(data, result, key_added, kinds, descriptions)
+    if split_by is None and clones.n_clones <= MAX_CLONES:
+        clone_tree(data, key_added, n_bootstrap=0, mask_var=mask_var if isinstance(mask_var, str) else None, rng=seed)
     return data if copy else None
-
-
-def _kinds(data: MuData, modalities: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
-    """Map the modalities to use to their kinds, in the MuData's order."""
-    if modalities is None:
-        modalities = [name for name in data.mod if name in KINDS]
-    if not isinstance(modalities, Mapping):
-        modalities = {name: name for name in ([modalities] if isinstance(modalities, str) else modalities)}
-    if not modalities:
-        raise ValueError(
-            f"None of the modalities {list(data.mod)} is in use. Name them {KINDS}, "
-            "or give their kinds, as in modalities={'wgbs': 'meth'}."
-        )
-    for name, kind in modalities.items():
-        if name not in data.mod:
-            raise KeyError(f"modalities names {name!r}, but this MuData has {list(data.mod)}.")
-        if kind not in KINDS:
-            raise ValueError(
-                f"The kind of the modality {name!r} must be one of {KINDS}, as in modalities={{{name!r}: 'meth'}}; "
-                f"got {kind!r}. RNA enters through covariates."
-            )
-    return {name: modalities[name] for name in data.mod if name in modalities}
-
-
-def _cell_names(data: MuData, used: Sequence[str]) -> pd.Index:
-    """List the cells of these modalities, the first one's in its own order."""
-    for name, adata in data.mod.items():
-        if not adata.obs_names.is_unique:
-            repeated = adata.obs_names[adata.obs_names.duplicated()][0]
-            raise ValueError(f"Cells are matched by name, but the modality {name!r} has {repeated!r} more than once.")
-    names = {name: data.mod[name].obs_names for name in used}
-    require_shared_cells({name: index for name, index in names.items() if len(index)})
-    first, *others = names.values()
-    return first.append(others).unique()
-
-
-def require_shared_cells(names: Mapping[str, pd.Index]) -> None:
-    """Refuse modalities that no shared cells connect."""
-    linked = np.array([[first.isin(second).any() for second in names.values()] for first in names.values()])
-    if len(names) > 1 and connected_components(linked)[0] > 1:
-        examples = "; ".join(f"{name!r} has {[*index[:1], None][0]!r}" for name, index in names.items())
-        raise ValueError(f"Some modalities share no cell names with the others, so they cannot be aligned: {examples}.")
 
 
 def _masks(data: MuData, used: Sequence[str], mask_var: Masks) -> Mapping[str, Any]:

@@ -70,16 +70,17 @@ def worth(centred: Floats, chrom: Ints, size: Floats) -> Floats:
     return value / value.max()
 
 
-def segment(centred: Floats, chrom: Ints, size: Floats, noise: Floats) -> Ints:
+def segment(centred: Floats, chrom: Ints, size: Floats, noise: Floats, least: float = 0.0) -> Ints:
     """Number the runs of bins that move together in all cells, by optimal partitioning of each chromosome.
 
     ``centred`` is cells × bins, with a variance of ``noise[cell] / size[bin]`` where nothing happens.
+    Only a whole chromosome makes a segment of a size below ``least``.
     """
     n_cells, scaled = len(centred), centred / np.sqrt(noise)[:, None]
     squares = _step_squares(scaled, chrom, size)
     kurtosis = max(2 * np.median((squares**2).mean(axis=0) - 3 * squares.mean(axis=0) ** 2), 0)
     edges = np.flatnonzero(np.diff(chrom, prepend=-1, append=-1))
-    gains = [_gains(scaled[:, start:end], size[start:end], kurtosis) for start, end in pairwise(edges)]
+    gains = [_gains(scaled[:, start:end], size[start:end], kurtosis, least) for start, end in pairwise(edges)]
     # A needless breakpoint gains a chi-square over its degrees of freedom, and seldom more than this.
     price = 1 + 2 * np.sqrt(_RARITY / n_cells) + 2 * _RARITY / n_cells
     limit = max(MAX_SEGMENTS, 2 * len(gains))
@@ -88,7 +89,7 @@ def segment(centred: Floats, chrom: Ints, size: Floats, noise: Floats) -> Ints:
     return np.cumsum(starts) - 1
 
 
-def _gains(scaled: Floats, size: Floats, kurtosis: float) -> Floats:
+def _gains(scaled: Floats, size: Floats, kurtosis: float, least: float) -> Floats:
     """Return, at ``[end, start]``, the mean square that one level per cell explains in those bins.
 
     Heavy tails (the excess ``kurtosis``) let short runs gain more by chance, which is taken off.
@@ -98,7 +99,8 @@ def _gains(scaled: Floats, size: Floats, kurtosis: float) -> Floats:
     squares = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram
     spread = np.sqrt((2 + kurtosis / np.maximum(np.subtract.outer(edges, edges), 1)) / len(sums))
     chance = 4 * (spread - np.sqrt(2 / len(sums)))
-    return squares / np.maximum(np.subtract.outer(lengths, lengths), size.min()) - chance
+    spans = np.subtract.outer(lengths, lengths)
+    return np.where(spans >= min(least, lengths[-1]), squares / np.maximum(spans, size.min()) - chance, -np.inf)
 
 
 def _partition(gains: Floats, price: float) -> Ints:

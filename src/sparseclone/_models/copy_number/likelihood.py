@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from scipy import linalg
@@ -9,10 +10,14 @@ from scipy import linalg
 from ..._types import Bools, Floats, Ints
 from ..labels import one_hot
 from ..modality import Modality, Update
+from .cuts import Cut, find_cuts
 from .noise import guess_noise, marginal_precisions
 from .recurrence import Recurrence
 from .segments import Segments
 from .shifts import Shifts, fit_shifts
+
+#: The cuts of one clone that the search gets to try.
+_PROPOSALS = 2
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class State:
     shift: Floats
     variance: Floats
     log_odds: float  #: Of a shift that is not zero.
-    precision: Floats  #: Segments × segments, for a cell of weight one.
+    root: Floats  #: Times its own transpose, the precision for a cell of weight one.
 
 
 class CopyNumber(Modality[State]):
@@ -46,7 +51,7 @@ class CopyNumber(Modality[State]):
     def start(self) -> State:
         """Return a state for a single clone."""
         zeros = np.zeros((1, self.levels.shape[1]))
-        return State(zeros, zeros, -2.0, self.whiten @ self.whiten.T)
+        return State(zeros, zeros, -2.0, self.whiten)
 
     def _means(self, posterior: Floats) -> tuple[Floats, Floats]:
         """Return each clone's total weight and mean levels."""
@@ -79,7 +84,7 @@ class CopyNumber(Modality[State]):
         log_likelihood[self.has_data] = (self.weights[:, None] * (self.levels @ direction.T - offset))[:, karyotype]
         sharing = (len(sizes) - len(leaders)) * np.log(len(leaders))
         correction = marginal - (precision * gained).sum() / 2 - shifts.total_price - sharing
-        new = State(shifts.mean[karyotype], shifts.variance[karyotype], shifts.log_odds, precision)
+        new = State(shifts.mean[karyotype], shifts.variance[karyotype], shifts.log_odds, root)
         return Update(new, log_likelihood, correction)
 
     def _karyotypes(self, shifts: Shifts, precision: Floats, sizes: Floats, means: Floats, posterior: Floats) -> Ints:
@@ -114,21 +119,23 @@ class CopyNumber(Modality[State]):
         )
 
     def propose_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterator[Floats]:
-        """Cut along the clone's main axes of variation, measured against the guessed and the fitted noise."""
-        members = posterior[self.has_data, clone] > 0.5
+        """Yield the most promising cuts of the clone that chance would not explain."""
+        rate = self.recurrence.rate(self._means(posterior)[1], posterior[self.has_data].argmax(axis=1))
+        cuts = self._cuts(state, posterior, clone)
+        real = (cut for cut in cuts if self.recurrence.beyond_chance(cut.difference, *cut.sizes, rate))
+        return (cut.share for cut in islice(real, _PROPOSALS))
+
+    def force_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> list[Floats]:
+        """Return every cut of the clone."""
+        return [cut.share for cut in self._cuts(state, posterior, clone)]
+
+    def _cuts(self, state: State, posterior: Floats, clone: int) -> list[Cut]:
+        cells = np.flatnonzero(self.has_data)
+        members = posterior[cells, clone] > 0.5
         if members.sum() < 2 or not self.whiten.size:
-            return
-        weights = self.weights[members]
-        residuals = self.levels[members] - np.average(self.levels[members], axis=0, weights=weights)
-        scatter, cells = (residuals.T * weights) @ residuals, np.flatnonzero(self.has_data)[members]
-        values, vectors = np.linalg.eigh(state.precision)
-        fitted = vectors * np.sqrt(values.clip(0))
-        for basis in (np.diag(np.sqrt(self.segments.size)), self.whiten, fitted):
-            for axis in (basis @ np.linalg.eigh(basis.T @ scatter @ basis)[1][:, -2:]).T:
-                if (side := _best_cut(residuals @ axis, weights)) is not None:
-                    share = np.full(len(posterior), side.mean())
-                    share[cells] = side
-                    yield share
+            return []
+        bases = (np.diag(np.sqrt(self.segments.size)), self.whiten, state.root)
+        return find_cuts(self.levels[members], self.weights[members], bases, cells[members], len(posterior))
 
     def count_differences(self, state: State, posterior: Floats, first: int, second: int) -> float:
         """Count the bins in which two clones differ by a gain or loss."""
@@ -162,12 +169,3 @@ class NoBins(Modality[None]):
     def count_differences(self, state: None, posterior: Floats, first: int, second: int) -> float:
         """Count nothing."""
         return 0.0
-
-
-def _best_cut(values: Floats, weights: Floats) -> Bools | None:
-    """Cut centred values in two where that explains the most variance; `None` if they are all equal."""
-    order = np.argsort(values, kind="stable")
-    if values[order[-1]] - values[order[0]] < 1e-9:
-        return None
-    below, sums = weights[order].cumsum(), (weights * values)[order].cumsum()
-    return values > values[order[(sums[:-1] ** 2 / (below[:-1] * (below[-1] - below[:-1]))).argmax()]]

@@ -14,8 +14,10 @@ from .waves import fit_waves
 RESOLUTION = 0.1
 #: A segment with this share of the genome has twice that variance, and a shorter one more.
 _SHORT = 0.005
-#: Bins are pooled until the median cell has this many reads in each.
-_LEAST_READS = 1
+#: Contigs with less than this share of the reads are left out.
+_LEAST_CHROMOSOME = 0.001
+#: A segment holds at least this many reads of the median cell, unless it is a whole chromosome.
+_LEAST_READS = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Segments:
     white: Floats  #: Each cell's variance from independent noise, times a segment's size.
     of_bin: Ints  #: Each bin's segment, or -1.
     relative: bool  #: Whether a cell's levels are known only up to a constant.
+    graininess: Floats | float = 0.0  #: The variance that hides the steps between whole numbers of reads.
 
     @property
     def least_event(self) -> float:
@@ -37,29 +40,41 @@ class Segments:
     @property
     def floor(self) -> Floats:
         """The least variance of each segment."""
-        return RESOLUTION**2 * (1 + _SHORT / self.size)
+        return RESOLUTION**2 * (1 + _SHORT / self.size) + self.graininess
 
 
 def from_counts(counts: np.ndarray | sparse.csr_matrix, chrom: Ints) -> Segments:
     """Summarise reads of cells × bins in genome order. Every cell has a read."""
     depth, per_bin = (np.asarray(counts.sum(axis=axis, dtype=np.float64)).ravel() for axis in (1, 0))
-    pools = pool(chrom, per_bin / per_bin.sum(), max(1 / MAX_BINS, _LEAST_READS / np.median(depth)))
+    share = per_bin / per_bin.sum()
+    by_chrom = np.bincount(chrom, share)
+    share[by_chrom[chrom] < min(_LEAST_CHROMOSOME, by_chrom.max())] = 0
+    pools = pool(chrom, share, max(1 / MAX_BINS, 1 / np.median(depth)))
     reads, chrom = sum_columns(counts, pools), _first(chrom, pools)
     size = reads.sum(axis=0) / reads.sum()
     expected = np.outer(depth, size)
-    log_ratio = np.log((reads + 0.5) / expected).clip(-1.5, 1.5)
     # Waves add to a cell's roughness, so only the read depth may weigh it here.
-    expected *= np.exp(fit_waves(log_ratio, chrom, np.minimum(depth / np.median(depth), 1)))
+    waves = fit_waves(_log_ratio(reads, expected), chrom, np.minimum(depth / np.median(depth), 1))
+    expected *= np.exp(waves)
     expected *= reads.sum(axis=0) / expected.sum(axis=0)
     expected *= (depth / expected.sum(axis=1))[:, None]
     levels = _levels(reads, expected)
     value = worth(levels, chrom, size)
     size = size * value / (size @ value)
     noise = np.maximum(roughness(levels, chrom, size), 4 / depth * (1 - np.exp(-depth / len(size))))
-    segments = segment(levels, chrom, size, noise + _SHORT * RESOLUTION**2)
-    levels = _levels(sum_columns(reads * value, segments), sum_columns(expected * value, segments))
-    of_bin = np.append(segments, -1)[pools]
-    return Segments(levels, _first(chrom, segments), np.bincount(segments, size), noise, of_bin, relative=True)
+    # Counts that come in clumps, such as the CpGs of one read, stand for fewer independent reads.
+    independent = min(4 / np.median(noise), np.median(depth))
+    segments = segment(levels, chrom, size, noise + _SHORT * RESOLUTION**2, _LEAST_READS / independent)
+    typical = independent * np.bincount(segments, size)
+    return Segments(
+        levels=_levels(sum_columns(reads * value, segments), sum_columns(expected * value, segments)),
+        chrom=_first(chrom, segments),
+        size=np.bincount(segments, size),
+        white=noise,
+        of_bin=np.append(segments, -1)[pools],
+        relative=True,
+        graininess=4 * np.exp(-typical / 2) / typical,
+    )
 
 
 def from_states(states: Floats, chrom: Ints) -> Segments:
@@ -92,6 +107,12 @@ def _first(values: Ints, groups: Ints) -> Ints:
     """Take the value of each group's first member."""
     numbers, first = np.unique(groups, return_index=True)
     return values[first[numbers >= 0]]
+
+
+def _log_ratio(reads: Floats, expected: Floats) -> Floats:
+    """Return the log of reads over the expected, made linear where too few are expected for an unbiased log."""
+    padding = 0.5 + 10 / (1 + expected)
+    return (np.log((reads + padding) / (expected + padding)) * (1 + padding / expected)).clip(-3, 3)
 
 
 def _levels(reads: Floats, expected: Floats) -> Floats:
