@@ -1,6 +1,7 @@
 """From per-cell files to clones, against MethSCAn's four steps from the same files to its matrix."""
 
 import gzip
+import os
 import subprocess
 import sys
 from itertools import islice
@@ -32,9 +33,11 @@ def run(*command, cwd=None):
 
 
 def install():
-    """Return MethSCAn's command, in an environment of its own."""
+    """Return MethSCAn's command, in an environment of its own. It needs pandas 1, and so Python 3.11 at most."""
     if not (command := PEER / "bin" / "methscan").exists():
-        run(sys.executable, "-m", "venv", PEER)
+        run(
+            os.environ.get("CONDA", "micromamba"), "create", "-y", "-p", PEER, "-c", "conda-forge", "python=3.11", "pip"
+        )
         run(PEER / "bin" / "pip", "install", REQUIREMENT)
     return command
 

@@ -58,14 +58,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def _as_text(table: "pd.DataFrame") -> "pd.DataFrame":
     """Mark texts that a spreadsheet would run as formulas."""
-
-    def mark(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and len(value) > 1 and value[0] in "=+-@\t\r" else value
+    from .io._epiclomal_writer import as_text
 
     texts = {
-        column: table[column].astype(object).map(mark) for column in table.select_dtypes(exclude=["number", "bool"])
+        column: table[column].astype(object).map(as_text, na_action="ignore")
+        for column in table.select_dtypes(exclude=["number", "bool"])
     }
-    return table.assign(**texts).rename(index=mark, columns=mark)
+    return table.assign(**texts).rename(index=as_text, columns=as_text)
 
 
 def _run(command: str, output: Path, **options: Any) -> str:

@@ -87,10 +87,12 @@ def _assemble(
             "read counts cannot be cut into other bins; all cells need the same, and bin_size is for segments.",
         )
     layers = {name: compact(bins.layer(name)) for name in _WHOLE_LAYERS if name in rows}
+    usable = ~np.isnan(layers[STATE if STATE in layers else COUNTS]).all(axis=0)
+    if COUNTS in layers:
+        layers[COUNTS] = compact(np.nan_to_num(layers[COUNTS]))
     layers |= {name: bins.layer(name).astype(np.float32) for name in _REAL_LAYERS if name in rows}
     layers |= {name: bins.layer(name) == 1 for name in ("valid", "ideal") if name in rows}
     var = bins.var.assign(**{name: bins.per_bin(name) for name in _PER_BIN if name in rows})
-    usable = ~np.isnan(layers[STATE if STATE in layers else COUNTS]).all(axis=0)
     for flag in ("valid", "keep"):
         usable &= bins.per_bin(flag) != 0 if flag in rows else True
     if "is_low_mappability" in rows:
@@ -219,8 +221,9 @@ def read_copy_number(
 
     Returns
     -------
-    An AnnData of cells × bins with dense layers, NaN where a cell has no value: ``state``, ``counts``, and the
-    haplotypes ``state_a`` and ``state_b``, as far as the format has them. ``var`` has ``chrom``, ``start`` and ``end``
+    An AnnData of cells × bins with dense layers, as far as the format has them: ``counts``, ``state`` and the
+    haplotypes ``state_a`` and ``state_b``. A state is NaN where a cell has no call.
+    ``var`` has ``chrom``, ``start`` and ``end``
     (0-based, half-open) and ``usable``, which is false for bins that the caller masked.
 
     Examples

@@ -1,9 +1,7 @@
 """Read delimited text in blocks, with errors that name the file, the line and the cause."""
 
 import csv
-import gzip
 import re
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import closing, suppress
@@ -13,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
+from isal import igzip, isal_zlib
 
 from .._keys import CHROM
 from .._types import Ints
@@ -72,10 +71,10 @@ def is_gzip(path: Path) -> bool:
 def text_blocks(path: Path, size: int | None = None) -> Iterator[bytes]:
     """Yield a plain or gzipped file in blocks of whole lines."""
     try:
-        with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
+        with igzip.open(path) if is_gzip(path) else path.open("rb") as file:
             while block := file.read(size or BLOCK_BYTES):
                 yield (block + file.readline()).removeprefix(BOM_UTF8)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
         raise ReadError(f"{path}: the gzip file is truncated or damaged ({error}).") from None
 
 
