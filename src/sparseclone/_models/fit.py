@@ -115,7 +115,9 @@ class Mixture:
         posterior[:, clone] *= 1 - share
         return self.regroup(fit, posterior, origin)
 
-    def best_split(self, fit: Fit, clone: int, shares: Iterable[Floats], *, to_beat: float, enough: float = np.inf) -> Fit | None:
+    def best_split(
+        self, fit: Fit, clone: int, shares: Iterable[Floats], *, to_beat: float, enough: float = np.inf
+    ) -> Fit | None:
         """Try each way to split a clone briefly, and take the best one further; or stop at one that scores ``enough``."""
         best = None
         for share in shares:

@@ -1,6 +1,6 @@
 """Clones from SNVs."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from .. import _keys, _layers
 from .._docs import shared_docs
-from .._models.grouped import Clones
+from .._models.grouped import Clones, Group
 from .._models.labels import renumber
 from .._models.snv.linkage import redundant_variants
 from .._models.snv.model import SnvModel
+from .._models.snv.presence import without_strays
 from .._target import Data, Target, categorical
-from .._types import Ints, Seed
+from .._types import Floats, Ints, Seed
 from ._search import Description, cluster
 
 
@@ -23,7 +24,10 @@ class SnvSource:
 
     def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None) -> None:
         self.reads = _layers.variant_reads(adata).of_features(_layers.feature_mask(adata, mask_var))
+        if _keys.TOTAL not in adata.layers:
+            self.reads = without_strays(self.reads)
         self.independent = self.reads
+        self.rows: dict[SnvModel, Ints] = {}
         if _keys.CHROM in adata.var and _keys.POS in adata.var:
             chrom, pos = adata.var[_keys.CHROM].factorize()[0], pd.to_numeric(adata.var[_keys.POS], errors="coerce")
             redundant = redundant_variants(self.reads, chrom, pos.to_numpy(float, na_value=np.nan))
@@ -31,14 +35,25 @@ class SnvSource:
 
     def modality(self, rows: Ints) -> SnvModel:
         """Build the likelihood for these rows."""
-        return SnvModel(self.independent.of_cells(rows))
+        model = SnvModel.of(self.independent.of_cells(rows))
+        self.rows[model] = rows
+        return model
+
+    def _describe(self, group: Group, name: str) -> tuple[Floats, Ints]:
+        """Describe every variant in one group of cells, also those that the search left out as linked."""
+        model, state = cast("SnvModel", group.modalities[name]), group.state(name)
+        if self.independent is not self.reads:
+            reads = self.reads.of_cells(self.rows[model])
+            model = SnvModel(model.observation.part(reads, state.parameters), is_panel=model.is_panel)
+            state = model.adopt(state, group.result.fit.posterior)
+        return model.describe(state)
 
     def describe(self, clones: Clones, name: str, slots: _keys.Slots) -> Description:
         """Give each variant's chance in each clone, and its cluster: the variants with the same likeliest carriers."""
-        models: list[tuple[Any, Any]] = [(group.modalities[name], group.state(name)) for group in clones.groups]
-        patterns = np.column_stack([model.clusters(state) for model, state in models])
-        clusters = np.where((patterns >= 0).any(axis=1), np.unique(patterns, axis=0, return_inverse=True)[1], -1)
-        profile = clones.by_clone(lambda group: group.modalities[name].profile(group.state(name)))  # type: ignore[attr-defined]
+        described = {group.name: self._describe(group, name) for group in clones.groups}
+        patterns = pd.DataFrame({group: pattern for group, (_, pattern) in described.items()})
+        clusters = np.where((patterns >= 0).any(axis=1), patterns.groupby(list(patterns)).ngroup(), -1)
+        profile = clones.by_clone(lambda group: described[group.name][0])
         return Description(profile, var={slots.key: categorical(renumber(clusters))})
 
 

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 from scipy import sparse
 
 from ..._types import Bools, Floats
@@ -17,7 +18,7 @@ class Terms[Parameters](NamedTuple):
     """The factors of one sweep; see `propagation.sweep`."""
 
     log_emission: Floats
-    log_pattern_prior: Floats
+    log_prior: Floats
     #: Given the sweep, returns what to add to the cells' log-likelihood and to the evidence, and new parameters.
     finish: Callable[[Sweep], tuple[Floats | float, float, Parameters]]
 
@@ -36,21 +37,37 @@ class Observation[Parameters](ABC):
 
     counts: Counts
     lanes: Lanes
+    first_guess: Parameters
     #: Per level, whether the clones outside a pattern carry the variant too, at a lower fraction.
     level_is_gain: Bools
     tally_every: int = 1
 
     @abstractmethod
-    def start(self, like: Parameters | None) -> Parameters:
-        """Return a first guess, which may draw on what a larger set of cells gave."""
+    def part(self, counts: Counts, parameters: Parameters) -> Self:
+        """Observe some of the entries, given what all of them have taught."""
 
     @abstractmethod
-    def terms(self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Parameters]:
-        """Return a sweep's factors. ``belief`` is the last patterns × variants posterior, if there is one."""
+    def terms(
+        self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats
+    ) -> Terms[Parameters]:
+        """Return a sweep's factors. ``belief`` is the last posterior of the variants, if there is one."""
 
     @abstractmethod
-    def score_patterns(self, parameters: Parameters, carries: Bools, posterior: Floats) -> Floats:
+    def support(self, parameters: Parameters, posterior: Floats) -> Floats:
+        """Return clones × variants: the statistic that `score_patterns` needs."""
+
+    def score_patterns(self, parameters: Parameters, carries: Bools, posterior: Floats, support: Floats) -> Floats:
         """Return a quick log-likelihood, patterns × variants, that takes the cells' posterior at face value."""
+        return carries.T.astype(np.float32) @ support
+
+    def background_cells(self) -> tuple[Bools, Parameters] | None:
+        """Return the cells that seem to hold false calls only, if there are such, and parameters that suit them."""
+        return None
+
+    def _sum_by_clone(self, values: Floats, posterior: Floats) -> Floats:
+        """Sum one value per entry to clones × variants."""
+        sums = self.counts.matrix(values.astype(np.float32)).T @ posterior.astype(np.float32)
+        return np.ascontiguousarray(sums[self.lanes.variants].T)
 
     @abstractmethod
     def residuals(self) -> Residuals:

@@ -1,6 +1,7 @@
 """The set of patterns, that is, of groups of clones that share variants: its prior and its upkeep."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,55 +10,68 @@ from ..._types import Bools, Floats
 
 #: The most patterns kept besides the trunk and each clone's own.
 _MAX_SHARED = 96
-_MIN_WEIGHT = 1e-6
+_MIN_WEIGHT = 1e-7
+#: How many variants' worth of pull the overall shares of the levels have on each pattern's.
+_LEVEL_PULL = 20.0
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Which clones carry each cluster of variants, and the share of the variants in each."""
+    """Which clones carry each cluster of variants, and the share of the variants in each.
+
+    A ``belief`` is the posterior of the variants, patterns × levels × variants.
+    """
 
     carries: Bools  #: Clones × patterns.
-    weight: Floats
+    joint: Floats  #: Patterns × levels; it sums to one.
 
     @classmethod
-    def of(cls, carries: Bools, weight: Floats) -> Self:
+    def of(cls, carries: Bools, joint: Floats) -> Self:
         """Sum the weights of equal patterns, and normalise."""
         first: dict[bytes, int] = {}
         which = [first.setdefault(pattern.tobytes(), index) for index, pattern in enumerate(carries.T)]
-        kept = list(first.values())
-        weight = np.maximum(np.bincount(which, weight)[kept], _MIN_WEIGHT)
-        return cls(np.ascontiguousarray(carries[:, kept]), weight / weight.sum())
+        kept, summed = list(first.values()), np.zeros_like(joint)
+        np.add.at(summed, which, joint)
+        summed = np.maximum(summed[kept], _MIN_WEIGHT)
+        return cls(np.ascontiguousarray(carries[:, kept]), summed / summed.sum())
 
-    @property
+    @cached_property
+    def weight(self) -> Floats:
+        """Each pattern's share of the variants."""
+        return self.joint.sum(axis=1)
+
+    @cached_property
     def fixed(self) -> Bools:
         """The patterns that every tree has: the trunk, each clone's own, and no clone at all."""
         sizes = self.carries.sum(axis=0)
         return (sizes <= 1) | (sizes == len(self.carries))
 
+    def plus(self, carries: Bools, weight: float) -> Self:
+        """Add patterns, each with this weight."""
+        added = np.tile(weight * self.joint.sum(axis=0), (carries.shape[1], 1))
+        return self.of(np.hstack([self.carries, carries]), np.vstack([self.joint, added]))
+
     def regrouped(self, origin: Bools) -> Self:
         """Carry the patterns over to new clones. The halves of a split clone may each lose what it carried."""
         overlap = origin.astype(np.int8) @ self.carries
         everywhere = overlap == origin.sum(axis=1, keepdims=True)
-        carries, weights = [overlap > 0, everywhere], [self.weight / 2, self.weight / 2]
+        carries, joints = [overlap > 0, everywhere], [self.joint / 2, self.joint / 2]
         for half in np.flatnonzero(origin[:, origin.sum(axis=0) > 1].any(axis=1)):
             had = everywhere[half]
             carries.append(everywhere[:, had] & (np.arange(len(origin)) != half)[:, None])
-            weights.append(self.weight[had] * np.where(self.carries[:, had].sum(axis=0) == 1, 1.0, 0.1))
-        carries.append(np.column_stack([np.eye(len(origin), dtype=bool), np.ones(len(origin), bool)]))
-        weights.append(np.full(len(origin) + 1, _MIN_WEIGHT))
-        return self.of(np.hstack(carries), np.concatenate(weights))
+            joints.append(self.joint[had] * np.where(self.carries[:, had].sum(axis=0) == 1, 1.0, 0.1)[:, None])
+        fixed = np.column_stack([np.eye(len(origin), dtype=bool), np.ones(len(origin), bool)])
+        return self.of(np.hstack(carries), np.vstack(joints)).plus(fixed, 1e-4)
 
     def neighbours(self) -> Bools:
         """List the new patterns that one clone's gain or loss, or the union or difference of two patterns, gives."""
-        n_clones, common = len(self.carries), self.carries[:, np.argsort(-self.weight)[:32]]
+        n_clones, common = len(self.carries), self.carries[:, np.argsort(-self.weight)[:24]]
         near = [
             common[:, :, None] ^ np.eye(n_clones, dtype=bool)[:, None, :],
             common[:, :, None] | common[:, None, :],
             common[:, :, None] & ~common[:, None, :],
         ]
-        table = np.hstack([self.carries, *(block.reshape(n_clones, -1) for block in near)])
-        new = self.of(table, np.ones(table.shape[1])).carries[:, len(self.weight) :]
-        return new[:, new.any(axis=0)]
+        return self.plus(np.hstack([block.reshape(n_clones, -1) for block in near]), 1).carries[:, len(self.joint) :]
 
     def structure_price(self) -> Floats:
         """Return the nats that it takes to name each pattern under the tree prior.
@@ -65,65 +79,70 @@ class Patterns:
         A pattern that nests with all heavier branches is a further branch, and is cheap. Any other is a branch with
         a loss or, at worst, a free set of clones. So a tree is preferred where it fits and never forced.
         """
-        n_clones, carries = len(self.carries), self.carries.astype(np.int32)
+        price, free = np.zeros(len(self.joint)), np.flatnonzero(~self.fixed)
+        if len(free) == 0:
+            return price
+        n_clones, carries = len(self.carries), self.carries.astype(np.float32)
         shared, size = carries.T @ carries, carries.sum(axis=0)
         crossing = (shared > 0) & (shared < np.minimum.outer(size, size))
-        price, is_branch = np.zeros(len(size)), np.zeros(len(size), bool)
-        free = np.flatnonzero(~self.fixed)
+        is_branch = np.zeros(len(size), bool)
         for pattern in free[np.argsort(-self.weight[free], kind="stable")]:
             is_branch[pattern] = not (crossing[pattern] & is_branch).any()
-            loss = 1 + min(n_clones * np.log(2), 3 * np.log(n_clones))
-            price[pattern] = np.log(n_clones) if is_branch[pattern] else loss
+        price[free] = np.where(is_branch[free], np.log(n_clones), 1 + min(n_clones * np.log(2), 3 * np.log(n_clones)))
         return price
 
     def price(self, belief: Floats) -> Floats:
-        """Return each pattern's whole price: its name, and the Occam factor of its weight by Laplace's method."""
-        weight, n_variants = self.weight, belief.shape[1]
-        squares = np.einsum("pv,pv->p", belief, belief)
-        information = np.maximum(squares - 2 * weight * belief.sum(axis=1) + n_variants * weight**2, 0) / weight**2
-        width = np.minimum(1 / len(weight), 10 * weight)
-        occam = 0.5 * np.log1p(information * width**2 / (2 * np.pi))
-        return self.structure_price() + occam * (1 - 1 / len(weight))
+        """Return each pattern's whole price: its name, and the Occam factors of its weights by Laplace's method."""
+        weight, level = self.weight, self.joint / self.weight[:, None]
+        products = (belief @ belief.transpose(0, 2, 1)).astype(np.float64)
+        squares, cross = products.sum(axis=(1, 2)), products.sum(axis=2)
+        information = np.maximum(squares / weight**2 - belief.shape[2], 0)
+        occam = np.log1p(information * np.minimum(1 / len(weight), 10 * weight) ** 2 / (2 * np.pi))
+        contrast = products.diagonal(axis1=1, axis2=2) - 2 * level * cross + level**2 * squares[:, None]
+        occam += np.log1p(np.maximum(contrast, 0) / level / _LEVEL_PULL).sum(axis=1) * (1 - 1 / level.shape[1])
+        return self.structure_price() + 0.5 * occam * (1 - 1 / len(weight))
 
-    def pruned(self, belief: Floats, strictness: float) -> tuple[Self, Floats]:
-        """Hand each pattern that does not earn ``strictness`` times its price to the pattern most like it."""
+    def reweighed(self, belief: Floats, steps: int) -> tuple[Self, Floats]:
+        """Take over-relaxed EM steps on the weights, with the messages held, and return the belief that they give too.
+
+        A step costs far less than a sweep.
+        """
+        flat, joint = belief.reshape(self.joint.size, belief.shape[2]), self.joint
+        change = np.ones(joint.size, np.float32)
+        for step in range(steps):
+            expected = (change * (flat @ (1 / (change @ flat)))).reshape(joint.shape).astype(np.float64)
+            members, overall = expected.sum(axis=1, keepdims=True), expected.sum(axis=0) + 0.5
+            target = (members + 0.01) * (expected + _LEVEL_PULL / overall.sum() * overall) / (members + _LEVEL_PULL)
+            target /= belief.shape[2]
+            if step < steps - 1:
+                target *= (target / joint).clip(0.7, 1.4) ** 0.7
+            joint = np.maximum(target / target.sum(), _MIN_WEIGHT)
+            change = (joint / self.joint).astype(np.float32).ravel()
+        updated = flat * change[:, None]
+        updated /= change @ flat
+        return type(self)(self.carries, joint), updated.reshape(belief.shape)
+
+    def pruned(self, belief: Floats, price: Floats) -> tuple[Self, Floats]:
+        """Hand each pattern that does not earn its price to the pattern most like it."""
         patterns = self
         while len(free := np.flatnonzero(~patterns.fixed)):
-            weight = patterns.weight.copy()
-            likeness = belief[free] @ belief.T / weight
+            weight, chance = patterns.weight, belief.sum(axis=1)
+            likeness = chance[free] @ chance.T / weight
             likeness[np.arange(len(free)), free] = -1
             heirs = (likeness * (weight >= weight[free, None] / 4) + likeness * 1e-6).argmax(axis=1)
-            inherited = belief[heirs] * (weight[free] / weight[heirs]).astype(np.float32)[:, None]
-            earned = -np.log(np.maximum(1 - belief[free], 1e-7) + inherited).sum(axis=1)
-            margin = earned - strictness * patterns.price(belief)[free]
+            growth = (weight[free] / weight[heirs]).astype(np.float32)
+            earned = -np.log(np.maximum(1 - chance[free], 1e-7) + chance[heirs] * growth[:, None]).sum(axis=1)
+            margin = earned - price[free]
             n_lost = max(int((margin < 0).sum()), len(free) - _MAX_SHARED)
             if n_lost == 0:
                 break
-            keep, busy, belief = np.ones(len(weight), bool), np.zeros(len(weight), bool), belief.copy()
+            keep, scale = np.ones(len(weight), bool), np.ones(len(weight), np.float32)
             for loser in np.argsort(margin, kind="stable")[:n_lost]:
-                pattern, heir = free[loser], heirs[loser]
-                if not busy[pattern] and keep[heir]:
-                    keep[pattern], busy[heir] = False, True
-                    weight[heir] += weight[pattern]
-                    belief[heir] += inherited[loser]
-            belief = belief[keep] / belief[keep].sum(axis=0)
-            patterns = type(self)(patterns.carries[:, keep], weight[keep])
+                if scale[free[loser]] == 1 and keep[heirs[loser]]:
+                    keep[free[loser]] = False
+                    scale[heirs[loser]] += growth[loser]
+            belief, price = belief[keep], price[keep]
+            belief *= scale[keep, None, None]
+            belief /= scale[keep] @ chance[keep]
+            patterns = type(self)(patterns.carries[:, keep], patterns.joint[keep] * scale[keep, None])
         return patterns, belief
-
-
-def reweigh(belief: Floats, pattern_weight: Floats, level_weight: Floats, steps: int) -> tuple[Floats, Floats, Floats]:
-    """Take over-relaxed EM steps on the weights, with the messages held. Return both, and the belief that they give.
-
-    ``belief`` is patterns × levels × variants. A step costs far less than a sweep.
-    """
-    n_patterns, n_levels, n_variants = belief.shape
-    flat, weights = belief.reshape(n_patterns * n_levels, n_variants), [pattern_weight, level_weight]
-    prior, change = np.outer(*weights), np.ones((n_patterns, n_levels), np.float32)
-    for step in range(steps):
-        expected = change * (flat @ (1 / (change.ravel() @ flat))).reshape(change.shape)
-        for side, pseudocount in enumerate((0.01, 0.5)):
-            ratio = (expected.sum(axis=1 - side) + pseudocount) / n_variants / weights[side]
-            weight = weights[side] * ratio * (np.clip(ratio, 0.7, 1.4) ** 0.7 if step < steps - 1 else 1)
-            weights[side] = np.maximum(weight / weight.sum(), _MIN_WEIGHT)
-        change = (np.outer(*weights) / prior).astype(np.float32)
-    return weights[0], weights[1], belief * change[:, :, None] / (change.ravel() @ flat)

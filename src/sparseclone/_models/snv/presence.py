@@ -4,8 +4,8 @@ The evidence is conditional on how many entries each cell and variant has, so de
 Once clones exist, depth still says something of a cell's clone, since a clone with more variants has more entries.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numba
 import numpy as np
@@ -17,25 +17,37 @@ from .lanes import lay_out
 from .observation import Observation, Residuals, Terms
 from .patterns import Patterns
 from .propagation import Sweep
+from .starts import two_means
 
 #: Shapes of the Gamma distribution of depth; the last is as good as no spread.
 _SHAPES = np.array([0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 6, 10, 16, 30, 100, 1e4])
 #: The prior of the background rate: its mean, and its weight in entries.
-_BACKGROUND, _BACKGROUND_WEIGHT = 0.01, 100.0
+_BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
+#: A gap of this ratio in the cells' numbers of entries is the one way in which depth alone gives evidence.
+_GAP = 8.0
+#: What a clone below the gap earns: enough to pay its price, and too little to outweigh what its entries say.
+_GAP_EVIDENCE = 25.0
 
 
 @dataclass(frozen=True)
 class Rates:
     """The parameters of `Presence`."""
 
-    background: float = 0.02  #: The rate of calls in non-carriers, relative to carriers.
-    false_rate: float = 0.1  #: The same for a false variant, which no clone carries.
+    #: For each level, the rate of entries in non-carriers, relative to carriers.
+    background: Floats = field(default_factory=lambda: np.array([0.02, 0.1]))
+    #: The rate of the second level's variants, relative to the first's.
+    faint: float = 0.4
     cell_shape: float = 4.0
     variant_shape: float = 2.0
 
+    @property
+    def rates(self) -> Floats:
+        """The relative rate of entries, (non-carrier, carrier) × levels."""
+        return np.array([self.background, [1, 1]]) * [1, self.faint]
+
     def block(self, carries: Bools) -> Floats:
-        """Return the relative rate of entries, clones × patterns."""
-        return np.where(carries, 1, np.where(carries.any(axis=0), self.background, self.false_rate))
+        """Return the relative rate of entries, clones × (patterns · levels)."""
+        return self.rates[carries.astype(int)].reshape(len(carries), -1)
 
 
 class _Groups(NamedTuple):
@@ -66,14 +78,14 @@ class _Degrees:
         return np.log(mean / (shape + mean)), log_zero - np.log(-np.expm1(log_zero))
 
     def field(self, mean: Floats, share: Floats, shape: float) -> Floats:
-        """Return groups × members: how a degree changes each group's chance, less its entries' normaliser."""
+        """Return groups × distinct degrees: how a degree changes each group's chance, less its entries' normaliser."""
         slope, intercept = self._log_pmf(mean, shape)
         log_pmf = np.outer(slope, self.values) + intercept[:, None]
         log_pmf -= log_pmf.max(axis=0)
         log_odds = np.maximum(log_pmf - np.log(share @ np.exp(log_pmf)), -30)
-        field = log_odds - np.outer(np.log(mean / (share @ mean)), self.values)
-        field[:, self.values == 0] = 0
-        return field.take(self.index, axis=1)
+        log_odds -= np.outer(np.log(mean / (share @ mean)), self.values)
+        log_odds[:, self.values == 0] = 0
+        return log_odds
 
     def best_shape(self, mean: Floats, groups: _Groups) -> float:
         """Choose the shape of the depth factors."""
@@ -114,66 +126,110 @@ def _balance(block: Floats, transposed: Floats, clones: _Groups, patterns: _Grou
     for _ in range(12):
         pattern_depth = _depths(patterns, _means(transposed, pattern_depth, clone_depth, n_entries))
         clone_depth = _depths(clones, _means(block, clone_depth, pattern_depth, n_entries))
-    clone_mean = _means(block, clone_depth, pattern_depth, n_entries)
-    return clone_depth, pattern_depth, clone_mean, _means(transposed, pattern_depth, clone_depth, n_entries)
+    return clone_depth, pattern_depth, _means(transposed, pattern_depth, clone_depth, n_entries)
+
+
+def _learn_rates(old: Rates, entries: Floats, exposure: Floats) -> tuple[Floats, float]:
+    """Return the background and the faint rate, from the entries and the exposure of (non-carrier, carrier) × levels."""
+    rate = (entries.sum(axis=0) + 1) / (old.background * exposure[0] + exposure[1] + [1, 1 / old.faint])
+    background = (entries[0] + _BACKGROUND * _BACKGROUND_WEIGHT) / (rate * exposure[0] + _BACKGROUND_WEIGHT)
+    return background.clip(1e-4, 0.6), float(np.clip(rate[1] / rate[0], 1e-3, 1))
+
+
+def without_strays(counts: Counts) -> Counts:
+    """Drop entries with under a tenth of the alt reads that their variant has in a typical read's cell.
+
+    That drops nothing from shallow data. In deep data a stray alt read is an error, not a mutation.
+    """
+    if counts.hits.max(initial=0) <= 10:
+        return counts
+    reads, squares = (np.bincount(counts.indices, counts.hits.astype(float) ** power) for power in (1, 2))
+    typical = squares / np.maximum(reads, 1)
+    deep = np.bincount(counts.indices, counts.hits > 10) >= 5
+    return counts.where(~deep[counts.indices] | (counts.hits >= typical[counts.indices] / 10))
+
+
+def _below_gap(degree: Ints) -> Bools:
+    """Mark the cells of a separate mode with a `_GAP`-th of the others' entries or less: normal cells, as a rule."""
+    logs, none = np.sort(np.log(degree[degree > 0])), np.zeros(len(degree), bool)
+    if len(logs) < 10:
+        return none
+    low, high = np.split(logs, [two_means(logs)])
+    modes = np.array([np.median(low), (np.median(low) + np.median(high)) / 2, np.median(high)])
+    at_low, between, at_high = np.searchsorted(logs, modes + 0.35) - np.searchsorted(logs, modes - 0.35)
+    if modes[2] - modes[0] < np.log(_GAP) or between >= min(at_low, at_high) / 3:
+        return none
+    return (degree > 0) & (degree < np.exp(modes[1]))
 
 
 class Presence(Observation[Rates]):
-    """Entries that say only "seen here"."""
+    """Entries that say only "seen here". Real calls are a mix of sound and doubtful ones, so there are two levels."""
 
-    level_is_gain = np.zeros(1, bool)
+    first_guess = Rates()
+    level_is_gain = np.zeros(2, bool)
 
     def __init__(self, counts: Counts) -> None:
         self.counts = counts
         self.lanes = lay_out(counts, np.zeros(len(counts.indices), np.int32), 1)
         self.n_entries = float(len(counts.indices))
         self.cells, self.variants = _Degrees(counts.per_cell), _Degrees(self.lanes.degree)
+        self.below_gap = _below_gap(counts.per_cell)
 
-    def start(self, like: Rates | None) -> Rates:
-        """Return a first guess."""
-        return Rates()
+    def part(self, counts: Counts, parameters: Rates) -> Self:
+        """Observe some of the entries, afresh: the rates depend on which variants are among them."""
+        return type(self)(counts)
 
     def terms(self, parameters: Rates, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Rates]:
         """Return a sweep's factors."""
-        false = ~patterns.carries.any(axis=0)
-        block = parameters.block(patterns.carries)
+        block, weight = parameters.block(patterns.carries), patterns.joint.ravel()
         clones = self.cells.groups(posterior.T, parameters.cell_shape)
         if belief is None:
             clones = clones._replace(shape=min(clones.shape, Rates.cell_shape))
-            entries = patterns.weight * (clones.entries @ block)
-            members, shape = patterns.weight * len(self.lanes.degree), min(parameters.variant_shape, Rates.variant_shape)
-            before = _Groups(members, entries * self.n_entries / entries.sum(), shape)
+            entries, shape = weight * (clones.entries @ block), min(parameters.variant_shape, Rates.variant_shape)
+            before = _Groups(weight * len(self.lanes.degree), entries * self.n_entries / entries.sum(), shape)
         else:
-            before = self.variants.groups(belief, parameters.variant_shape)
-        clone_depth, pattern_depth, _, pattern_mean = _balance(block, block.T.copy(), clones, before)
+            before = self.variants.groups(belief.reshape(len(weight), -1), parameters.variant_shape)
+        clone_depth, pattern_depth, pattern_mean = _balance(block, block.T.copy(), clones, before)
         rate = self.n_entries / (clone_depth @ block @ pattern_depth)
 
         def finish(sweep: Sweep) -> tuple[Floats, float, Rates]:
-            after = self.variants.groups(sweep.belief[:, 0], before.shape)
+            after = self.variants.groups(sweep.belief.reshape(len(weight), -1), before.shape)
             depth = _depths(after, pattern_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
-            scale = rate * self.n_entries / (share @ clone_mean) / (patterns.weight @ pattern_mean)
+            scale = rate * self.n_entries / (share @ clone_mean) / (weight @ pattern_mean)
             constant = self.n_entries * (np.log(scale) - 1) + clone_depth @ clone_mean
-            exposure = rate * clone_depth @ ~patterns.carries * depth
-            in_false, exposure, false_exposure = after.entries @ false, exposure @ ~false, exposure @ false
-            background = (sweep.usage[0, 0, 0] - in_false + _BACKGROUND * _BACKGROUND_WEIGHT) / (exposure + _BACKGROUND_WEIGHT)
+            if self.below_gap.any() and clone_mean.min() * _GAP < 1.5 * clone_mean.max():
+                constant += _GAP_EVIDENCE
+            cells = np.array([clone_depth @ ~patterns.carries, clone_depth @ patterns.carries])
+            exposure = rate * cells @ depth.reshape(patterns.joint.shape)
             learned = Rates(
-                float(np.clip(background, 1e-4, 0.5)),
-                float(np.clip(in_false / (false_exposure + 1e-9), 1e-3, 0.25)),
+                *_learn_rates(parameters, sweep.usage[0], exposure),
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(pattern_mean, after),
             )
-            return self.cells.field(clone_mean, share, clones.shape).T, constant, learned
+            return self.cells.field(clone_mean, share, clones.shape).T.take(self.cells.index, axis=0), constant, learned
 
-        prior = self.variants.field(pattern_mean, patterns.weight, before.shape) + np.log(patterns.weight)[:, None]
-        prior[false] += self.lanes.degree * np.log(parameters.false_rate / parameters.background)
-        return Terms(np.log([[[parameters.background], [1]]]), prior, finish)
+        prior = self.variants.field(pattern_mean, weight, before.shape) + np.log(weight)[:, None]
+        prior[1::2] += self.variants.values * np.log(parameters.faint)
+        emission = np.log([[parameters.background, [1, 1]]])
+        return Terms(emission, prior.astype(np.float32).take(self.variants.index, axis=1), finish)
 
-    def score_patterns(self, parameters: Rates, carries: Bools, posterior: Floats) -> Floats:
-        """Return a quick log-likelihood, patterns × variants."""
-        entries = (self.counts.matrix(np.ones(len(self.counts.indices))).T @ posterior)[self.lanes.variants]
-        block = parameters.block(carries)
-        return np.log(block / (self.cells.groups(posterior.T, 1).members @ block)).T @ entries.T
+    def support(self, parameters: Rates, posterior: Floats) -> Floats:
+        """Return clones × variants: the entries."""
+        return self._sum_by_clone(np.ones(len(self.counts.indices)), posterior)
+
+    def score_patterns(self, parameters: Rates, carries: Bools, posterior: Floats, support: Floats) -> Floats:
+        """Return a quick log-likelihood, patterns × variants, given each variant's number of entries."""
+        block = parameters.block(carries)[:, ::2]
+        return np.log(block / (self.cells.groups(posterior.T, 1).entries @ block)).T.astype(np.float32) @ support
+
+    def background_cells(self) -> tuple[Bools, Rates] | None:
+        """Return the cells below a gap in depth, if there is one."""
+        if not self.below_gap.any():
+            return None
+        degree = self.counts.per_cell
+        ratio = degree[self.below_gap].mean() / degree[~self.below_gap & (degree > 0)].mean()
+        return self.below_gap, Rates(np.full(2, ratio))
 
     def residuals(self) -> Residuals:
         """Return the entries, less what their depth and the variants' would give."""

@@ -179,22 +179,20 @@ def _tally(carrier: Floats, emits: Floats, belief: Floats, kind: Ints, sides: Fl
 @_vectorised
 def _sweep_batches(
     first: int, last: int, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
-    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, pattern_prior: Floats, level_prior: Floats,
+    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
     new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
 ) -> float:  # fmt: skip
-    (n_clones, n_patterns), n_levels = patterns.shape, len(level_prior)
+    (n_clones, n_patterns), n_levels = patterns.shape, emission.shape[1] // 2
     cavity, carrier = np.empty((n_clones + 1, WIDTH), f32), np.empty((n_patterns, WIDTH), f32)
     emits, sides = np.empty((2 * n_levels, WIDTH), f32), np.empty((2, WIDTH), f32)
     belief, log_belief = np.empty((n_patterns * n_levels, WIDTH), f32), np.empty((n_patterns * n_levels, WIDTH), f32)
     log_normaliser = 0.0
     for batch in range(first, last):
         start, stop, offset = batch_start[batch], batch_start[batch + 1], np.uint64(batch * WIDTH)
-        for pattern in range(n_patterns):
-            for level in range(n_levels):
-                state = pattern * n_levels + level
-                for lane in range(WIDTH):
-                    log_belief[state, lane] = pattern_prior[pattern, offset + np.uint64(lane)] + level_prior[level]
-                    belief[state, lane] = 1
+        prior_offset = offset % np.uint64(prior.shape[1])
+        for state in range(len(belief)):
+            for lane in range(WIDTH):
+                log_belief[state, lane], belief[state, lane] = prior[state, prior_offset + np.uint64(lane)], 1
         for row in range(start, stop):
             _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
             _multiply(carrier, emits, belief)
@@ -207,7 +205,7 @@ def _sweep_batches(
         for row in range(start, stop):
             _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
             _answer(carrier, emits, belief, patterns, sides, new[row])
-            if batch % tally_every == 0:
+            if tally_every and batch % tally_every == 0:
                 _tally(carrier, emits, belief, kind[row], sides, usage)
             for clone in range(n_clones):
                 for lane in range(WIDTH):
@@ -222,13 +220,13 @@ def _sweep_batches(
 @njit
 def _sweep_chunks(
     chunk_start: Ints, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
-    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, pattern_prior: Floats, level_prior: Floats,
+    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
     new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats, normaliser: Floats,
 ) -> None:  # fmt: skip
     for chunk in numba.prange(len(normaliser)):
         normaliser[chunk] = _sweep_batches(
             chunk_start[chunk], chunk_start[chunk + 1], n_variants, tally_every, batch_start, cell, kind,
-            posterior, old, emission, patterns, pattern_prior, level_prior,
+            posterior, old, emission, patterns, prior,
             new, beliefs, log_likelihood[chunk], usage[chunk],
         )  # fmt: skip
 
@@ -240,14 +238,13 @@ def sweep(
     *,
     patterns: Bools,
     log_emission: Floats,
-    log_pattern_prior: Floats,
-    log_level_prior: Floats,
+    log_prior: Floats,
     tally_every: int,
 ) -> Sweep:
     """Update every variant and its messages.
 
     ``patterns`` is clones × patterns, ``log_emission`` kinds × (non-carrier, carrier) × levels, at most zero, and
-    ``log_pattern_prior`` patterns × variants, or patterns × 1. Usage is tallied in one batch of every ``tally_every``.
+    ``log_prior`` (patterns · levels) × variants, or × 1. Usage is tallied in one batch of every ``tally_every``, if any.
     """
     (n_cells, n_clones), (n_kinds, _, n_levels) = posterior.shape, log_emission.shape
     n_variants, n_chunks, n_lanes = (
@@ -259,20 +256,20 @@ def sweep(
     np.maximum(posterior, 1e-15, out=cells[:-1], casting="same_kind")
     emission = np.ones((n_kinds + 1, 2 * n_levels), f32)
     emission[:-1] = np.maximum(np.exp(log_emission), FLOOR).reshape(n_kinds, 2 * n_levels)
-    prior = np.zeros((patterns.shape[1], n_lanes), f32)
-    prior[:, :n_variants] = log_pattern_prior
-    new, belief = np.empty_like(messages), np.empty((len(prior) * n_levels, n_lanes), f32)
+    prior = np.zeros((len(log_prior), WIDTH if log_prior.shape[1] == 1 else n_lanes), f32)
+    prior[:, :n_variants] = log_prior
+    new, belief = np.empty_like(messages), np.empty((len(prior), n_lanes), f32)
     log_likelihood = np.zeros((n_chunks, n_cells + 1, n_clones), f32)
     usage, normaliser = np.zeros((n_chunks, n_kinds + 1, 2 * n_levels)), np.zeros(n_chunks)
     _sweep_chunks(
         lanes.chunk_start, n_variants, tally_every, lanes.batch_start, lanes.cell, lanes.kind,
-        cells, messages, emission, np.ascontiguousarray(patterns), prior, log_level_prior.astype(f32),
+        cells, messages, emission, np.ascontiguousarray(patterns), prior,
         new, belief, log_likelihood, usage, normaliser,
     )  # fmt: skip
     return Sweep(
         new,
         log_likelihood.sum(axis=0, dtype=np.float64)[:-1],
         float(normaliser.sum()),
-        belief.reshape(len(prior), n_levels, n_lanes)[..., :n_variants],
+        belief.reshape(patterns.shape[1], n_levels, n_lanes)[..., :n_variants],
         usage.sum(axis=0)[:-1].reshape(log_emission.shape),
     )

@@ -1,11 +1,14 @@
 """Alt reads out of all reads: overdispersed binomials with allelic dropout, at an allele fraction per variant."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betaln
 
-from ..._types import Bools, Floats, Ints
+from ..._types import Floats, Ints
 from ..counts import Counts
 from .lanes import lay_out
 from .observation import Observation, Residuals, Terms
@@ -17,7 +20,7 @@ _MAX_READS = 60
 #: Allele fractions, where 0 is a non-carrier's and 1 is all copies; the last is a locus that mostly shows one allele.
 _FRACTIONS = np.array([0, 0.12, 0.3, 0.5, 1, 0.5])
 #: A variant's level: the index into `_FRACTIONS` outside its pattern and inside it. The fifth is a loss of
-#: heterozygosity. The sixth needs several reads per entry to be told from the third.
+#: heterozygosity.
 _LEVELS = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [3, 4], [0, 5]])
 _GRIDS = {
     "error": np.geomspace(1e-4, 0.05, 16),
@@ -37,9 +40,26 @@ class Noise:
     dropout: float = 0.06  #: The chance that an entry shows one allele only.
 
 
+def _log_emission(alt: Ints, total: Ints, noise: Noise) -> Floats:
+    """Return kinds × (non-carrier, carrier) × levels, without the binomial coefficient."""
+
+    def beta_binomial(mean: ArrayLike, concentration: float) -> Floats:
+        a = np.reshape(mean, (-1, 1)) * concentration
+        return np.exp(betaln(a + alt, concentration - a + total - alt) - betaln(a, concentration - a))
+
+    none, every = beta_binomial([noise.error, 1 - max(noise.error, 0.01)], 50)
+    fraction = _FRACTIONS[:, None]
+    dropout = np.array([1, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
+    both_alleles = beta_binomial(_FRACTIONS.clip(0.01, 0.99), noise.concentration)
+    chance = (1 - dropout) * both_alleles + dropout * ((1 - fraction) * none + fraction * every)
+    chance = (1 - noise.stray) * chance + noise.stray * beta_binomial(0.35, 3)
+    return np.log(chance)[_LEVELS].T
+
+
 class Reads(Observation[Noise]):
     """Entries with reference reads as well."""
 
+    first_guess = Noise()
     level_is_gain = _LEVELS[:, 0] > 0
 
     def __init__(self, counts: Counts) -> None:
@@ -52,49 +72,38 @@ class Reads(Observation[Noise]):
         self.frequency = frequency[frequency > 0]
         self.kinds = (np.cumsum(frequency > 0, dtype=np.int32) - 1)[code]
         self.lanes = lay_out(counts, self.kinds, len(self.total))
+        self.log_emission = lru_cache(64)(partial(_log_emission, self.alt, self.total))
         self.tally_every = int(np.clip(min(len(code) // 100_000, len(self.lanes.batch_start) // 16), 1, 16))
 
-    def start(self, like: Noise | None) -> Noise:
-        """Return a first guess."""
-        self.knows_noise = like is not None
-        return like or Noise()
-
-    def _beta_binomial(self, mean: Floats | float, concentration: float) -> Floats:
-        a, b = np.reshape(mean, (-1, 1)) * concentration, (1 - np.reshape(mean, (-1, 1))) * concentration
-        return np.exp(betaln(a + self.alt, b + self.total - self.alt) - betaln(a, b))
-
-    def log_emission(self, noise: Noise) -> Floats:
-        """Return kinds × (non-carrier, carrier) × levels, without the binomial coefficient."""
-        none, every = self._beta_binomial(np.array([noise.error, 1 - max(noise.error, 0.01)]), 50)
-        fraction = _FRACTIONS[:, None]
-        dropout = np.array([1, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
-        both_alleles = self._beta_binomial(np.clip(_FRACTIONS, 0.01, 0.99), noise.concentration)
-        chance = (1 - dropout) * both_alleles + dropout * ((1 - fraction) * none + fraction * every)
-        chance = (1 - noise.stray) * chance + noise.stray * self._beta_binomial(0.35, 3)
-        return np.log(chance)[_LEVELS].T
+    def part(self, counts: Counts, parameters: Noise) -> Self:
+        """Observe some of the entries, with the noise held."""
+        part = type(self)(counts)
+        part.first_guess, part.tally_every = parameters, 0
+        return part
 
     def terms(self, parameters: Noise, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Noise]:
         """Return a sweep's factors."""
         log_emission = self.log_emission(parameters)
         top = log_emission.max(axis=(1, 2))
-        prior = np.log(patterns.weight)[:, None]
+        prior = np.log(patterns.joint).reshape(-1, 1)
         constant = float(top @ self.frequency)
-        return Terms(log_emission - top[:, None, None], prior, lambda sweep: (0.0, constant, self.learn(parameters, sweep)))
+        return Terms(
+            log_emission - top[:, None, None], prior, lambda sweep: (0.0, constant, self.learn(parameters, sweep))
+        )
 
     def learn(self, parameters: Noise, sweep: Sweep) -> Noise:
         """Take an EM step, in which each noise parameter may move to a neighbour on its grid."""
         noise = parameters
-        for name, grid in () if self.knows_noise else _GRIDS.items():
+        for name, grid in _GRIDS.items() if self.tally_every else ():
             at = np.abs(np.log(grid / getattr(noise, name))).argmin()
             options = [replace(noise, **{name: value}) for value in grid[max(at - 1, 0) : at + 2]]
             noise = max(options, key=lambda option: (self.log_emission(option) * sweep.usage).sum())
         return noise
 
-    def score_patterns(self, parameters: Noise, carries: Bools, posterior: Floats) -> Floats:
-        """Return a quick log-likelihood, patterns × variants, at the mean level."""
+    def support(self, parameters: Noise, posterior: Floats) -> Floats:
+        """Return clones × variants: the log-likelihood ratio of carrying, at the mean level."""
         low, high = (np.exp(self.log_emission(parameters)) @ ~self.level_is_gain).T
-        log_ratio = self.counts.matrix(np.log(high / low)[self.kinds]).T @ posterior
-        return carries.T @ log_ratio[self.lanes.variants].T
+        return self._sum_by_clone(np.log(high / low)[self.kinds], posterior)
 
     def residuals(self) -> Residuals:
         """Return the allele fractions less the variants' means, weighed by the reads that they are worth."""

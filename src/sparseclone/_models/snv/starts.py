@@ -1,4 +1,4 @@
-"""Propose ways to cut a clone in two, from the leading directions of its cells' residuals."""
+"""Starts for a cut of a clone in two, from the leading directions of its cells' residuals."""
 
 from collections.abc import Iterator
 
@@ -48,12 +48,16 @@ def influence(residuals: Residuals, share: Floats) -> Floats:
     return difference**2 / ((variance + 1) * contrast.var() + 1e-12)
 
 
+def two_means(ordered: Floats) -> int:
+    """Return how many of these sorted values lie below their best cut in two."""
+    below = np.arange(1, len(ordered))
+    return int((np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * below[::-1])).argmax()) + 1
+
+
 def _two_sides(values: Floats) -> tuple[Floats, bool]:
     """Return each value's chance of belonging to the upper of two Gaussians of one width, and if they stand apart."""
-    ordered, n = np.sort(values - values.mean()), len(values)
-    below = np.arange(1, n)
-    cut = (np.cumsum(ordered)[:-1] ** 2 / (below * (n - below))).argmax()
-    upper = (values - values.mean() > ordered[cut]).astype(np.float64)
+    ordered, n = np.sort(values), len(values)
+    upper = (values >= ordered[two_means(ordered)]).astype(np.float64)
     for _ in range(3):
         share = np.clip(upper.mean(), 0.5 / n, 1 - 0.5 / n)
         high, low = upper @ values / (share * n), (1 - upper) @ values / ((1 - share) * n)

@@ -1,0 +1,60 @@
+"""Fit two clones to the cells of one. That is far cheaper than fitting all cells, so it screens the search's splits."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._types import Floats
+from ..fit import Fit, Mixture
+from .reads import Reads
+from .starts import influence, starts
+
+if TYPE_CHECKING:
+    from .model import SnvModel
+
+#: A cut that gains this much goes to the search as it is.
+_BEYOND_DOUBT = 500.0
+#: The least and the most variants that a cut must hold without; one in 200 between.
+_LONE_VARIANTS = 3, 10
+
+
+def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float]:
+    """Return each cell's chance of the new side, and what the cut gains over one clone.
+
+    With sparse reads, a few variants that vary on their own, as by allele-specific expression, cannot be told from
+    two clones. There the gain is that without the variants that drive the cut most.
+    """
+    counts, residuals = model.counts, model.observation.residuals()
+    is_faint = np.count_nonzero(counts.hits) < 40 * np.count_nonzero(model.has_data)
+    share, gain = _bisect(model, starts(residuals, rng, hints=is_faint))
+    if model.is_panel or not isinstance(model.observation, Reads) or gain <= 0:
+        return share, gain
+    drive = influence(residuals, share)
+    top = np.argsort(-drive)[: np.clip(len(model.lanes.variants) // 200, *_LONE_VARIANTS)]
+    if gain > 20 + 2 * drive[top].sum() or len(model.lanes.variants) <= len(top):
+        return share, gain if len(model.lanes.variants) > len(top) else -np.inf
+    rest = counts.of_features(~np.isin(np.arange(counts.shape[1]), top))
+    return share, min(gain, _bisect(model.part(rest, model.observation.first_guess), [share])[1])
+
+
+def _bisect(model: "SnvModel", shares: Iterable[Floats]) -> tuple[Floats, float]:
+    mixture = Mixture([model])
+    whole = mixture.start()
+    halves = mixture.best_split(whole, 0, shares, to_beat=whole.score, enough=whole.score + _BEYOND_DOUBT)
+    if halves is None:
+        return np.zeros(len(model.has_data)), -np.inf
+    second, null = halves.posterior[:, 1], whole.score
+    if isinstance(model.observation, Reads) and 0 < halves.score - null < _BEYOND_DOUBT:
+        null = max(null, _blind_evidence(model, halves))
+    return np.where(model.has_data, second, second[model.has_data].mean()), halves.score - null
+
+
+def _blind_evidence(model: "SnvModel", fit: Fit) -> float:
+    """Return the evidence if every entry drew its clone anew: what two clones gain as a mere mixture of fractions."""
+    state, prevalence = fit.states[0], fit.posterior[model.has_data].mean(axis=0)
+    for _ in range(3):
+        blind = replace(state, messages=np.ones_like(state.messages))
+        state, _, evidence = model.update(blind, np.tile(prevalence, (len(model.has_data), 1)))
+    return evidence
