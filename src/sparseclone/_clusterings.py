@@ -37,7 +37,7 @@ def default_key(data: Data, mod: str | None, key: str | None) -> str:
     )
 
 
-def tested_groups(names: Sequence[str], groups: str | Sequence[str] | None, reference: str, key: str) -> list[str]:
+def compared_groups(names: Sequence[str], groups: str | Sequence[str] | None, reference: str, key: str) -> list[str]:
     """List the groups to compare with ``reference``, which is a group or `REST`; by default all the others."""
     tested = list(names) if groups is None else list(dict.fromkeys(map(str, np.atleast_1d(groups))))
     if unknown := [name for name in [*tested, *{reference} - {REST}] if name not in names]:

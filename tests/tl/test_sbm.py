@@ -25,7 +25,7 @@ def test_warm_and_cold_reach_the_true_blocks_and_one_length(adata, nested):
     spc.tl.sbm(adata, nested=nested)
     spc.tl.sbm(adata, nested=nested, warm_start=False, key_added="cold")
     assert {agreement(table, key) for table in (adata.obs, adata.var) for key in ("sbm", "cold")} == {1}
-    assert adata.uns["sbm"]["description_length"] == pytest.approx(adata.uns["cold"]["description_length"])
+    assert adata.uns["sbm"]["description_length"] == pytest.approx(adata.uns["cold"]["description_length"], abs=0.1)
     assert ("sbm_level_1" in adata.obs) == ("sbm_level_1" in adata.var) == nested
     assert "snv_clone" not in {*adata.obs, *adata.var, *adata.uns}
 

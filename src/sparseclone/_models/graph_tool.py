@@ -89,11 +89,11 @@ def fit_blocks(
             state = gt.inference.BlockState(graph, b=np.concatenate([cells, variants + cells.max() + 1]), **sides)
             _polish(state, bounds, n_sweeps)
             if nested:
-                depth = int(np.ceil(np.log2(n_nodes)))  # As many levels as a cold fit has, so that lengths compare.
+                depth = max(int(np.ceil(np.log2(state.get_nonempty_B()))), 2)
                 state = gt.inference.NestedBlockState(graph, bs=[state.b, *[None] * depth], state_args=sides)
                 _build_hierarchy(state)
         levels = _distinct_levels([level.b.a for level in state.levels]) if nested else [state.b.a.copy()]
-        length = float(state.entropy())
+        length = _nested_length(state) if nested else float(state.entropy())
 
     def spread(blocks: Ints, keep: np.ndarray) -> Ints:
         labels = np.full(len(keep), -1)
@@ -120,6 +120,16 @@ def _build_hierarchy(state: Any) -> None:
     while level > 0:
         change, _, _ = state.multilevel_mcmc_sweep(ls=[level], beta=np.inf)
         level = min(level + 1, len(state.levels) - 1) if change < -1e-8 else level - 1
+
+
+def _nested_length(state: Any) -> float:
+    """Add up the description length without the spare levels, which join no blocks, so that any two fits compare."""
+    last = len(state.levels) - 1
+    return sum(
+        state.level_entropy(number)
+        for number, level in enumerate(state.levels)
+        if number in (0, last) or level.get_nonempty_B() < level.get_N()
+    )
 
 
 def _distinct_levels(partitions: list[Ints]) -> list[Ints]:

@@ -104,7 +104,7 @@ class Histories:
         self.odds: dict[Clade, Floats] = {}
         for clade, below in self.children.items():
             self.odds[clade] = self.joined(below) if below else characters.odds[min(clade)]
-        others = [1.0, (0.5 + 0.5 * characters.odds).prod(axis=0)][: 1 + free]
+        others: list[Floats | float] = [1.0, (0.5 + 0.5 * characters.odds).prod(axis=0)] if free else [1.0]
         self.all_columns = np.array([characters.column(odds) for odds in [*self.odds.values(), *others]])
         self.columns = self.all_columns[:, : characters.n_listed]
         guess = None if start is None else np.array([start.get(clade, 1.0) for clade in tree] + [1.0] * len(others))

@@ -219,9 +219,9 @@ def _sizes(weights: ArrayLike, total: int | None, what: str, purity: float = 1.0
     """Share out whole numbers by weight, with a last group for what `purity` leaves."""
     parts = np.asarray(weights, float)
     if parts.ndim != 1 or not (np.isfinite(parts).all() and (parts >= 0).all() and parts.sum() > 0):
-        raise ValueError(f"The sizes of the groups of {what} must be a list of numbers, none negative; got {weights}.")
+        raise ValueError(f"The sizes of the groups of {what} must be a list of numbers, none negative; got {parts}.")
     if total is None and (parts != parts.round()).any():
-        raise ValueError(f"The sizes {weights} are proportions, so n_{what} is needed.")
+        raise ValueError(f"The sizes {parts} are proportions, so n_{what} is needed.")
     total = int(parts.sum()) if total is None else total
     if not 1 <= total <= MAX_ENTRIES or total != int(total):
         raise ValueError(f"n_{what} must be a whole number from 1 to {MAX_ENTRIES:,}; got {total}.")

@@ -75,7 +75,7 @@ def blocks(
 
     ax = _style.axes(ax, (8, 5))
     top = max(np.quantile(tiles, 0.99), 100 * typical, 1e-6)
-    mesh = _style.heatmap(ax, tiles, row_edges, column_edges, cmap="Blues", norm=PowerNorm(0.8, 0, top))
+    mesh = _style.heatmap(ax, tiles, row_edges, column_edges, cmap="Blues", norm=PowerNorm(0.8, 0, float(top)))
     _style.colorbar(ax, mesh, "Entries with a call (%)")
     colors = _style.clone_colors(label_owner(data, mod, cells.key), cells.key)
     _style.clone_strip(ax, cells.labels[row_order], cells.names, colors, cells.key)

@@ -1,6 +1,7 @@
 """The clone tree."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -36,13 +37,11 @@ def draw_tree(
         start = x[row["parent"]]
         ax.plot([start, x[name]], [y[name]] * 2, color=_style.INK, linewidth=1.2)
         if annotate:
-            at, text = (
-                ((start + x[name] - 0.4 * least * row["is_clone"]) / 2, y[name]),
-                {"textcoords": "offset points", "ha": "center", "size": "small"},
-            )
-            ax.annotate(f"{row['n_features']:,.0f}", at, (0, 2), va="bottom", **text)
+            middle = (start + x[name] - 0.4 * least * row["is_clone"]) / 2, y[name]
+            write = partial(ax.annotate, xy=middle, textcoords="offset points", ha="center", size="small")
+            write(f"{row['n_features']:,.0f}", xytext=(0, 2), va="bottom")
             if not np.isnan(row["support"]):
-                ax.annotate(f"{row['support']:.0%}", at, (0, -3), va="top", color="#666666", style="italic", **text)
+                write(f"{row['support']:.0%}", xytext=(0, -3), va="top", color="#666666", style="italic")
     return {name: (x[name], y[name]) for name in branches.index}
 
 

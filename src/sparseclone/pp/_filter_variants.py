@@ -29,7 +29,8 @@ def filter_variants(
 
     A cell shows a variant if it has an alt read or, with ``total``, alt reads that are at least a tenth of its reads
     at the site. The paper set these filters for 0.5× coverage. In shallower data without ``total``, `min_reads`
-    removes most subclonal variants, so lower it.
+    removes most subclonal variants, so lower it. In deep data, `max_cell_fraction` removes the variants of the whole
+    tumour together with the germline ones; lift it to keep them.
 
     Parameters
     ----------
@@ -58,9 +59,9 @@ def filter_variants(
     --------
     >>> import sparseclone as spc
     >>> adata = spc.datasets.simulate_snv("panel")
-    >>> spc.pp.filter_variants(adata, min_cells=20, normal=adata.obs["label"] == "normal", germline=["chr1:1000"])
-    >>> 15 < adata.n_vars <= 20
-    True
+    >>> spc.pp.filter_variants(adata, min_cells=20, normal=adata.obs["label"] == "normal", max_cell_fraction=None)
+    >>> adata.n_vars
+    20
     """
     adata = resolve(data, mod)
     if max_cell_fraction is not None and not 0 < max_cell_fraction <= 1:

@@ -76,8 +76,8 @@ def _evidence(adata: AnnData, kind: str, labels: Ints, n_clones: int, mask: Bool
         return methylation_evidence(calls, labels, n_clones), region
     bins, owner = read_bins(adata, mask_var=mask), np.full(adata.n_vars, -1)
     if bins.layer == _keys.COUNTS:
-        reads = np.asarray(bins.values.sum(axis=0), float).ravel()
-        owner[bins.features] = pools = pool(bins.chrom, reads, reads.sum() / _MAX_BINS)
+        depth = np.asarray(bins.values.sum(axis=0), float).ravel()
+        owner[bins.features] = pools = pool(bins.chrom, depth, depth.sum() / _MAX_BINS)
         chrom = bins.chrom[np.searchsorted(np.maximum.accumulate(pools), np.arange(pools.max(initial=-1) + 1))]
         return depth_evidence(sum_columns(bins.values, pools), chrom, labels, n_clones), owner
     owner[bins.features] = np.arange(len(bins.features))
@@ -104,8 +104,8 @@ def _origins(
 ) -> tuple[pd.Categorical, Floats]:
     """Give each feature the likeliest branch of its character, unless no change at all is likelier."""
     posterior = fit.posterior[[*map(fit.tree.index, clades), len(clades)]]
-    if isinstance(evidence, Calls):  # Without reference reads, errors in all clones look like a faint variant of all.
-        posterior[0], posterior[-1] = posterior[0] + posterior[-1], 0
+    if isinstance(evidence, Calls):  # Without reference reads, errors look like a faint variant: take each as real.
+        posterior = posterior[:-1] / np.delete(fit.posterior, len(clades), axis=0).sum(axis=0)
     branch, chance = np.full(owner.max(initial=0) + 2, -1), np.full(owner.max(initial=0) + 2, np.nan)
     placed = posterior.argmax(axis=0) < len(clades)
     branch[evidence.features[placed]] = posterior.argmax(axis=0)[placed]

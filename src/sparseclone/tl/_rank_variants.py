@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _keys, _layers
 from .._blocks import is_call
-from .._clusterings import REST, default_key, tested_groups
+from .._clusterings import REST, compared_groups, default_key
 from .._docs import shared_docs
 from .._models.enrichment import enrichment
 from .._models.pooling import sum_by_label
@@ -74,7 +74,7 @@ def rank_variants(
 
     adata, groupby, reference = resolve(data, mod), default_key(data, mod, groupby), str(reference)
     labels, names = cell_groups(data, mod, groupby)
-    tested = tested_groups(names, groups, reference, groupby)
+    tested = compared_groups(names, groups, reference, groupby)
     if len(names) * adata.n_vars > MAX_ROWS:
         raise ValueError(f"{len(names):,} groups × {adata.n_vars:,} variants is above the limit of {MAX_ROWS:,}.")
     reads = _layers.variant_reads(adata).of_features(_layers.feature_mask(adata, mask_var))
