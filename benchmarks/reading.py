@@ -1,6 +1,5 @@
 """Reading at scale: against polars' bare parse, and through a Zarr store on small workers, one of which is killed."""
 
-import gzip
 import multiprocessing
 import os
 import signal
@@ -16,6 +15,7 @@ import pandas as pd
 import polars as pl
 from common import report, timed
 from distributed import Client, LocalCluster
+from isal import igzip
 from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
@@ -40,7 +40,7 @@ def write_cells(folder, n_cells, n_calls, n_sites):
         pos = site % per_chrom * SPACING + 1
         columns = [chroms.gather(site // per_chrom), pos, pos, 100 * state, total * state, total * ~state]
         text = pl.DataFrame(dict(zip("abcdef", columns, strict=True))).write_csv(separator="\t", include_header=False)
-        (folder / f"cell{cell}.cov.gz").write_bytes(gzip.compress(text.encode(), 1))
+        (folder / f"cell{cell}.cov.gz").write_bytes(igzip.compress(text.encode()))
 
     folder.mkdir()
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:

@@ -371,3 +371,20 @@ def test_regions_and_windows_while_reading(folder):
 @pytest.mark.parametrize("options", [{}, {"window_size": 10}])
 def test_only_empty_files(read, options):
     assert read("", **options).shape == (1, 0)
+
+
+def test_every_cut_or_damaged_gzip_is_refused(read):
+    whole = gzip.compress(COV.encode())
+    for content in [*(whole[:end] for end in range(2, len(whole), 3)), whole[:20] + b"\xff" * 9 + whole[29:]]:
+        with pytest.raises(ValueError, match=r"cell\.txt.*truncated or damaged"):
+            read(content)
+    assert read(gzip.compress(b"")).shape == (1, 0)
+
+
+def test_bismark_files_of_one_sample_agree(shared):
+    names = ("bismark_bulk.CpG_report.txt", "bismark_bulk.bismark.cov", "bismark_legacy_0based.bedGraph")
+    folder = shared / "formats" / "methylation"
+    short, *longer = (
+        calls_of(spc.io.read_methylation(folder / name, format=SAMPLES[name][0], merge_strands=False)) for name in names
+    )
+    assert short and all(short.items() <= calls.items() for calls in longer)

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from anndata import AnnData
+from anndata.io import write_elem
 from scipy import sparse
 
 from .._cluster import iter_tasks, run_tasks
@@ -44,9 +45,9 @@ class Job:
         deque(places, maxlen=0)
         return Columns([[("", np.arange(len(self.var), dtype=np.uint32))]])
 
-    def annotate(self, columns: Columns, **layers: sparse.csr_matrix) -> AnnData:
-        """Put the tables around these layers."""
-        return AnnData(obs=self.obs, var=self.var(columns) if callable(self.var) else self.var, layers=layers)
+    def features(self, columns: Columns) -> pd.DataFrame:
+        """Make ``var``."""
+        return self.var(columns) if callable(self.var) else self.var
 
 
 def is_store(path: Path) -> bool:
@@ -103,7 +104,7 @@ def _in_memory(job: Job, run: Callable[..., Iterator[Any]]) -> AnnData:
     run_tasks(fill, range(len(cells)), desc="Joining cells", threads=pl.thread_pool_size())
     shape = (len(job.obs), len(columns.pos))
     layers = {name: sparse.csr_matrix((data[name], indices[name], indptr[name]), shape) for name in LAYERS}
-    return job.annotate(columns, **layers)
+    return AnnData(obs=job.obs, var=job.features(columns), layers=layers)
 
 
 def _save(value: object, path: Path) -> None:
@@ -138,14 +139,25 @@ def _write_chunks(store: Path, spill: Path, indptr: dict[str, Ints], task: tuple
         zarr.open_array(store / "layers" / name / array, mode="r+")[start:end] = values
 
 
-def _lay_out(skeleton: AnnData, store: Path, indptr: dict[str, Ints], dtype: np.dtype) -> None:
+def _lay_out(obs: pd.DataFrame, var: pd.DataFrame, store: Path, indptr: dict[str, Ints], dtype: np.dtype) -> None:
     """Write all of a store but its layers' entries."""
     import zarr
 
-    skeleton.write_zarr(store, consolidate_metadata=False)
-    layers = zarr.open_group(store, mode="r+").require_group("layers")
+    AnnData(obs=obs, var=var.iloc[:0]).write_zarr(store, consolidate_metadata=False)
+    root: Any = zarr.open_group(store, mode="r+")
+    for column in var:
+        write_elem(root["var"], column, var[column].values)
+    # anndata would make a Python string of every name at once, which takes gigabytes for a whole genome.
+    encoding: Any = {"encoding-type": "string-array", "encoding-version": "0.2.0"}
+    index = root["var"].attrs["_index"]
+    names = root["var"].create_array(
+        index, shape=(len(var),), chunks=(CHUNK,), dtype=str, attributes=encoding, overwrite=True
+    )
+    for start in range(0, len(var), CHUNK):
+        names[start : start + CHUNK] = var.index[start : start + CHUNK].to_numpy()
+    layers = root.require_group("layers")
     for name, pointer in indptr.items():
-        encoding: Any = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(skeleton.shape)}
+        encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": [len(obs), len(var)]}
         group = layers.create_group(name, attributes=encoding)
         group.create_array("indptr", data=pointer)
         for array, kind in (("indices", pointer.dtype), ("data", dtype)):
@@ -177,6 +189,6 @@ def _to_store(job: Job, run: Callable[..., Iterator[Any]], store: Path, spill: P
     step = CHUNK * CHUNKS_PER_TASK
     ends = {name: int(pointer[-1]) for name, pointer in indptr.items()}
     tasks = [(name, start, min(start + step, end)) for name, end in ends.items() for start in range(0, end, step)]
-    _lay_out(job.annotate(columns), store, indptr, dtype)
+    _lay_out(job.obs, job.features(columns), store, indptr, dtype)
     list(run(partial(_write_chunks, store, spill, indptr), tasks, desc="Writing the store"))
     _seal(store)

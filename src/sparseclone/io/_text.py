@@ -74,7 +74,7 @@ def text_blocks(path: Path, size: int | None = None) -> Iterator[bytes]:
         with igzip.open(path) if is_gzip(path) else path.open("rb") as file:
             while block := file.read(size or BLOCK_BYTES):
                 yield (block + file.readline()).removeprefix(BOM_UTF8)
-    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
+    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise ReadError(f"{path}: the gzip file is truncated or damaged ({error}).") from None
 
 
