@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ._genome import chrom_column, interval_names
 from ._keys import CHROM, END, POS, REGION, START
 from ._layers import is_aggregated
 from ._models.counts import Counts
@@ -33,7 +34,8 @@ def cpg_regions(adata: AnnData, mask: Bools | None = None) -> tuple[Ints, pd.Dat
         region[kept] = given.codes
         return region, region_extents(var, region).set_axis(given.categories.astype(str))
     region[kept] = _tile(var, kept)
-    return region, name_by_extent(region_extents(var, region))
+    table = region_extents(var, region)
+    return region, table.set_axis(interval_names(table))
 
 
 def region_extents(var: pd.DataFrame, region: Ints) -> pd.DataFrame:
@@ -44,13 +46,10 @@ def region_extents(var: pd.DataFrame, region: Ints) -> pd.DataFrame:
     if not known:
         return pd.DataFrame(index=numbers)
     table = var.groupby(region).agg(**known).drop(-1, errors="ignore").set_axis(numbers)
-    return table.assign(**{START: table[START] - 1}) if START in table else table
-
-
-def name_by_extent(table: pd.DataFrame) -> pd.DataFrame:
-    """Index windows by ``chrom:start-end``."""
-    start, end = (table[column].astype(np.int64).astype(str) for column in (START, END))
-    return table.set_axis(pd.Index(table[CHROM].astype(str) + ":" + start + "-" + end))
+    if START not in table or not pd.api.types.is_numeric_dtype(table[START]):
+        return table
+    table[START] -= 1
+    return table if table[START].hasnans else table.astype({START: np.int64, END: np.int64})
 
 
 def _tile(var: pd.DataFrame, kept: Ints) -> Ints:
@@ -61,7 +60,7 @@ def _tile(var: pd.DataFrame, kept: Ints) -> Ints:
         )
     if not pd.api.types.is_numeric_dtype(var[POS]):
         raise TypeError(f"var['pos'] must hold numbers, not {var[POS].dtype}.")
-    chrom, pos = pd.factorize(var[CHROM], sort=True)[0][kept], var[POS].iloc[kept]
+    chrom, pos = chrom_column(var[CHROM]).codes[kept].astype(np.int64), var[POS].iloc[kept]
     if (chrom < 0).any() or pos.isna().any():
         raise ValueError("var['chrom'] or var['pos'] has missing values; leave those CpGs out with mask_var.")
     pos = pos.to_numpy(np.int64)

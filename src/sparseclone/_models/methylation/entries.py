@@ -25,6 +25,19 @@ def _product(
                 sums[j] += (e * by_score[j] + v * by_weight[j] + e * e * by_square[j]) * values[j]
 
 
+@numba.njit(cache=True, fastmath=True)
+def _leverages(indptr: Ints, indices: Ints, weight: Floats, design: Floats, covariance: Floats) -> Floats:
+    out = np.empty_like(weight)
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            total, column = 0.0, indices[entry]
+            for p in range(design.shape[1]):
+                for q in range(design.shape[1]):
+                    total += design[column, p] * covariance[row, p, q] * design[column, q]
+            out[entry] = total * weight[entry]
+    return out
+
+
 @dataclass(frozen=True)
 class Entries:
     """A score and its weight (the first derivative of a log-likelihood, and minus the second) in CSR order."""
@@ -46,6 +59,10 @@ class Entries:
         out = np.zeros((len(self.indptr) - 1, width), np.float32)
         _product(self.indptr, self.indices, self.score, self.weight, dense, use, out)
         return [out[:, ends[number] : ends[number + 1]].astype(np.float64) for number in range(len(blocks))]
+
+    def leverages(self, design: Floats, covariance: Floats) -> Floats:
+        """Return each entry's leverage in its row's regression, given the covariance of each row's coefficients."""
+        return _leverages(self.indptr, self.indices, self.weight, design, covariance)
 
     def matrix(self, values: np.ndarray) -> sparse.csr_matrix:
         """View one value per entry as a matrix."""

@@ -1,4 +1,4 @@
-"""Graded differences: a set of clones shifts a region's logit, with the background integrated out."""
+"""Graded differences: each split shifts some regions' logits, with the background integrated out."""
 
 from dataclasses import dataclass, replace
 
@@ -10,26 +10,39 @@ from .entries import Entries, outer
 
 #: The prior standard deviations of a small, a middling and a large shift, in logits.
 EFFECT_SD = np.array([0.4, 1.2, 3.5])
+#: The precision of an earlier split's shift, when it is taken out of a later one.
+_RIDGE = 0.02
+#: The entries' worth of weight behind the belief that a cell is as noisy as the others.
+_NOISE_PRIOR = 200.0
 
 
 @dataclass(frozen=True)
 class Contrasts:
-    """What every region says of a shift in each set of clones. Arrays are regions × sets."""
+    """What every region says of each split, given the background and the splits before it."""
 
-    score: Floats
+    direction: Floats  #: Splits × clones × regions: how a unit shift moves each clone.
+    mimicry: Floats  #: Splits × regressors × regions: the background coefficients that best imitate that move.
+    score: Floats  #: Splits × regions.
     information: Floats
-    mimicry: Floats  #: Regions × regressors × sets: the background coefficients that best imitate the shift.
 
     @property
     def variance(self) -> Floats:
-        """Sizes × regions × sets: the posterior variance of the shift."""
-        return 1 / (self.information + EFFECT_SD[:, None, None] ** -2)
+        """Splits × sizes × regions: the posterior variance of the shift."""
+        return 1 / (self.information[:, None] + EFFECT_SD[:, None] ** -2)
 
     @property
     def log_factors(self) -> Floats:
-        """Sizes × regions × sets: log Bayes factors against no shift."""
+        """Splits × sizes × regions: log Bayes factors against no shift."""
         variance = self.variance
-        return 0.5 * (self.score**2 * variance + np.log(variance / EFFECT_SD[:, None, None] ** 2))
+        return 0.5 * (self.score[:, None] ** 2 * variance + np.log(variance / EFFECT_SD[:, None] ** 2))
+
+    def moments(self, chances: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of each shift, given the posterior over `log_factors`."""
+        variance = self.variance
+        weighted = chances * variance
+        first = weighted.sum(axis=1)
+        mean = first * self.score
+        return mean, first + (weighted * variance).sum(axis=1) * self.score**2 - mean**2
 
 
 class Graded:
@@ -41,30 +54,61 @@ class Graded:
     """
 
     def __init__(self, residuals: Entries, design: Floats) -> None:
-        self.by_region = replace(residuals, weight=(residuals.score**2 + 2 * residuals.weight) / 3)
-        self.by_cell, self.design = self.by_region.transposed, design
-        _, curvature = self.by_region.times(design[:, :0], outer(design, design))
-        self.covariance = np.linalg.inv(precision(curvature, design))
+        self.design = design
+        noise, inflation = self._noise(residuals)
+        scale = (1 / noise).astype(np.float32)[residuals.indices]
+        score = residuals.score * scale
+        self.by_region = replace(
+            residuals, score=score, weight=(score**2 * inflation + 2 * scale * residuals.weight) / 3
+        )
+        self.by_cell = self.by_region.transposed
+        self.covariance = np.ascontiguousarray(self._covariance(self.by_region).transpose(1, 2, 0))
 
-    def contrasts(self, posterior: Floats, sets: Floats) -> Contrasts:
-        """Sum up the cells for each of the clones × sets indicators."""
-        score, weight = self.by_region.times(posterior, outer(self.design, posterior))
-        overlap = (weight.reshape(-1, len(sets)) @ sets).reshape(len(score), self.design.shape[1], -1)
-        mimicry = self.covariance @ overlap
-        information = overlap[:, 0] / self.design[0, 0] - np.einsum("rps,rps->rs", overlap, mimicry)
-        return Contrasts(score @ sets, np.maximum(information, 0), mimicry)
+    def _covariance(self, by_region: Entries) -> Floats:
+        _, curvature = by_region.times(self.design[:, :0], outer(self.design, self.design))
+        return np.linalg.inv(precision(curvature, self.design))
 
-    def messages(self, contrasts: Contrasts, chances: Floats, inside: Floats) -> Floats:
-        """Return cells × sets: the log-likelihood of being inside each set rather than outside it.
+    def _noise(self, residuals: Entries) -> tuple[Floats, Floats]:
+        """Return each cell's scatter as a multiple of the expected, and what undoes the fit's pull on each square."""
+        kept = 1 - np.minimum(residuals.leverages(self.design, self._covariance(residuals)), 0.9)
+        cells, n_cells = residuals.indices, residuals.n_columns
+        seen, expected = (np.bincount(cells, x, n_cells) for x in (residuals.score**2, residuals.weight * kept))
+        prior = _NOISE_PRIOR * expected.sum() / max(len(cells), 1) + 1e-9
+        typical = (seen.sum() + prior) / (expected.sum() + prior)
+        return np.maximum((seen + prior * typical) / (expected + prior), 0.85), 1 / kept
 
-        ``chances`` is the posterior over `Contrasts.log_factors`, and ``inside`` each cell's present chance of being
-        in each set. The last term takes a cell's own pull out of the shifts that it is compared with.
+    def contrasts(self, posterior: Floats, splits: Floats) -> Contrasts:
+        """Sum up the cells for the clones × splits indicators, each made orthogonal to those before it."""
+        score, overlap = (part.T for part in self.by_region.times(posterior, outer(self.design, posterior)))
+        overlap = np.ascontiguousarray(overlap).reshape(self.design.shape[1], len(splits), -1)
+        weight, imitation = overlap[0] / self.design[0, 0], np.einsum("pqr,qkr->pkr", self.covariance, overlap)
+        direction = np.repeat(splits.T[..., None] - 0.5, score.shape[1], axis=2)
+        mimicry = np.empty((len(direction), *overlap.shape[::2]))
+        information = np.empty(direction.shape[::2])
+        for number, own in enumerate(direction):
+            mimicry[number] = np.einsum("pkr,kr->pr", imitation, own)
+            pull = weight * own - np.einsum("pkr,pr->kr", overlap, mimicry[number])
+            information[number] = np.maximum(np.einsum("kr,kr->r", pull, own), 0)
+            later = direction[number + 1 :]
+            later -= (np.einsum("skr,kr->sr", later, pull) / (information[number] + _RIDGE))[:, None] * own
+        return Contrasts(direction, mimicry, np.einsum("skr,kr->sr", direction, score), information)
+
+    def messages(self, contrasts: Contrasts, mean: Floats, variance: Floats, posterior: Floats) -> Floats:
+        """Return cells × clones of log-likelihoods, given the moments of the splits' shifts.
+
+        The last term takes a cell's own pull out of the shifts that it is compared with.
         """
-        variance = contrasts.variance
-        shift = contrasts.score * variance
-        first, second = (chances * shift).sum(axis=0), (chances * (shift**2 + variance)).sum(axis=0)
-        imitated = contrasts.mimicry * second[:, None]
-        imitated[:, 0] -= 0.5 * second / self.design[0, 0]
-        linear, quadratic, own = self.by_cell.times(first, imitated.reshape(len(first), -1), second - first**2)
-        quadratic = np.einsum("ip,ips->is", self.design, quadratic.reshape(len(linear), self.design.shape[1], -1))
-        return linear + quadratic + own * (0.5 - inside)
+        direction, n_clones = contrasts.direction, posterior.shape[1]
+        shift, spread = np.einsum("skr,sr->kr", direction, mean), direction * variance[:, None]
+        together = np.einsum("skr,slr->klr", spread, direction)
+        own = np.einsum("kkr->kr", together)
+        imitated = np.einsum("spr,sr->pr", contrasts.mimicry, mean)[:, None] * shift
+        imitated += np.einsum("spr,skr->pkr", contrasts.mimicry, spread)
+        imitated[0] -= 0.5 * (shift**2 + own) / self.design[0, 0]
+        first, second = np.triu_indices(n_clones, 1)
+        apart = own[first] + own[second] - 2 * together[first, second]
+        linear, quadratic, pulls = self.by_cell.times(shift.T, imitated.reshape(-1, shift.shape[1]).T, apart.T)
+        pull = np.zeros((len(posterior), n_clones, n_clones))
+        pull[:, first, second] = pull[:, second, first] = 0.5 * pulls
+        quadratic = np.einsum("ip,ipk->ik", self.design, quadratic.reshape(len(linear), -1, n_clones))
+        return linear + quadratic + np.einsum("ikl,il->ik", pull, posterior)

@@ -9,117 +9,126 @@ from ..._types import Bools, Floats
 from ..counts import Counts
 from ..modality import Modality, Update
 from . import proposals
-from .background import MIN_SHIFT_SD, fit_background
-from .graded import EFFECT_SD, Graded
-from .shift import Shifts, find_gaps
+from .background import effective_calls, fit_background
+from .discreteness import Scatter
+from .graded import Graded
+from .shift import Shifts
 from .switches import find_switches
 from .weights import mix
 
-_GRADED, _KINDS = len(EFFECT_SD), len(EFFECT_SD) + 2
-#: Up to this many clones, every way of parting them is a branch.
-_ALL_BRANCHES = 4
+#: The first guess at the shares of regions with no shift, and with each size of shift.
+SIZES = np.array([0.85, 0.1, 0.04, 0.01])
+#: In a noisy genome, the price in nats of a clone of one cell: a poor library is far commoner.
+_LONE_CELL_PRICE = 20.0
 
 
 @dataclass(frozen=True)
 class State:
-    """The branches on which a region may change, and how often regions do."""
+    """How the clones are related, and how often regions differ between them."""
 
-    branches: Bools  #: Clones × branches: the clones on one side.
-    plain: Floats  #: The prior of ordinary regions: no change, then sizes × branches.
-    switch: Floats  #: The prior of switches: the same, then pure and free changes × branches.
-    changed: Floats | None = None  #: Regions × branches: the posterior chance of a change.
+    splits: Bools  #: Clones × splits, the oldest first: the clones that each split set apart.
+    sizes: Floats  #: Splits × 4: the prior of no shift, and of each size of shift.
+    branches: Floats  #: Clones × branches on which a switch may change.
+    kinds: Floats  #: The prior of a switch being graded like other regions, then of each kind in `Shares`.
+    graded: Floats  #: Splits × regions: the posterior chance of a middling or large shift.
+    sharp: Floats  #: Kinds × switches: the posterior.
+    fresh: bool = False  #: Whether the clones are new, and the two posteriors still empty.
 
 
 class Methylation(Modality[State]):
-    """Each region changes on at most one branch, which parts the clones in two; most change on none.
+    """Counts by cell and region, as a background from which clones depart in some regions.
 
-    With ``learn=False`` the priors of a state stay as they are.
+    ``offset`` is the logit of each entry's site baselines, and ``covariates`` has a row for each cell. With
+    ``learn=False`` the priors stay at their first guess and the guards against continua are off, which leaves a
+    likelihood that can be enumerated.
     """
 
-    trial_steps = 3
+    trial_steps = 2
     max_steps = 30
-    tolerance = 0.05
 
     def __init__(self, sums: Counts, offset: Floats, covariates: Floats, *, learn: bool = True) -> None:
         self.sums, self.has_data, self.learn = sums, sums.per_cell > 0, learn
         background = fit_background(sums, offset, covariates)
-        self.switches = find_switches(background)
-        self.graded = Graded(background.residuals, background.design)
         self.shift, self.dispersion = background.shift, background.dispersion
-        self.plain = np.setdiff1d(np.arange(sums.shape[1]), self.switches.regions)
-        self.shifts = None
-        if background.shift_variance > MIN_SHIFT_SD**2:
-            error = background.shift_error
-            value = self.shift * (1 + error / background.shift_variance)
-            blur = 0.1 + 3 * np.sqrt(np.median(error[self.has_data]))
-            self.shifts = Shifts(value, error, self.has_data, find_gaps(np.sort(value[self.has_data]), blur))
+        self.shifts = Shifts.of(background, self.has_data) if background.has_shifts and learn else None
+        self.switches = find_switches(background)
+        residuals, design = background.residuals, background.design
+        del background
+        self.graded = Graded(residuals, design)
 
     def start(self) -> State:
-        """Return the state without branches."""
-        return self.state(np.zeros((1, 0), bool))
+        """Return the state of one clone."""
+        return self._fresh(np.zeros((1, 0), bool), np.zeros((0, len(SIZES))), np.zeros((1, 0)))
 
-    def state(self, branches: Bools) -> State:
-        """Return these branches with vague priors."""
-        plain, switch = (np.ones(1 + kinds * branches.shape[1]) for kinds in (_GRADED, _KINDS))
-        plain[0] = 20 * len(plain)
-        return State(branches, plain / plain.sum(), switch / switch.sum())
+    def _fresh(self, splits: Bools, sizes: Floats, branches: Floats) -> State:
+        n_kinds = 2 * branches.shape[1] + 1
+        kinds = np.append(0.5, np.full(n_kinds, 0.5 / n_kinds))
+        empty = np.zeros((len(sizes), self.sums.shape[1])), np.zeros((n_kinds, len(self.switches.regions)))
+        return State(splits, sizes, branches, kinds, *empty, fresh=True)
+
+    def regroup(self, state: State, posterior: Floats, origin: Bools) -> State:
+        """Keep the splits that still part the clones in a new way, in their order, and add those that are missing."""
+        n_clones = len(origin)
+        candidates = np.hstack([origin @ state.splits, np.eye(n_clones, dtype=bool)[:, ::-1]])
+        sizes = np.vstack([state.sizes, np.tile(SIZES, (n_clones, 1))])
+        rest, kept = candidates - candidates.mean(axis=0), []
+        for number in range(candidates.shape[1]):
+            if (length := (own := rest[:, number]) @ own) > 1e-8:
+                rest = rest - np.outer(own, own @ rest / length)
+                kept.append(number)
+        return self._fresh(candidates[:, kept], sizes[kept], self.switches.branches(posterior))
 
     def update(self, state: State, posterior: Floats) -> Update[State]:
         """Weigh every kind of change in every region, and tell each cell what the other cells expect of it."""
-        sets, switches, n_regions = state.branches.astype(np.float64), self.switches, self.sums.shape[1]
-        if not sets.size:
+        switches, at = self.switches, self.switches.regions
+        if posterior.shape[1] == 1:
             return Update(state, np.zeros_like(posterior), -switches.lone_cost(0))
-        inside = posterior @ sets
-        contrasts, sides = self.graded.contrasts(posterior, sets), switches.sides(inside)
-        graded = contrasts.log_factors
-        plain, plain_chances, plain_evidence = self._mix(graded[:, self.plain], state.plain)
-        both = np.concatenate([graded[:, switches.regions], sides.log_factors])
-        switch, switch_chances, switch_evidence = self._mix(both, state.switch)
-        chances = np.empty((_GRADED, n_regions, sets.shape[1]))
-        chances[:, self.plain], chances[:, switches.regions] = plain_chances, switch_chances[:_GRADED]
-        messages = self.graded.messages(contrasts, chances, inside) + switches.messages(sides, switch_chances[_GRADED:])
-        log_likelihood = messages @ sets.T
-        correction = plain_evidence + switch_evidence - float((posterior * log_likelihood).sum())
-        correction -= switches.lone_cost(switch_chances[_GRADED].sum())
+        contrasts, shares = self.graded.contrasts(posterior, state.splits), switches.shares(posterior, state.branches)
+        sizes, kinds, chances, sharp, by_split, extra = self._weigh(state, contrasts.log_factors, shares.log_factors)
+        mean, variance = contrasts.moments(chances)
+        log_likelihood = self.graded.messages(contrasts, mean, variance, posterior)
+
+        score, information = contrasts.score[:, at], contrasts.information[:, at]
+        strength = score**2 / (information + 0.1) + 1e-9
+        evidence = by_split + (strength / strength.sum(axis=0)) @ extra
+        correction = -switches.lone_cost(shares.explained(sharp))
+        if self.learn:
+            mean[:, at] += sharp.sum(axis=0) * score / (information + 1)
+            scatter = Scatter(self.graded, mean, variance, posterior, state.splits)
+            log_likelihood, evidence = scatter.temper(log_likelihood), scatter.discount(evidence)
+            if not switches.quiet:
+                company = np.clip(scatter.smaller - 1, 0, 1)
+                evidence = np.minimum(evidence, evidence * company) - _LONE_CELL_PRICE * (1 - company)
+                correction -= np.clip(extra.sum(), 0, switches.price * len(evidence))
+        log_likelihood += switches.messages(shares.expected(sharp, purify=state.fresh))
+        correction += evidence.sum() - (posterior * log_likelihood).sum()
         if self.shifts is not None:
             by_shift, credit = self.shifts.update(posterior)
             log_likelihood, correction = log_likelihood + by_shift, correction + credit
-        changed = chances.sum(axis=0)
-        changed[switches.regions] = switch_chances.sum(axis=0)
-        return Update(State(state.branches, plain, switch, changed), log_likelihood, correction)
+        state = State(state.splits, sizes, state.branches, kinds, chances[:, 1:].sum(axis=1), sharp)
+        return Update(state, log_likelihood, float(correction))
 
-    def _mix(self, log_factors: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
-        n_kinds, n_regions, n_branches = log_factors.shape
-        flat = log_factors.transpose(0, 2, 1).reshape(n_kinds * n_branches, n_regions)
-        weights, chances, evidence = mix(flat, weights, learn=self.learn)
-        return weights, chances.reshape(n_kinds, n_branches, n_regions).transpose(0, 2, 1), evidence
+    def _weigh(self, state: State, graded: Floats, sharp: Floats) -> tuple[Floats, ...]:
+        """Turn the log Bayes factors of graded and of sharp changes into priors, posteriors and evidence.
 
-    def regroup(self, state: State, posterior: Floats, origin: Bools) -> State:
-        """Choose the branches for new clones: all, or those in use, the clones alone and what the regions suggest."""
-        n_clones = len(origin)
-        if n_clones <= _ALL_BRANCHES:
-            return self.state((2 * np.arange(1, 2 ** (n_clones - 1)) >> np.arange(n_clones)[:, None]) % 2 == 1)
-        used = state.branches if state.changed is None else state.branches[:, state.changed.sum(axis=0) > 0.5]
-        inherited = origin @ used
-        if state.changed is not None:
-            inherited = inherited[:, np.argsort(-state.changed.sum(axis=0)[state.changed.sum(axis=0) > 0.5])]
-        inherited = inherited[:, inherited.sum(axis=0) > 1][:, :n_clones]
-        branches = np.hstack([np.eye(n_clones, dtype=bool), inherited, self._suggested(posterior)])
-        branches = np.unique(branches ^ branches[0], axis=1)
-        return self.state(branches[:, branches.any(axis=0)])
+        A switch is either graded or sharp. The evidence is that of each split's graded shifts, and what each switch
+        adds by perhaps being sharp.
+        """
+        at, plain = self.switches.regions, np.ones(self.sums.shape[1])
 
-    def _suggested(self, posterior: Floats) -> Bools:
-        """Let each region part the clones at the middle of their levels; return the partings with most support."""
-        score, weight = self.graded.by_region.times(posterior, posterior)
-        level = score / (weight + 1)
-        high = level > (level.max(axis=1, keepdims=True) + level.min(axis=1, keepdims=True)) / 2
-        support = sum((score * side).sum(axis=1) ** 2 / ((weight * side).sum(axis=1) + 1) for side in (high, ~high))
-        high ^= high[:, :1]
-        several = (high.sum(axis=1) > 1) & ((~high).sum(axis=1) > 1)
-        best = np.argsort(-support * several)[:2000]
-        partings, which = np.unique(high[best], axis=0, return_inverse=True)
-        votes = np.bincount(which, np.maximum(support - posterior.shape[1], 0)[best] * several[best])
-        return partings[np.argsort(-votes)[: posterior.shape[1] - 2]].T
+        def by_size(factors: Floats, learn_from: Bools | None) -> list[Floats]:
+            mixed = (mix(own, sizes, learn_from=learn_from) for own, sizes in zip(factors, state.sizes, strict=True))
+            return [np.stack(part) for part in zip(*mixed, strict=True)]
+
+        def by_kind(evidence: Floats, kinds: Floats) -> tuple[Floats, Floats, Floats]:
+            mixed = mix(sharp - evidence.sum(axis=0), kinds, learn_from=np.ones(len(at), bool) if self.learn else None)
+            plain[at] = 1 - mixed[1].sum(axis=0)
+            return mixed
+
+        kinds = by_kind(by_size(graded[..., at], None)[2], state.kinds)[0]
+        sizes, graded_chances, evidence = by_size(graded, plain > 0.5 if self.learn else None)
+        kinds, sharp_chances, extra = by_kind(evidence[:, at], kinds)
+        return sizes, kinds, graded_chances * plain, sharp_chances, evidence.sum(axis=1), extra
 
     def propose_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterator[Floats]:
         """Cut along switches, along the residuals' leading axes, and by global shift."""
@@ -129,8 +138,7 @@ class Methylation(Modality[State]):
         cuts = [*proposals.along_switches(self.switches, cells)]
         cuts += proposals.along_components(self.graded.by_cell, cells, np.sqrt(self.dispersion + 0.05), rng)
         if self.shifts is not None:
-            shift = self.shifts.value[cells]
-            cuts += [proposals.two_means(self.shift[cells]), *(1.0 * (shift > place) for place, _ in self.shifts.gaps)]
+            cuts += proposals.along_shifts(self.shifts, cells)
         tried: list[Floats] = []
         for cut in cuts:
             if np.ptp(cut) and all(0.02 < np.abs(cut - other).mean() < 0.98 for other in tried):
@@ -139,16 +147,32 @@ class Methylation(Modality[State]):
                 share[cells] = cut
                 yield share
 
-    def count_differences(self, state: State, posterior: Floats, first: int, second: int) -> float:
-        """Return the expected number of regions that change on a branch between two clones."""
-        assert state.changed is not None
-        return float(state.changed[:, state.branches[first] != state.branches[second]].sum())
+    def artefacts(self, state: State, posterior: Floats) -> Iterator[int]:
+        """Yield the clones of one cell, unless the genome is quiet."""
+        labels, n_clones = posterior.argmax(axis=1), posterior.shape[1]
+        sizes, seen = (np.bincount(labels[mask], minlength=n_clones) for mask in (posterior.any(axis=1), self.has_data))
+        if not self.switches.quiet and sizes.max() > 1:
+            yield from np.flatnonzero((sizes == 1) & (seen == 1)).tolist()
 
-    def profile(self, state: State, posterior: Floats) -> Floats:
-        """Return regions × clones of methylation levels."""
+    def count_differences(self, state: State, posterior: Floats, first: int, second: int) -> float:
+        """Return the expected number of regions with a middling or large difference between two clones."""
+        parted = state.branches[first] != state.branches[second]
+        graded = state.graded[(state.splits[first] != state.splits[second]).argmax()]
+        return float(graded.sum() + state.sharp[np.concatenate([parted, parted, [True]])].sum())
+
+    def differs(self, state: State) -> Floats:
+        """Return each region's chance of a middling or large difference between any clones."""
+        plain = np.ones(self.sums.shape[1])
+        plain[self.switches.regions] = np.maximum(1 - state.sharp.sum(axis=0), 1e-12)
+        return np.clip(1 - plain * (1 - state.graded / plain).prod(axis=0), 0, 1)
+
+    def profile(self, posterior: Floats) -> Floats:
+        """Return regions × clones: each clone's level, drawn by one call towards the region's over all clones."""
         sums = self.sums
-        worth = (sums.trials / (1 + (sums.trials - 1) * self.dispersion[sums.indices])).astype(np.float32)
-        hits, calls = (sums.matrix(values).T @ posterior for values in (worth * sums.hits / sums.trials, worth))
-        with np.errstate(invalid="ignore"):
-            pooled = hits.sum(axis=1, keepdims=True) / calls.sum(axis=1, keepdims=True)
-        return (hits + pooled) / (calls + 1)
+        trials = sums.trials.astype(np.float32)
+        worth = effective_calls(trials, self.dispersion.astype(np.float32)[sums.indices])
+        shares = posterior.astype(np.float32)
+        hits, calls = (sums.matrix(values).T @ shares for values in (worth * (sums.hits / trials), worth))
+        overall = (hits.sum() + 0.5) / (calls.sum() + 1)
+        pooled = (hits.sum(axis=1, keepdims=True) + 0.1 * overall) / (calls.sum(axis=1, keepdims=True) + 0.1)
+        return np.clip((hits + pooled) / (calls + 1), 0, 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._types import Floats, Ints
 from .entries import Entries
+from .shift import Shifts
 from .switches import Switches
 
 _BLOCK = 8
@@ -54,10 +55,11 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
 
 
 def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
-    """Cut by the switches that vary most among these cells, and most in step with others."""
+    """Cut by the switches that vary most among these cells, and most in step with others or with the clones so far."""
     on, expected = switches.on[cells], switches.expected[cells]
     seen = on != expected
     residual = on - expected
+    apart = residual.sum(axis=0) ** 2 / ((residual**2).sum(axis=0) + 0.05)
     residual -= seen * residual.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
     scatter = (residual**2).sum(axis=0)
     varied = np.flatnonzero(scatter > 0.3)
@@ -65,7 +67,7 @@ def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
     products = residual.T @ residual
     agreement = products**2 / ((residual**2).T @ residual**2 + 0.05)
     np.fill_diagonal(agreement, 0)
-    support = np.maximum(agreement - 3, 0).sum(axis=1) + scatter[varied] / len(cells)
+    support = np.maximum(agreement - 3, 0).sum(axis=1) + (np.clip(apart - 3, 0, 3) + scatter / len(cells))[varied]
     for best in np.argsort(-support)[:2]:
         own = np.where(seen[:, best], on[:, varied[best]], on[seen[:, best], varied[best]].mean())
         partners = (agreement[best] > 6) & (
@@ -73,3 +75,12 @@ def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
         )
         votes = residual @ (partners * np.sign(products[best]))
         yield np.where(seen[:, best], own, np.clip(own + votes, 0.01, 0.99))
+
+
+def along_shifts(shifts: Shifts, cells: Ints) -> Iterator[Floats]:
+    """Cut at each gap in global shift, and around the cut that leaves the least variance."""
+    value = shifts.value[cells]
+    below = 1 - two_means(value).mean()
+    near = (0, -0.04, 0.04, -0.08, 0.08) if shifts.trust and value.std() > 0.5 else (0,)
+    for place in (*(place for place, _ in shifts.gaps), *np.quantile(value, np.clip(below + np.array(near), 0, 1))):
+        yield (value > place).astype(np.float64)

@@ -1,20 +1,31 @@
 """What the cells' global shifts say of clones: a gap between them counts, and a continuum does not."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.special import entr, xlogy
+from scipy.special import entr, gammaln, xlogy
 
 from ..._types import Bools, Floats
+from .background import Background
 
 #: The prior cost, in nats, of a clone's own mean and spread.
-CLONE_COST = 1.0
+CLONE_COST = 2.0
 #: The cells' worth of weight that the pooled spread has in each clone's own.
 _SPREAD_PRIOR = 6.0
 #: Shifts follow Student's t within a clone, so that a degraded cell does not drag it.
-_DEGREES = 8.0
+_DEGREES = 50.0
 #: A gap is explained once the clones tell this share of the information on its sides.
 _EXPLAINED = 0.8
+#: Between these numbers of cells, a gap becomes needed before the shifts may pay for naming the cells' clones.
+_MANY_CELLS = (90, 150)
+#: A gap is at most this dense, relative to either side, and has at least this evidence.
+_DEPTH = 1 / 3
+_MIN_EVIDENCE = 5.0
+#: A continuum seldom skips a whole logit, so a gap of these widths, if it has this likelihood ratio, earns more.
+_WIDE = (0.6, 1.1)
+_MIN_RATIO = 3.5
+_WIDE_EVIDENCE = 12.0
 _EDGES = 48
 
 
@@ -27,6 +38,24 @@ class Shifts:
     covered: Bools
     gaps: list[tuple[float, float]]  #: The place of each gap, and the evidence for it.
 
+    @classmethod
+    def of(cls, background: Background, covered: Bools) -> Self:
+        """Take the background's shifts, without their shrinkage and the covariates' part, and find their gaps."""
+        error = background.shift_error
+        value = background.shift * (1 + error / background.shift_variance)
+        blur = 0.1 + 3 * float(np.sqrt(np.median(error[covered])))
+        fixed = background.covariates[covered]
+        if fixed.size:
+            weight = 1 / np.sqrt(error[covered] + background.shift_variance)
+            known = np.column_stack([np.ones(len(fixed)), fixed])
+            value[covered] -= known @ np.linalg.lstsq(known * weight[:, None], value[covered] * weight)[0]
+        return cls(value, error, covered, find_gaps(np.sort(value[covered]), blur))
+
+    @property
+    def trust(self) -> float:
+        """How far the shifts may pay for naming the cells' clones where they show no gap."""
+        return float(np.interp(self.covered.sum(), _MANY_CELLS, (1, 0)))
+
     def update(self, posterior: Floats) -> tuple[Floats, float]:
         """Return the cells' log-likelihood, and the evidence less its expectation.
 
@@ -34,22 +63,30 @@ class Shifts:
         clones gain nothing by tracing the shape of the shifts' distribution; they gain by separating a gap's sides.
         """
         sizes = posterior.sum(axis=0) + 1e-9
-        trust = posterior / (self.error + np.median(self.error[self.covered]) + 0.01)[:, None] + 1e-12
-        squares = (self.value[:, None] - self.value @ trust / trust.sum(axis=0)) ** 2
-        spread = (trust * (squares - self.error[:, None])).sum(axis=0) / trust.sum(axis=0) * sizes
+        weight = posterior / (self.error + np.median(self.error[self.covered]) + 0.01)[:, None] + 1e-12
+        squares = (self.value[:, None] - self.value @ weight / weight.sum(axis=0)) ** 2
+        spread = (weight * (squares - self.error[:, None])).sum(axis=0) / weight.sum(axis=0) * sizes
         pooled = spread.sum() / max(sizes.sum() - len(sizes), 1)
         spread = np.maximum((spread + _SPREAD_PRIOR * pooled) / (sizes + _SPREAD_PRIOR - 1), 1e-3)
         variance = spread * (1 + 1 / (sizes + 0.5)) + self.error[:, None]
         density = (1 + squares / variance / _DEGREES) ** (-(_DEGREES + 1) / 2) / np.sqrt(variance)
+        for place, _ in self.gaps:
+            above = self.value > place
+            share = (above @ posterior + 0.01) / (sizes + 0.02)
+            density *= np.where(above[:, None], share, 1 - share)
         log_likelihood = np.log(density / (density @ sizes / sizes.sum())[:, None]) * self.covered[:, None]
-        credit = sum(evidence * self._explained(posterior, place) for place, evidence in self.gaps)
-        return log_likelihood, credit - CLONE_COST * (len(sizes) - 1)
+        credit, unearned = 0.0, float((posterior * log_likelihood).sum())
+        for place, evidence in self.gaps:
+            told, entropy = self._information(posterior, place)
+            credit, unearned = credit + evidence * min(told / entropy / _EXPLAINED, 1), unearned - told
+        credit -= max(unearned, 0) * (1 - self.trust)
+        return log_likelihood, credit - CLONE_COST * (len(sizes) - 1) - gammaln(len(sizes) + 1)
 
-    def _explained(self, posterior: Floats, place: float) -> float:
+    def _information(self, posterior: Floats, place: float) -> tuple[float, float]:
         counts = np.stack([self.covered & (self.value > place), self.covered & (self.value <= place)]) @ posterior
         within = entr(counts).sum() - entr(counts.sum(axis=0)).sum()
         overall = entr(counts.sum(axis=1)).sum() - entr(counts.sum())
-        return min((1 - within / overall) / _EXPLAINED, 1.0)
+        return overall - within, overall
 
 
 def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:
@@ -68,9 +105,10 @@ def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:
     flank = np.where(steps >= 0, steps + 1, 0), np.maximum(width * (1 + 1 / np.maximum(steps, 1)), blur)
     left = _deficit(*(part[:, :, None] for part in hole), *(part.T[:, None, :] for part in flank))
     right = _deficit(*(part[:, :, None] for part in hole), *(part[None] for part in flank))
-    evidence = np.minimum(left, right) - np.log(n) / 2
+    ratio = np.minimum(left, right)
+    evidence = ratio - np.log(n) / 2 + (ratio > _MIN_RATIO) * np.interp(width, _WIDE, (0, _WIDE_EVIDENCE))
     first, last = rank[list(np.unravel_index(evidence.argmax(), evidence.shape))]
-    if evidence.max() < 3:
+    if evidence.max() < _MIN_EVIDENCE:
         return []
     place = (ordered[first] + ordered[last]) / 2
     sides = np.split(ordered, [np.searchsorted(ordered, place)])
@@ -79,4 +117,4 @@ def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:
 
 def _deficit(few: Floats, hole: Floats, many: Floats, flank: Floats) -> Floats:
     ratio = xlogy(few, few / hole) + xlogy(many, many / flank) - xlogy(few + many, (few + many) / (hole + flank))
-    return np.where(few * flank < many * hole, ratio, 0).max(axis=2)
+    return np.where(few * flank < _DEPTH * many * hole, ratio, 0).max(axis=2)

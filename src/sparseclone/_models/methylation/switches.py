@@ -1,6 +1,7 @@
 """Switches: regions that are plainly either on or off in each cell. A few of them can tell clones apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
@@ -13,23 +14,64 @@ from .entries import Entries
 MAX_SWITCHES = 200
 #: A switch's states differ by this much, and two states beat one by this many nats.
 _MIN_DISTANCE = 0.4
-_MIN_EVIDENCE = 6.0
+_MIN_EVIDENCE = 5.0
 #: The correlation of a cell's calls within one state.
 _STATE_DISPERSION = 0.05
 #: The shares of a set of clones' cells that may be on, evenly spaced in their standard error.
 _SHARES = np.sin(np.linspace(0, np.pi / 2, 16)) ** 2
+#: Two sides whose shares differ by more than this are nearly pure.
+_NEARLY_PURE = 0.75
+#: The prior cost, in nats, of a switch that differs between clones without being pure in them.
+IMPURE_COST = 4.0
+#: Up to this many clones, every way of parting them is a branch.
+_ALL_BRANCHES = 4
+#: What each switch adds to the price of a clone, in nats, for its levels were fitted to the same cells.
+_PRICE = 0.1
 #: A genome is quiet where the median dispersion of its regions is below this.
 _QUIET = 0.06
 #: In a quiet genome, the prior cost in nats of leaving the first, second, … switch unexplained by clones.
-LONE_COSTS = (8.0, 7.0, 5.0, 3.0)
+LONE_COSTS = (11.0, 10.0, 6.0, 3.0)
 
 
 @dataclass(frozen=True)
-class Sides:
-    """The likelihood of each share of cells that are on, inside and outside each set of clones."""
+class Shares:
+    """What the cells say of the share that is on in each clone, and on each side of each branch."""
 
-    likelihood: Floats  #: 2 × switches × sets × shares, scaled to a maximum of one.
-    log_factors: Floats  #: 2 × switches × sets: log Bayes factors of opposite pure sides, and of any two shares.
+    branches: Floats  #: Clones × branches: one for the clones inside.
+    clones: Floats  #: Clones × switches × shares: the posterior if every clone has its own share.
+    sides: Floats  #: 2 × branches × switches × shares: the same for the inside and the outside.
+    #: Kinds × switches: log Bayes factors of opposite pure sides and of free sides, by branch, and of free clones.
+    log_factors: Floats
+
+    @cached_property
+    def distance(self) -> Floats:
+        """Branches × switches: the share inside less the share outside, if the two are free."""
+        return (self.sides[0] - self.sides[1]) @ _SHARES
+
+    def explained(self, chances: Floats) -> float:
+        """Return the expected number of switches whose states follow the clones, or nearly so."""
+        pure, free = np.split(chances[:-1], 2)
+        purity = np.interp(np.abs(self.distance), (_NEARLY_PURE, 0.9), (0, 1))
+        return float((pure + free * purity).sum() + chances[-1] @ purity.max(axis=0))
+
+    def expected(self, chances: Floats, *, purify: bool) -> Floats:
+        """Return clones × switches × shares: the posterior, given that of the kinds in `log_factors`.
+
+        A clone can take in a few of its neighbour's cells at no loss in fit, so nothing draws a nearly pure side to
+        purity, where the evidence is higher. With ``purify``, such sides answer as if they were pure.
+        """
+        pure, free = np.split(chances[:-1], 2)
+        up, down = self.sides[0, ..., -1] * self.sides[1, ..., 0], self.sides[0, ..., 0] * self.sides[1, ..., -1]
+        pure = pure * (up - down) / (up + down)
+        if purify:
+            nearly = np.abs(self.distance) > _NEARLY_PURE
+            free, pure = free * ~nearly, pure + free * nearly * np.sign(self.distance)
+        inside = (self.sides[0] - self.sides[1]) * free[..., None]
+        inside[..., -1] += pure
+        inside[..., 0] -= pure
+        return (self.branches @ inside.reshape(len(inside), -1)).reshape(self.clones.shape) + (
+            self.clones * chances[-1, :, None]
+        )
 
 
 @dataclass(frozen=True)
@@ -40,30 +82,56 @@ class Switches:
     on: Floats  #: Cells × switches: the chance of being on.
     expected: Floats  #: The same without the cell's calls in that switch.
     table: Floats  #: Cells × (switches · shares): the log-likelihood if this share of the cell's clone is on.
-    credit: Floats  #: What each switch's background pays for its own share.
+    credit: Floats  #: Minus each switch's log marginal likelihood with one share for all cells.
     lone_costs: Floats  #: The cost of 0, 1, … switches that clones leave unexplained.
 
-    def sides(self, inside: Floats) -> Sides:
-        """Sum up the cells, given their chances of being in each set."""
-        both = np.concatenate([inside, 1 - inside], axis=1).astype(np.float32)
-        sums = (both.T @ self.table).reshape(2, inside.shape[1], len(self.regions), len(_SHARES))
-        sums = sums.transpose(0, 2, 1, 3).astype(np.float64)
-        top = sums.max(axis=3)
-        likelihood = np.exp(np.maximum(sums - top[..., None], -300))
-        pure = (likelihood[0, ..., 0] * likelihood[1, ..., -1] + likelihood[0, ..., -1] * likelihood[1, ..., 0]) / 2
-        free = (likelihood.sum(axis=3) / len(_SHARES)).prod(axis=0)
-        return Sides(likelihood, np.log(np.stack([pure, free])) + top.sum(axis=0) + self.credit[:, None])
+    @property
+    def quiet(self) -> bool:
+        """Whether the genome is so free of noise that one switch can make a clone."""
+        return bool(self.lone_costs.any())
 
-    def messages(self, sides: Sides, chances: Floats) -> Floats:
-        """Return cells × sets: the log-likelihood of being inside each set rather than outside it."""
-        inner, outer = sides.likelihood
-        shares = sides.likelihood / sides.likelihood.sum(axis=3, keepdims=True)
-        difference = (shares[0] - shares[1]) * chances[1, ..., None]
-        up, down = inner[..., -1] * outer[..., 0], inner[..., 0] * outer[..., -1]
-        pure = chances[0] * (up - down) / (up + down)
-        difference[..., -1] += pure
-        difference[..., 0] -= pure
-        return self.table @ difference.transpose(0, 2, 1).reshape(-1, inner.shape[1]).astype(np.float32)
+    @property
+    def price(self) -> float:
+        """What a clone must pay out of the switches' evidence."""
+        return _PRICE * len(self.regions)
+
+    def branches(self, posterior: Floats) -> Floats:
+        """Return the clones × branches on which a switch may change.
+
+        With few clones these are all ways to part them; otherwise each clone alone, and the commonest partings that
+        the switches make.
+        """
+        n_clones = posterior.shape[1]
+        if n_clones <= _ALL_BRANCHES:
+            return (2 * np.arange(1, 2 ** (n_clones - 1)) >> np.arange(n_clones)[:, None]) % 2 * 1.0
+        seen = posterior.T @ (self.on != self.expected)
+        level = posterior.T @ (self.on - self.expected) / (seen + 0.5)
+        high = level > (level.max(axis=0) + level.min(axis=0)) / 2
+        partings, votes = np.unique(high ^ high[0], axis=1, return_counts=True)
+        branches = np.hstack([np.eye(n_clones, dtype=bool), partings[:, np.argsort(-votes)[: 2 * n_clones]]])
+        branches = np.unique(branches ^ branches[0], axis=1)
+        return branches[:, branches.any(axis=0)] * 1.0
+
+    def shares(self, posterior: Floats, branches: Floats) -> Shares:
+        """Sum up the cells."""
+        n_clones, n_branches = branches.shape
+        sums = np.vstack([np.eye(n_clones), branches.T, 1 - branches.T]) @ (posterior.T.astype(np.float32) @ self.table)
+        sums = sums.reshape(len(sums), len(self.regions), len(_SHARES))
+        top = sums.max(axis=2)
+        chances = np.exp(np.maximum(sums - top[..., None], -300))
+        mass = chances.sum(axis=2)
+        chances /= mass[..., None]
+        marginal = top + np.log(mass / len(_SHARES))
+        sides = chances[n_clones:].reshape(2, n_branches, *sums.shape[1:])
+        free = marginal[n_clones:][:n_branches] + marginal[n_clones:][n_branches:]
+        ends = sides[0, ..., 0] * sides[1, ..., -1] + sides[0, ..., -1] * sides[1, ..., 0]
+        factors = np.vstack([free + np.log(ends * len(_SHARES) ** 2 / 2), free, marginal[:n_clones].sum(axis=0)])
+        factors[n_branches:] -= IMPURE_COST
+        return Shares(branches, chances[:n_clones], sides, factors + self.credit)
+
+    def messages(self, expected: Floats) -> Floats:
+        """Return cells × clones of log-likelihoods, given `Shares.expected`."""
+        return self.table @ expected.reshape(len(expected), -1).T.astype(np.float32)
 
     def lone_cost(self, explained: float) -> float:
         """Return the prior cost of the switches that remain when clones explain this many."""
@@ -132,13 +200,15 @@ def find_switches(background: Background) -> Switches:
 
     n_seen = seen.sum(axis=1)
     share = np.clip((on * seen).sum(axis=1) / n_seen, 0.5 / n_seen, 1 - 0.5 / n_seen)
-    leak = 0.02 / n_seen[:, None]
+    leak = 0.002 / n_seen[:, None]
     tilt = np.exp(logit(np.clip(_SHARES, leak, 1 - leak)) - logit(share)[:, None]).astype(np.float32)
     after, before = (np.ascontiguousarray(values.T, np.float32)[..., None] for values in (on, expected))
     table = np.log((1 - after + after * tilt) / (1 - before + before * tilt))
-    credit = 0.5 * np.log((n_seen + 1) / (2 * np.pi * np.maximum(share * (1 - share), 1 / n_seen)))
+    # Where the peak is narrower than the grid, Laplace's method gives the higher and truer marginal likelihood.
+    on_grid = np.logaddexp.reduce(table.sum(axis=0, dtype=np.float64), axis=1) - np.log(len(_SHARES))
+    credit = -np.maximum(on_grid, -0.5 * np.log(np.pi * n_seen / 2) - 0.1)
 
     measured = background.dispersion[np.diff(background.residuals.indptr) > 0]
-    quiet = np.median(measured) < _QUIET and _fit_one_tree(on, seen)
+    quiet = len(measured) > 0 and np.median(measured) < _QUIET and _fit_one_tree(on, seen)
     costs = np.cumsum([0, *LONE_COSTS]) * quiet
     return Switches(regions[keep], on.T, expected.T, table.reshape(len(table), -1), credit, costs)

@@ -3,28 +3,28 @@
 import numba
 import numpy as np
 
-from ..._types import Floats
+from ..._types import Bools, Floats
 
 _SWEEPS = 3
 
 
-def mix(log_factors: Floats, weights: Floats, *, learn: bool) -> tuple[Floats, Floats, float]:
+def mix(log_factors: Floats, weights: Floats, *, learn_from: Bools | None) -> tuple[Floats, Floats, Floats]:
     """Weigh kinds × regions of log Bayes factors. The first weight is that of no difference, whose factor is one.
 
-    Returns the weights, which maximise the likelihood if ``learn``; the posterior of the other kinds in each region;
-    and the log-likelihood.
+    Returns the weights, which maximise the likelihood of the regions ``learn_from``; the posterior of the other kinds
+    in each region; and each region's log-likelihood.
     """
     top = log_factors.max(axis=0, initial=0)
     factors = np.empty((len(weights), len(top)))
     factors[0], factors[1:] = -top, log_factors - top
     np.exp(np.maximum(factors, -200, out=factors), out=factors)
-    if learn and len(top):
+    if learn_from is not None and learn_from.any():
         weights = np.maximum(weights, 1e-3 / len(top) / len(weights))
         weights /= weights.sum()
-        _maximise(factors, weights)
+        _maximise(factors.compress(learn_from, axis=1), weights)
     factors *= weights[:, None]
     total = factors.sum(axis=0)
-    return weights, factors[1:] / total, float((np.log(total) + top).sum())
+    return weights, factors[1:] / total, np.log(total) + top
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
