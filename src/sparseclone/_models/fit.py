@@ -15,6 +15,7 @@ from .modality import Modality, Update
 CLONE_PRICE = 2.0
 #: A fit whose evidence falls this often without calming down is oscillating, and more steps will not help.
 _MAX_DROPS = 8
+_STEADY = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Fit:
     evidence: float
     #: How much the last update raised the evidence.
     gain: float = np.inf
+    #: The share of the cells' posterior that the last update moved. Evidence means little until this is small.
+    moved: float = 0.0
+
+    def beats(self, score: float) -> bool:
+        """Tell whether this fit is steady and scores higher."""
+        return self.score > score and self.moved < _STEADY
 
     @property
     def n_clones(self) -> int:
@@ -83,7 +90,7 @@ class Mixture:
         self.covered = np.logical_or.reduce([modality.has_data for modality in modalities])
         self.trial_steps = max(modality.trial_steps for modality in modalities)
         self.max_steps = max(modality.max_steps for modality in modalities)
-        self.tolerance = min(modality.tolerance for modality in modalities)
+        self.tolerance = max(modality.tolerance for modality in modalities if modality.has_data.any())
 
     def step(self, states: Sequence[Any], posterior: Floats, last_evidence: float = -np.inf) -> Fit:
         """Update every modality and the prevalences, then the cells."""
@@ -91,11 +98,14 @@ class Mixture:
         n_clones, sizes = posterior.shape[1], np.einsum("ik->k", posterior)
         log_prior = digamma(sizes + 1) - digamma(sizes.sum() + n_clones)
         log_likelihood = sum((update.log_likelihood for update in updates[1:]), updates[0].log_likelihood)
+        before = posterior
         posterior, cells = _assign(np.ascontiguousarray(log_likelihood, np.float64), log_prior, self.covered)
         prevalences = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + n_clones) + gammaln(n_clones) - sizes @ log_prior
         relabellings = gammaln(n_clones + 1)
         evidence = float(cells + prevalences + relabellings + sum(update.correction for update in updates))
-        return Fit(updates, posterior, evidence, evidence - last_evidence)
+        return Fit(
+            updates, posterior, evidence, evidence - last_evidence, np.abs(posterior - before).sum() / 2 / sizes.sum()
+        )
 
     def start(self) -> Fit:
         """Fit one clone."""
@@ -122,7 +132,7 @@ class Mixture:
         best = None
         for share in shares:
             trial = self.converge(self.split(fit, clone, share), self.trial_steps - 1)
-            if trial.score > enough:
+            if trial.beats(enough):
                 return trial
             if best is None or trial.score > best.score:
                 best = trial

@@ -38,6 +38,8 @@ class Modality[State](ABC):
     max_steps: int = 50
     #: A fit has converged when an update moves the evidence by less than this.
     tolerance: float = 0.05
+    #: Whether updates cost so much that other modalities' splits should be screened without this one.
+    is_costly: bool = False
 
     @abstractmethod
     def start(self) -> State:
@@ -77,3 +79,34 @@ class Modality[State](ABC):
     @abstractmethod
     def count_differences(self, state: State, posterior: Floats, first: int, second: int) -> float:
         """Return the expected number of features that differ between two clones."""
+
+
+class Held(Modality[Floats]):
+    """Other modalities' word on the cells, taken as fixed. The state is their log-likelihood."""
+
+    tolerance, trial_steps, max_steps = 0.0, 1, 1
+
+    def __init__(self, has_data: Bools) -> None:
+        self.has_data = has_data
+
+    def start(self) -> Floats:
+        """Say nothing."""
+        return np.zeros((len(self.has_data), 1))
+
+    def update(self, state: Floats, posterior: Floats) -> Update[Floats]:
+        """Say the same again."""
+        return Update(state, state, 0.0)
+
+    def regroup(self, state: Floats, posterior: Floats, origin: Bools) -> Floats:
+        """Give each new clone the word on the first old one that it comes from."""
+        return state[:, origin.argmax(axis=1)]
+
+    def propose_splits(
+        self, state: Floats, posterior: Floats, clone: int, rng: np.random.Generator
+    ) -> Iterable[Floats]:
+        """Propose nothing."""
+        return ()
+
+    def count_differences(self, state: Floats, posterior: Floats, first: int, second: int) -> float:
+        """Count nothing."""
+        return 0.0

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._progress import logger, progress
 from .._types import Bools, Floats, Ints
 from .fit import Fit, Mixture
 from .labels import order_by_size
-from .modality import Modality
+from .modality import Held, Modality
 
 #: The search adds no clone beyond this many, unless more are asked for.
 MAX_CLONES = 64
@@ -69,6 +70,8 @@ class _Search:
     def __init__(self, mixture: Mixture, rng: np.random.Generator, bar: Any) -> None:
         self.mixture, self.rng, self.bar = mixture, rng, bar
         self.scores: dict[int, float] = {}
+        #: A move must gain more than unfinished convergence could.
+        self.margin = 6 * mixture.tolerance
         self.settled: list[Bools] = []
 
     def run(self, n_clones: int | None) -> Result:
@@ -85,13 +88,10 @@ class _Search:
         self.bar.update()
         return fit
 
-    def better(self, fit: Fit, than: Fit) -> bool:
-        return fit.score > than.score + 10 * self.mixture.tolerance
-
     def climb(self, fit: Fit) -> Fit:
         """Split while it pays, then merge or let the modalities move, until nothing does."""
         while True:
-            moved = next((new for new in self.neighbours(fit) if self.better(self.note(new), fit)), None)
+            moved = next((new for new in self.neighbours(fit) if self.note(new).beats(fit.score + self.margin)), None)
             if moved is None:
                 return fit
             fit = moved
@@ -115,14 +115,31 @@ class _Search:
                 yield self.mixture.converge(self.mixture.step(states, fit.posterior), to_beat=fit.score)
 
     def best_split(self, fit: Fit, clone: int, *, forced: bool = False) -> Fit | None:
-        shares = (
-            share
-            for modality, state in zip(self.mixture.modalities, fit.states, strict=True)
-            for share in (modality.force_splits if forced else modality.propose_splits)(
-                state, fit.posterior, clone, self.rng
-            )
-        )
-        return self.mixture.best_split(fit, clone, shares, to_beat=-np.inf if forced else fit.score)
+        def proposals(modalities: Sequence[int]) -> Iterator[Floats]:
+            for index in modalities:
+                modality = self.mixture.modalities[index]
+                propose = modality.force_splits if forced else modality.propose_splits
+                yield from propose(fit.states[index], fit.posterior, clone, self.rng)
+
+        is_costly = np.array([modality.is_costly for modality in self.mixture.modalities])
+        costly, cheap = list(np.flatnonzero(is_costly)), list(np.flatnonzero(~is_costly))
+        shares = proposals(cheap)
+        if costly and cheap and not forced:
+            shares = self.screened(fit, clone, shares, cheap, costly)
+        to_beat = -np.inf if forced else fit.score
+        return self.mixture.best_split(fit, clone, chain(shares, proposals(costly)), to_beat=to_beat)
+
+    def screened(
+        self, fit: Fit, clone: int, shares: Iterator[Floats], cheap: Sequence[int], costly: Sequence[int]
+    ) -> Iterator[Floats]:
+        """Fit these splits with the costly modalities held, and yield the best if it comes near to paying."""
+        mixture = Mixture([*(self.mixture.modalities[index] for index in cheap), Held(self.mixture.covered)])
+        held = sum(fit.updates[index].log_likelihood for index in costly)
+        whole = mixture.converge(mixture.step([*(fit.states[index] for index in cheap), held], fit.posterior))
+        best = mixture.best_split(whole, clone, shares, to_beat=whole.score)
+        if best is not None and best.beats(whole.score + self.margin / 4):
+            new, old = best.posterior[:, -1], best.posterior[:, clone]
+            yield (new + 1e-9) / (new + old + 2e-9)
 
     def merge(self, fit: Fit, first: int, second: int) -> Fit:
         origin = np.eye(fit.n_clones, dtype=bool)
@@ -194,7 +211,7 @@ class _Search:
         below, splits = [np.array([clone]) for clone in range(fit.n_clones)], []
         while fit.n_clones > 1:
             first, second = self.closest_pairs(fit)[0]
-            merged = self.note(self.mixture.converge(self.merge(fit, first, second), self.mixture.trial_steps - 1))
+            merged = self.note(self.mixture.converge(self.merge(fit, first, second), 1))
             pairs = zip(self.mixture.modalities, fit.states, strict=True)
             n_features = [modality.count_differences(state, fit.posterior, first, second) for modality, state in pairs]
             gain = fit.evidence - merged.evidence

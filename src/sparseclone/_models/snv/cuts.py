@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,8 +28,10 @@ def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float
     two clones. There the gain is that without the variants that drive the cut most.
     """
     counts, residuals = model.counts, model.observation.residuals()
-    is_faint = np.count_nonzero(counts.hits) < 40 * np.count_nonzero(model.has_data)
-    share, gain = _bisect(model, starts(residuals, rng, hints=is_faint))
+    shares: Iterable[Floats] = starts(residuals, rng, hints=model.is_faint)
+    if background := model.observation.background_cells():
+        shares = chain([1.0 - background[0]], shares)
+    share, gain = _bisect(model, shares)
     if model.is_panel or not isinstance(model.observation, Reads) or gain <= 0:
         return share, gain
     drive = influence(residuals, share)
@@ -43,7 +46,7 @@ def _bisect(model: "SnvModel", shares: Iterable[Floats]) -> tuple[Floats, float]
     mixture = Mixture([model])
     whole = mixture.start()
     halves = mixture.best_split(whole, 0, shares, to_beat=whole.score, enough=whole.score + _BEYOND_DOUBT)
-    if halves is None:
+    if halves is None or not halves.beats(-np.inf):
         return np.zeros(len(model.has_data)), -np.inf
     second, null = halves.posterior[:, 1], whole.score
     if isinstance(model.observation, Reads) and 0 < halves.score - null < _BEYOND_DOUBT:

@@ -46,6 +46,9 @@ class SnvModel(Modality[SnvState]):
         self.observation, self.lanes, self.counts = observation, observation.lanes, observation.counts
         self.is_panel = is_panel
         self.has_data = self.counts.per_cell > 0
+        self.is_costly = len(self.counts.indices) > 500_000
+        #: Whether cells have so few alt reads that their posterior cannot be taken at face value.
+        self.is_faint = np.count_nonzero(self.counts.hits) < 40 * np.count_nonzero(self.has_data)
         self.tolerance = max(0.05, 4e-6 * len(self.counts.indices))
 
     @classmethod
@@ -106,7 +109,16 @@ class SnvModel(Modality[SnvState]):
             if background[0] @ posterior[:, -1] > 0.999 * (self.has_data @ posterior[:, -1]):
                 carries = np.vstack([state.patterns.carries, np.zeros(len(state.patterns.joint), bool)])
                 return SnvState(replace(state.patterns, carries=carries), background[1], messages)
-        return SnvState(state.patterns.regrouped(origin), state.parameters, messages)
+        patterns = state.patterns.regrouped(origin)
+        if self.is_faint or len(self.lanes.variants) == 0:
+            return SnvState(patterns, state.parameters, messages)
+        # Guessed weights would scatter cells that hold this much evidence, and unwanted patterns slow the sweep.
+        support, fits = self.observation.support(state.parameters, posterior), []
+        for guess in self.observation.guesses(state.parameters, len(origin)):
+            score = self.observation.score_patterns(guess, patterns.carries, posterior, support)
+            fits.append((*patterns.fitted(score), guess))
+        _, patterns, parameters = max(fits, key=lambda fit: fit[0])
+        return SnvState(patterns, parameters, messages)
 
     def _by_variant(self, values: np.ndarray, missing: float) -> np.ndarray:
         """Move the first axis from lane order to the variants' own."""
@@ -142,7 +154,7 @@ class SnvModel(Modality[SnvState]):
         yield from islice((share for share, gain in self._cuts(state, posterior, clone, rng) if gain > needed), 1)
         if background := self.observation.background_cells():
             below = background[0] @ posterior
-            if below.argmax() == clone and (below < 0.8 * (self.has_data @ posterior)).all():
+            if below.argmax() == clone and below[clone] < 0.8 * max(self.has_data @ posterior[:, clone], below.sum()):
                 yield background[0].astype(np.float64)
 
     def force_splits(

@@ -60,6 +60,10 @@ class Observation[Parameters](ABC):
         """Return a quick log-likelihood, patterns × variants, that takes the cells' posterior at face value."""
         return carries.T.astype(np.float32) @ support
 
+    def guesses(self, parameters: Parameters, n_clones: int) -> list[Parameters]:
+        """List parameters to try on new clones."""
+        return [parameters]
+
     def background_cells(self) -> tuple[Bools, Parameters] | None:
         """Return the cells that seem to hold false calls only, if there are such, and parameters that suit them."""
         return None

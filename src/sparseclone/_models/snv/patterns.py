@@ -122,6 +122,20 @@ class Patterns:
         updated /= change @ flat
         return type(self)(self.carries, joint), updated.reshape(belief.shape)
 
+    def fitted(self, score: Floats) -> tuple[float, Self]:
+        """Weigh and prune the patterns by a log-likelihood, patterns × variants, that knows no levels.
+
+        Also returns the log-likelihood that the weights reach.
+        """
+        plain, top = type(self)(self.carries, self.weight[:, None]), score.max(axis=0)
+        likelihood = np.exp(np.maximum(score - top, -40))
+        belief = (likelihood * plain.joint.astype(np.float32))[:, None]
+        plain, belief = plain.reweighed(belief / belief.sum(axis=0), 8)
+        reached = float((top + np.log(plain.weight.astype(np.float32) @ likelihood)).sum(dtype=float))
+        plain = plain.pruned(belief, plain.structure_price() / 2)[0]
+        kept = (plain.carries.T[:, None] == self.carries.T).all(axis=2).argmax(axis=1)
+        return reached, self.of(plain.carries, (plain.joint + 1e-4) * (self.joint / self.weight[:, None])[kept])
+
     def pruned(self, belief: Floats, price: Floats) -> tuple[Self, Floats]:
         """Hand each pattern that does not earn its price to the pattern most like it."""
         patterns = self

@@ -4,7 +4,7 @@ The evidence is conditional on how many entries each cell and variant has, so de
 Once clones exist, depth still says something of a cell's clone, since a clone with more variants has more entries.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numba
@@ -25,6 +25,8 @@ _SHAPES = np.array([0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 6, 10, 16, 30, 100, 1e4])
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
 #: A gap of this ratio in the cells' numbers of entries is the one way in which depth alone gives evidence.
 _GAP = 8.0
+#: A smaller gap is enough to try those cells as normal cells; then their entries alone decide.
+_TRIAL_GAP = 2.0
 #: What a clone below the gap earns: enough to pay its price, and too little to outweigh what its entries say.
 _GAP_EVIDENCE = 25.0
 
@@ -129,6 +131,32 @@ def _balance(block: Floats, transposed: Floats, clones: _Groups, patterns: _Grou
     return clone_depth, pattern_depth, _means(transposed, pattern_depth, clone_depth, n_entries)
 
 
+@numba.njit(cache=True)
+def _match_degrees(affinity: Floats, clone_entries: Floats, pattern_entries: Floats) -> float:
+    """Return the term that makes the evidence conditional on the degrees where the fitted means miss them.
+
+    Sinkhorn's method rescales clones and patterns until each expects the entries that it has.
+    """
+    by_clone, by_pattern = np.ones(len(clone_entries)), np.ones(len(pattern_entries))
+    for _ in range(10):
+        for pattern in range(len(by_pattern)):
+            expected = 0.0
+            for clone in range(len(by_clone)):
+                expected += affinity[clone, pattern] * by_clone[clone] * clone_entries[clone]
+            by_pattern[pattern] = 1 / expected
+        for clone in range(len(by_clone)):
+            expected = 0.0
+            for pattern in range(len(by_pattern)):
+                expected += affinity[clone, pattern] * by_pattern[pattern] * pattern_entries[pattern]
+            by_clone[clone] = 1 / expected
+    total = 0.0
+    for clone in range(len(by_clone)):
+        total += clone_entries[clone] * np.log(by_clone[clone])
+    for pattern in range(len(by_pattern)):
+        total += pattern_entries[pattern] * np.log(by_pattern[pattern])
+    return total
+
+
 def _learn_rates(old: Rates, entries: Floats, exposure: Floats) -> tuple[Floats, float]:
     """Return the background and the faint rate, from the entries and the exposure of (non-carrier, carrier) × levels."""
     rate = (entries.sum(axis=0) + 1) / (old.background * exposure[0] + exposure[1] + [1, 1 / old.faint])
@@ -150,14 +178,15 @@ def without_strays(counts: Counts) -> Counts:
 
 
 def _below_gap(degree: Ints) -> Bools:
-    """Mark the cells of a separate mode with a `_GAP`-th of the others' entries or less: normal cells, as a rule."""
+    """Mark the cells of a separate mode with far fewer entries than the others: normal cells, perhaps."""
     logs, none = np.sort(np.log(degree[degree > 0])), np.zeros(len(degree), bool)
     if len(logs) < 10:
         return none
     low, high = np.split(logs, [two_means(logs)])
     modes = np.array([np.median(low), (np.median(low) + np.median(high)) / 2, np.median(high)])
-    at_low, between, at_high = np.searchsorted(logs, modes + 0.35) - np.searchsorted(logs, modes - 0.35)
-    if modes[2] - modes[0] < np.log(_GAP) or between >= min(at_low, at_high) / 3:
+    width = (modes[2] - modes[0]) / 7
+    at_low, between, at_high = np.searchsorted(logs, modes + width) - np.searchsorted(logs, modes - width)
+    if modes[2] - modes[0] < np.log(_TRIAL_GAP) or between >= min(at_low, at_high) / 3:
         return none
     return (degree > 0) & (degree < np.exp(modes[1]))
 
@@ -197,8 +226,9 @@ class Presence(Observation[Rates]):
             depth = _depths(after, pattern_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
             scale = rate * self.n_entries / (share @ clone_mean) / (weight @ pattern_mean)
-            constant = self.n_entries * (np.log(scale) - 1) + clone_depth @ clone_mean
-            if self.below_gap.any() and clone_mean.min() * _GAP < 1.5 * clone_mean.max():
+            affinity = rate * block / np.outer(clone_mean, pattern_mean)
+            constant = self.n_entries * np.log(scale) + _match_degrees(affinity, clones.entries, after.entries)
+            if self.below_gap.any() and clone_mean.min() * _GAP < clone_mean.max():
                 constant += _GAP_EVIDENCE
             cells = np.array([clone_depth @ ~patterns.carries, clone_depth @ patterns.carries])
             exposure = rate * cells @ depth.reshape(patterns.joint.shape)
@@ -222,6 +252,11 @@ class Presence(Observation[Rates]):
         """Return a quick log-likelihood, patterns × variants, given each variant's number of entries."""
         block = parameters.block(carries)[:, ::2]
         return np.log(block / (self.cells.groups(posterior.T, 1).entries @ block)).T.astype(np.float32) @ support
+
+    def guesses(self, parameters: Rates, n_clones: int) -> list[Rates]:
+        """Add higher backgrounds for a first split, since one clone shows nothing of the background."""
+        higher = [0.1, 0.25, 0.5] if n_clones == 2 else []
+        return [parameters, *(replace(parameters, background=np.full(2, rate)) for rate in higher)]
 
     def background_cells(self) -> tuple[Bools, Rates] | None:
         """Return the cells below a gap in depth, if there is one."""
