@@ -12,9 +12,10 @@ from .. import _keys
 from .._bins import Bins, read_bins
 from .._docs import shared_docs
 from .._models.copy_number import profiles, segments
-from .._models.copy_number.likelihood import CopyNumber, NoBins
+from .._models.copy_number.likelihood import CopyNumber
 from .._models.grouped import Clones, Group
 from .._models.labels import one_hot, renumber
+from .._models.modality import Held
 from .._target import Data, Target, as_seed
 from .._types import Floats, Ints, Seed
 from ._search import Description, cluster
@@ -32,11 +33,11 @@ class CopyNumberSource:
         #: The rows behind each likelihood that has been built.
         self._rows: dict[Any, Ints] = {}
 
-    def modality(self, rows: Ints) -> CopyNumber | NoBins:
+    def modality(self, rows: Ints) -> CopyNumber | Held:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
         bins, has_data = self.bins, self.has_data[rows]
         if not has_data.any():
-            return NoBins(len(rows))
+            return Held(has_data)
         rows = rows[has_data]
         # BLAS may round differently on more threads.
         with threadpool_limits(1, "blas"):

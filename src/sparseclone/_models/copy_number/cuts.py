@@ -1,7 +1,6 @@
 """Ways to cut a clone in two by copy number."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr
@@ -10,22 +9,13 @@ from ..._types import Bools, Floats, Ints
 from .waves import components
 
 
-class Cut(NamedTuple):
-    """Two sides of a clone."""
-
-    promise: float  #: Roughly what the cut adds to the evidence, before the price of its shifts.
-    share: Floats  #: For every cell, its chance of being on the smaller side.
-    difference: Floats  #: Between the sides' mean levels.
-    sizes: tuple[int, int]  #: The smaller side's first.
-
-
-def find_cuts(levels: Floats, weights: Floats, bases: Sequence[Floats], cells: Ints, n_cells: int) -> list[Cut]:
+def find_cuts(levels: Floats, weights: Floats, bases: Sequence[Floats], cells: Ints, n_cells: int) -> list[Floats]:
     """Cut these cells along their main axes of variation in each basis, the most promising cut first.
 
-    The last basis whitens the noise, and judges the cuts.
+    The last basis whitens the noise, and judges the cuts. A cut is every cell's chance of the smaller side.
     """
     residuals = levels - np.average(levels, axis=0, weights=weights)
-    cuts: list[Cut] = []
+    cuts: list[tuple[float, Floats]] = []
     sides: list[Bools] = []
     for basis in bases:
         points = residuals @ basis
@@ -42,8 +32,8 @@ def find_cuts(levels: Floats, weights: Floats, bases: Sequence[Floats], cells: I
             share = np.full(n_cells, side.mean())
             share[cells] = side
             sides.append(side)
-            cuts.append(Cut(promise, share, difference, (side.sum(), (~side).sum())))
-    return sorted(cuts, key=lambda cut: -cut.promise)
+            cuts.append((promise, share))
+    return [share for _, share in sorted(cuts, key=lambda cut: -cut[0])]
 
 
 def _cut_line(values: Floats, weights: Floats) -> Bools:

@@ -10,7 +10,7 @@ from scipy import linalg
 from ..._types import Bools, Floats, Ints
 from ..labels import one_hot
 from ..modality import Modality, Update
-from .cuts import Cut, find_cuts
+from .cuts import find_cuts
 from .noise import guess_noise, marginal_precisions
 from .recurrence import Recurrence
 from .segments import Segments
@@ -40,7 +40,7 @@ class CopyNumber(Modality[State]):
 
     def __init__(self, segments: Segments, has_data: Bools) -> None:
         self.segments, self.has_data = segments, has_data
-        self.weights, guess = guess_noise(segments)
+        self.weights, guess, self.firmness = guess_noise(segments)
         self.levels = segments.levels - np.average(segments.levels, axis=0, weights=self.weights)
         n_cells, n_segments = self.levels.shape
         self.scatter = (self.levels.T * self.weights) @ self.levels + n_cells * np.diag(segments.floor)
@@ -65,7 +65,7 @@ class CopyNumber(Modality[State]):
         explained = (state.shift.T * sizes) @ (means - state.shift / 2)
         gained = explained + explained.T - np.diag(sizes @ state.variance)
         spectrum, axes = np.linalg.eigh(self.whiten.T @ (self.scatter - gained) @ self.whiten)
-        precisions, marginal = marginal_precisions(spectrum, len(self.levels))
+        precisions, marginal = marginal_precisions(spectrum, len(self.levels), self.firmness)
         root = self.whiten @ axes * np.sqrt(precisions)
         precision = root @ root.T
 
@@ -102,7 +102,7 @@ class CopyNumber(Modality[State]):
             closest = leaders[fit[clone, leaders].argmax()]
             pays = fit[clone, clone] - shifts.prices[clone] > fit[clone, closest] - np.log(len(leaders))
             difference = shifts.mean[clone] - shifts.mean[closest]
-            if pays and self.recurrence.beyond_chance(difference, n_cells[clone], n_cells[closest], rate):
+            if pays and self.recurrence.beyond_chance(difference, posterior[:, clone], n_cells[closest], rate):
                 leaders.append(clone)
             else:
                 karyotype[clone] = closest
@@ -119,17 +119,19 @@ class CopyNumber(Modality[State]):
         )
 
     def propose_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterator[Floats]:
-        """Yield the most promising cuts of the clone that chance would not explain."""
-        rate = self.recurrence.rate(self._means(posterior)[1], posterior[self.has_data].argmax(axis=1))
-        cuts = self._cuts(state, posterior, clone)
-        real = (cut for cut in cuts if self.recurrence.beyond_chance(cut.difference, *cut.sizes, rate))
-        return (cut.share for cut in islice(real, _PROPOSALS))
+        """Yield the most promising cuts that give a karyotype of its own; others would cost every modality's time."""
+        origin = np.eye(posterior.shape[1], dtype=bool)[[*range(posterior.shape[1]), clone]]
+
+        def is_distinct(share: Floats) -> bool:
+            trial = posterior @ origin.T
+            trial[:, [clone, -1]] *= np.column_stack([1 - share, share])
+            shift = self.update(self.regroup(state, trial, origin), trial).state.shift
+            return not np.array_equal(shift[clone], shift[-1])
+
+        return islice(filter(is_distinct, self.force_splits(state, posterior, clone, rng)), _PROPOSALS)
 
     def force_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> list[Floats]:
-        """Return every cut of the clone."""
-        return [cut.share for cut in self._cuts(state, posterior, clone)]
-
-    def _cuts(self, state: State, posterior: Floats, clone: int) -> list[Cut]:
+        """Return every cut of the clone, the most promising first."""
         cells = np.flatnonzero(self.has_data)
         members = posterior[cells, clone] > 0.5
         if members.sum() < 2 or not self.whiten.size:
@@ -141,31 +143,3 @@ class CopyNumber(Modality[State]):
         """Count the bins in which two clones differ by a gain or loss."""
         differs = np.abs(state.shift[first] - state.shift[second]) > self.segments.least_event
         return float(np.append(differs, False)[self.segments.of_bin].sum())
-
-
-class NoBins(Modality[None]):
-    """Stands in where none of the cells has copy number."""
-
-    max_steps = trial_steps = 1
-    tolerance = np.inf
-
-    def __init__(self, n_cells: int) -> None:
-        self.has_data = np.zeros(n_cells, bool)
-
-    def start(self) -> None:
-        """Have no state."""
-
-    def update(self, state: None, posterior: Floats) -> Update[None]:
-        """Say nothing of any cell."""
-        return Update(None, np.zeros(posterior.shape), 0.0)
-
-    def regroup(self, state: None, posterior: Floats, origin: Bools) -> None:
-        """Have no state."""
-
-    def propose_splits(self, state: None, posterior: Floats, clone: int, rng: np.random.Generator) -> list[Floats]:
-        """Propose nothing."""
-        return []
-
-    def count_differences(self, state: None, posterior: Floats, first: int, second: int) -> float:
-        """Count nothing."""
-        return 0.0

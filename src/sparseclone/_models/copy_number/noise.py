@@ -1,5 +1,7 @@
 """The noise of segment levels: how much each cell has, and how segments vary together within a clone."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg, optimize
 from scipy.special import gammaln
@@ -9,18 +11,30 @@ from .neighbours import nearest
 from .segments import Segments
 
 
-def guess_noise(segments: Segments) -> tuple[Floats, Floats]:
-    """Return each cell's weight (mean one) and the covariance to expect, from how cells differ from their nearest."""
+class Guess(NamedTuple):
+    """The noise as it looks before the clones are known."""
+
+    weights: Floats  #: Each cell's precision, with a mean of one.
+    covariance: Floats
+    #: The cells' worth of trust that ``covariance`` gets at least. Heavy tails raise it: they come from gains and
+    #: losses in a few cells, which would dominate the sample covariance and hide those cells' own clones.
+    firmness: float
+
+
+def guess_noise(segments: Segments) -> Guess:
+    """Measure the noise by how cells differ from their nearest."""
     levels, floor = segments.levels, segments.floor
     if len(levels) < 3:
-        return np.ones(len(levels)), np.diag(floor)
+        return Guess(np.ones(len(levels)), np.diag(floor), 0.0)
     near = nearest(levels / np.sqrt(floor + np.median(segments.white) / segments.size), 5)
     inflation = 1 + 1 / near.shape[1]
     residuals = (levels - levels[near].mean(axis=1)) / np.sqrt(inflation)
     white = (segments.white + segments.white[near].mean(axis=1) / near.shape[1]) / inflation
     weights = _cell_weights(residuals, white, segments)
     scatter = (residuals.T * weights) @ residuals / len(levels) + np.diag(floor)
-    return weights, _fit_parts(scatter, segments)
+    squares = residuals**2 * weights[:, None] + 0.1 * floor
+    kurtosis = np.median((squares**2).mean(axis=0) / squares.mean(axis=0) ** 2)
+    return Guess(weights, _fit_parts(scatter, segments), len(levels) * max(kurtosis - 4, 0))
 
 
 def _cell_weights(residuals: Floats, white: Floats, segments: Segments) -> Floats:
@@ -28,7 +42,7 @@ def _cell_weights(residuals: Floats, white: Floats, segments: Segments) -> Float
 
     ``white`` is the independent noise in each cell's residuals, which includes some from its neighbours.
     """
-    trust = np.minimum(np.median(white) / white, 1) ** 2
+    trust = np.minimum((np.median(white) + 1e-12) / (white + 1e-12), 1) ** 2
     squares = residuals**2 + segments.floor
     typical = np.average(squares, axis=0, weights=trust)
     spread, slope = (squares / typical).mean(axis=1), (1 / segments.size / typical).mean()
@@ -58,7 +72,7 @@ def _fit_parts(scatter: Floats, segments: Segments) -> Floats:
     return covariance
 
 
-def marginal_precisions(spectrum: Floats, n_cells: int) -> tuple[Floats, float]:
+def marginal_precisions(spectrum: Floats, n_cells: int, firmness: float) -> tuple[Floats, float]:
     """Integrate the covariance out under an inverse Wishart prior whose scale and firmness fit best.
 
     ``spectrum`` holds the eigenvalues of the scatter matrix, in a basis where the guessed covariance is the identity.
@@ -77,11 +91,11 @@ def marginal_precisions(spectrum: Floats, n_cells: int) -> tuple[Floats, float]:
         return np.exp(log_scale)
 
     def loss(log_excess: float) -> float:
-        freedom = n_dims + np.exp(log_excess)
+        freedom = n_dims + firmness + np.exp(log_excess)
         scale = best_scale(freedom)
         volume = (gammaln((freedom + n_cells - order) / 2) - gammaln((freedom - order) / 2)).sum()
         return (n_cells * n_dims * np.log(scale) + (freedom + n_cells) * np.log1p(spectrum / scale).sum()) / 2 - volume
 
     best = optimize.minimize_scalar(loss, bounds=(0, np.log(100 * (n_cells + n_dims))), options={"xatol": 3e-3})
-    freedom = n_dims + np.exp(best.x)
+    freedom = n_dims + firmness + np.exp(best.x)
     return (freedom + n_cells) / (best_scale(freedom) + spectrum), -float(best.fun)

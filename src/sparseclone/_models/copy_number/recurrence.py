@@ -25,15 +25,22 @@ class Recurrence:
         rates = (np.abs(self.levels - means[labels]) > self.threshold).mean(axis=0)
         return max(np.quantile(rates, 0.5, weights=self.segments.size, method="inverted_cdf"), _LEAST_RATE)
 
-    def beyond_chance(self, difference: Floats, n_cells: float, n_others: float, rate: float) -> bool:
-        """Tell whether more cells share this difference from ``n_others`` than chance would bring together."""
+    def beyond_chance(self, difference: Floats, members: Floats, n_others: float, rate: float) -> bool:
+        """Tell whether more cells share this difference from ``n_others`` than chance would bring together.
+
+        ``members`` is each cell's share in the group. They count only if they show its largest change themselves, as
+        a group can also gather the cells of two unrelated events.
+        """
         changes = np.zeros(self.segments.chrom.max() + 1)
         np.maximum.at(changes, self.segments.chrom, np.abs(difference))
         if changes.max() < self.segments.least_event:
             return False
         n_events = max((np.minimum(changes, 1) ** 2).sum(), 1)
-        log_expected = np.log(n_cells + n_others) + n_events * np.log(rate)
-        followers = max(n_cells - 1, 1e-9)
+        log_expected = np.log(members.sum() + n_others + 1e-9) + n_events * np.log(rate)
+        largest = np.abs(difference).argmax()
+        mean = members @ self.levels[:, largest] / (members.sum() + 1e-9)
+        shows = (self.levels[:, largest] - mean) / difference[largest] > -0.5
+        followers = max(members @ shows - 1, 1e-9)
         log_excess = np.log(followers) - log_expected
         surprise = followers * (log_excess - 1) + np.exp(log_expected)
         return bool(log_excess > 0 and surprise > n_events * np.log(2 * len(difference)))
