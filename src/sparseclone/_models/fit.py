@@ -26,8 +26,9 @@ class Fit:
     posterior: Floats
     #: The log marginal likelihood given the number of clones, up to a constant.
     evidence: float
-    #: How much the last update raised the evidence.
+    #: How much the last update raised the evidence, and the one before it.
     gain: float = np.inf
+    earlier_gain: float = np.inf
     #: The share of the cells' posterior that the last update moved. Evidence means little until this is small.
     moved: float = 0.0
 
@@ -92,7 +93,7 @@ class Mixture:
         self.max_steps = max(modality.max_steps for modality in modalities)
         self.tolerance = max(modality.tolerance for modality in modalities if modality.has_data.any())
 
-    def step(self, states: Sequence[Any], posterior: Floats, last_evidence: float = -np.inf) -> Fit:
+    def step(self, states: Sequence[Any], posterior: Floats, last: Fit | None = None) -> Fit:
         """Update every modality and the prevalences, then the cells."""
         updates = [modality.update(state, posterior) for modality, state in zip(self.modalities, states, strict=True)]
         n_clones, sizes = posterior.shape[1], np.einsum("ik->k", posterior)
@@ -103,9 +104,8 @@ class Mixture:
         prevalences = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + n_clones) + gammaln(n_clones) - sizes @ log_prior
         relabellings = gammaln(n_clones + 1)
         evidence = float(cells + prevalences + relabellings + sum(update.correction for update in updates))
-        return Fit(
-            updates, posterior, evidence, evidence - last_evidence, np.abs(posterior - before).sum() / 2 / sizes.sum()
-        )
+        gains = (np.inf, np.inf) if last is None else (evidence - last.evidence, last.gain)
+        return Fit(updates, posterior, evidence, *gains, np.abs(posterior - before).sum() / 2 / sizes.sum())
 
     def start(self) -> Fit:
         """Fit one clone."""
@@ -142,14 +142,18 @@ class Mixture:
         """Step until the evidence settles, or until its pace shows that the score will not reach ``to_beat``."""
         steps = self.max_steps if steps is None else steps
         drops = 0
-        for left in reversed(range(steps)):
-            before, fit = abs(fit.gain), self.step(fit.states, fit.posterior, fit.evidence)
-            pace = abs(fit.gain)
-            if pace < self.tolerance and before < 10 * self.tolerance:
+        for left in range(steps, 0, -1):
+            pace, before = abs(fit.gain), abs(fit.earlier_gain)
+            is_slow = pace < self.tolerance and before < 10 * self.tolerance
+            if is_slow or pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance:
                 break
-            drops += fit.gain < 0 and pace > before / 2 and pace > self.tolerance
-            if drops == _MAX_DROPS:
+            drops += fit.gain < -max(before / 2, self.tolerance)
+            if drops == _MAX_DROPS or (pace <= before < np.inf and fit.score + self._reach(fit, left) < to_beat):
                 break
-            if pace <= before < np.inf and fit.score + before * min(left, 30) < to_beat:
-                break
+            fit = self.step(fit.states, fit.posterior, fit)
         return fit
+
+    @staticmethod
+    def _reach(fit: Fit, steps: int) -> float:
+        """Bound what more steps may gain: the last pace for up to 30 steps, and the one before for three."""
+        return abs(fit.gain) * min(steps, 30) + 3 * abs(fit.earlier_gain)

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from .._progress import logger, progress
 from .._types import Bools, Floats, Ints
@@ -56,14 +54,8 @@ def search(modalities: Sequence[Modality[Any]], *, n_clones: int | None = None, 
     n_cells = int(mixture.covered.sum())
     if n_clones is not None and not (isinstance(n_clones, int | np.integer) and 1 <= n_clones <= n_cells):
         raise ValueError(f"n_clones must be a whole number from 1 to the {n_cells} cells with data; got {n_clones!r}.")
-    with progress(desc="Finding clones", unit=" trials") as bar, _thread_pools().limit(limits=1, user_api="blas"):
+    with progress(desc="Finding clones", unit=" trials") as bar:
         return _Search(mixture, np.random.default_rng(rng), bar).run(n_clones)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Find the BLAS libraries. Their sums vary with their thread count, and their threads would compete with numba's."""
-    return ThreadpoolController()
 
 
 class _Search:

@@ -11,6 +11,7 @@ from .. import _layers
 from .._keys import Slots
 from .._models.grouped import Clones, search_groups
 from .._models.modality import Modality
+from .._models.threads import one_blas_thread
 from .._target import Target, as_seed
 from .._types import Floats, Ints, Seed
 
@@ -46,7 +47,8 @@ def find_clones(
     """Search all cells of ``obs``, or each group of ``split_by``."""
     names: Sequence[str]
     groups, names = (np.zeros(len(obs), int), ["all"]) if split_by is None else _layers.groups(obs, split_by)
-    return search_groups(build, groups, names, n_clones=n_clones, rng=seed)
+    with one_blas_thread():
+        return search_groups(build, groups, names, n_clones=n_clones, rng=seed)
 
 
 def shared_slots(clones: Clones, slots: Slots, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,7 +77,8 @@ def cluster(
     clones = find_clones(
         lambda rows: {kind: source.modality(rows)}, target.adata.obs, split_by=split_by, n_clones=n_clones, seed=seed
     )
-    own = source.describe(clones, kind, slots)
+    with one_blas_thread():
+        own = source.describe(clones, kind, slots)
     shared = shared_slots(
         clones, slots, {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
     )
