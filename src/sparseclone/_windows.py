@@ -72,7 +72,7 @@ def _tile(var: pd.DataFrame, kept: Ints) -> Ints:
 
 @numba.njit(cache=True)
 def _cut(chrom: Ints, pos: Ints) -> Ints:
-    """Number the windows of sorted CpGs. CpGs at one position stay together."""
+    """Return the window of each of the sorted CpGs. CpGs at one position stay together."""
     window, first, number = np.empty(len(pos), np.int32), 0, 0
     for site in range(len(pos)):
         full = site - first >= WINDOW_CPGS and pos[site] > pos[site - 1]
@@ -88,9 +88,9 @@ def sum_by_region(calls: Counts, region: Ints, n_regions: int) -> Counts:
         calls.indptr, region.astype(np.int32)[calls.indices], calls.hits, calls.trials
     )
     both = Counts(indptr, indices, hits, trials, (calls.shape[0], n_regions))
-    matrix = both.matrix(hits + 1j * trials)
-    if matrix.has_canonical_format:
+    if both.matrix(hits).has_canonical_format:
         return both
+    matrix = both.matrix(hits + 1j * trials)
     matrix.sum_duplicates()
     hits, trials = matrix.data.real.astype(np.int32), matrix.data.imag.astype(np.int32)
     return Counts(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), hits, trials, both.shape)

@@ -10,6 +10,7 @@ from scipy.special import logit
 from ..._types import Floats, Ints
 from ..counts import Counts
 from .entries import Entries, outer, transpose
+from .sites import region_totals
 
 #: Prior standard deviations, in logits: a region's level, a covariate's effect, and the powers of the global shift.
 LEVEL_SD = 4.0
@@ -137,7 +138,7 @@ class _Regression:
         self.data = (sums.hits[order].astype(np.float32) / trials, trials, offset[order])
         self.mean, score, weight = (np.empty_like(trials) for _ in range(3))
         self.entries, self.moments = Entries(indptr, cells, score, weight, n_cells), np.empty((n_regions, 4))
-        hits, calls = (np.bincount(sums.indices, values, n_regions) for values in (sums.hits, sums.trials))
+        hits, calls = region_totals(sums)
         level = (hits + 0.5) / (calls + 1)
         self.classes = np.maximum(1 - np.abs(level[:, None] * (_CLASSES - 1) - np.arange(_CLASSES)), 0)
         self.design, self.coefficients = np.full((n_cells, 1), LEVEL_SD), logit(level)[:, None] / LEVEL_SD

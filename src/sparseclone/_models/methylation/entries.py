@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -9,8 +10,7 @@ from fast_array_utils.numba import njit
 from scipy import sparse
 
 from ..._types import Floats, Ints
-
-_LANES = 8
+from .lanes import LANES, sum_row
 
 
 @njit
@@ -18,11 +18,8 @@ def _product(
     indptr: Ints, indices: Ints, score: Floats, weight: Floats, dense: Floats, use: Floats, out: Floats
 ) -> None:
     for row in numba.prange(len(indptr) - 1):
-        sums, by_score, by_weight, by_square = out[row], use[0], use[1], use[2]
-        for entry in range(indptr[row], indptr[row + 1]):
-            e, v, values = score[entry], weight[entry], dense[indices[entry]]
-            for j in range(len(sums)):
-                sums[j] += (e * by_score[j] + v * by_weight[j] + e * e * by_square[j]) * values[j]
+        start, end = indptr[row], indptr[row + 1]
+        sum_row(indices[start:end], score[start:end], weight[start:end], dense, use, out[row])
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -51,14 +48,21 @@ class Entries:
     def times(self, *blocks: Floats) -> list[Floats]:
         """Multiply the scores, the weights and the squared scores by one dense block each; later ones are optional."""
         ends = np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist()
-        width = -(-ends[-1] // _LANES) * _LANES
-        dense, use = np.zeros((self.n_columns, width), np.float32), np.zeros((3, width), np.float32)
-        for number, block in enumerate(blocks):
-            dense[:, ends[number] : ends[number + 1]] = block
-            use[number, ends[number] : ends[number + 1]] = 1
-        out = np.zeros((len(self.indptr) - 1, width), np.float32)
-        _product(self.indptr, self.indices, self.score, self.weight, dense, use, out)
-        return [out[:, ends[number] : ends[number + 1]].astype(np.float64) for number in range(len(blocks))]
+        result = np.empty((len(self.indptr) - 1, ends[-1]))
+        dense, out = np.zeros((self.n_columns, LANES), np.float32), np.empty((len(result), LANES), np.float32)
+        for first in range(0, ends[-1], LANES):
+            use, last = np.zeros((3, LANES), np.float32), min(first + LANES, ends[-1])
+            for number, block in enumerate(blocks):
+                if (start := max(ends[number], first)) < (end := min(ends[number + 1], last)):
+                    dense[:, start - first : end - first] = block[:, start - ends[number] : end - ends[number]]
+                    use[number, start - first : end - first] = 1
+            _product(self.indptr, self.indices, self.score, self.weight, dense, use, out)
+            result[:, first:last] = out[:, : last - first]
+        return [result[:, start:end] for start, end in pairwise(ends)]
+
+    def column_sums(self, values: Floats) -> Floats:
+        """Add up one value per entry by column."""
+        return (self.matrix(values).T @ np.ones(len(self.indptr) - 1, values.dtype)).astype(np.float64)
 
     def leverages(self, design: Floats, covariance: Floats) -> Floats:
         """Return each entry's leverage in its row's regression, given the covariance of each row's coefficients."""

@@ -14,6 +14,8 @@ EFFECT_SD = np.array([0.4, 1.2, 3.5])
 _RIDGE = 0.02
 #: The entries' worth of weight behind the belief that a cell is as noisy as the others.
 _NOISE_PRIOR = 200.0
+#: No cell counts as less noisy than this multiple of what the background expects.
+_LEAST_NOISE = 0.85
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,7 @@ class Graded:
 
     def __init__(self, residuals: Entries, design: Floats) -> None:
         self.design = design
-        noise, inflation = self._noise(residuals)
-        scale = (1 / noise).astype(np.float32)[residuals.indices]
-        score = residuals.score * scale
-        self.by_region = replace(
-            residuals, score=score, weight=(score**2 * inflation + 2 * scale * residuals.weight) / 3
-        )
+        self.by_region = self._guarded(residuals)
         self.by_cell = self.by_region.transposed
         self.covariance = np.ascontiguousarray(self._covariance(self.by_region).transpose(1, 2, 0))
 
@@ -68,14 +65,19 @@ class Graded:
         _, curvature = by_region.times(self.design[:, :0], outer(self.design, self.design))
         return np.linalg.inv(precision(curvature, self.design))
 
-    def _noise(self, residuals: Entries) -> tuple[Floats, Floats]:
-        """Return each cell's scatter as a multiple of the expected, and what undoes the fit's pull on each square."""
+    def _guarded(self, residuals: Entries) -> Entries:
+        """Play down the cells that scatter more than others, and mix each entry's squared score into its weight."""
         kept = 1 - np.minimum(residuals.leverages(self.design, self._covariance(residuals)), 0.9)
-        cells, n_cells = residuals.indices, residuals.n_columns
-        seen, expected = (np.bincount(cells, x, n_cells) for x in (residuals.score**2, residuals.weight * kept))
-        prior = _NOISE_PRIOR * expected.sum() / max(len(cells), 1) + 1e-9
+        seen, expected = residuals.column_sums(residuals.score**2), residuals.column_sums(residuals.weight * kept)
+        prior = _NOISE_PRIOR * expected.sum() / max(len(kept), 1) + 1e-9
         typical = (seen.sum() + prior) / (expected.sum() + prior)
-        return np.maximum((seen + prior * typical) / (expected + prior), 0.85), 1 / kept
+        noise = np.maximum((seen + prior * typical) / (expected + prior), _LEAST_NOISE)
+        weight = (1 / noise).astype(np.float32)[residuals.indices]
+        score = residuals.score * weight
+        weight *= 2 * residuals.weight
+        weight += score**2 / kept
+        weight /= 3
+        return replace(residuals, score=score, weight=weight)
 
     def contrasts(self, posterior: Floats, splits: Floats) -> Contrasts:
         """Sum up the cells for the clones × splits indicators, each made orthogonal to those before it."""

@@ -9,7 +9,8 @@ from .entries import Entries
 from .shift import Shifts
 from .switches import Switches
 
-_BLOCK = 8
+#: The width and the number of the blocks of the Krylov basis in which the axes are sought.
+_BLOCK = 16
 _DEPTH = 4
 
 
@@ -20,20 +21,24 @@ def two_means(values: Floats) -> Floats:
     return (values - values.mean() > ordered[explained.argmax()]).astype(np.float64)
 
 
+def _centred(by_cell: Entries, cells: Ints, emphasis: Floats) -> Entries:
+    """Return these cells' standardised residuals about their own mean, with the expected diagonal as weights."""
+    score = by_cell.matrix(by_cell.score)[cells]
+    weight = by_cell.matrix(by_cell.weight)[cells].data
+    regions = score.indices.astype(np.int32, copy=False)
+    rows = Entries(score.indptr.astype(np.int64), regions, score.data, weight, by_cell.n_columns)
+    information, centred = rows.column_sums(weight) + 1e-6, rows.score
+    typical = (information + 0.5) / (rows.column_sums(np.ones_like(weight)) + 1)
+    centred -= weight * (rows.column_sums(centred) / information).astype(np.float32)[regions]
+    centred *= (emphasis / np.sqrt(typical)).astype(np.float32)[regions]
+    weight /= information.astype(np.float32)[regions]
+    np.divide(centred**2, 1.05 - weight, out=weight)
+    return rows
+
+
 def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.random.Generator) -> Iterator[Floats]:
-    """Cut along the leading axes of the covariance between these cells' residuals, without its diagonal."""
-    score, weight = (by_cell.matrix(values)[cells] for values in (by_cell.score, by_cell.weight))
-    regions, n_regions = score.indices.astype(np.int32, copy=False), by_cell.n_columns
-    information = np.bincount(regions, weight.data, n_regions)
-    centred = (
-        score.data
-        - weight.data * (np.bincount(regions, score.data, n_regions) / (information + 1e-6)).astype(np.float32)[regions]
-    )
-    typical = (information + 0.5) / (np.bincount(regions, minlength=n_regions) + 1)
-    scale = (emphasis / np.sqrt(typical)).astype(np.float32)[regions]
-    centred *= scale
-    leverage = weight.data / (information + 1e-6).astype(np.float32)[regions]
-    rows = Entries(score.indptr.astype(np.int64), regions, centred, centred**2 / (1.05 - leverage), n_regions)
+    """Cut along the leading axes of the correlation between these cells' residuals."""
+    rows, n_regions = _centred(by_cell, cells, emphasis), by_cell.n_columns
     diagonal = rows.times(np.zeros((n_regions, 0)), np.ones((n_regions, 1)))[1]
     depth = np.sqrt(diagonal + 0.1 * diagonal.mean() + 1e-12)
 

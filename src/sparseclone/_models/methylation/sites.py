@@ -15,13 +15,18 @@ _SWEEPS = 4
 
 def site_offsets(calls: Counts, region: Ints, sums: Counts) -> Floats:
     """Return, for each entry of ``sums``, the logit by which its covered sites depart from their region."""
-    n_regions = sums.shape[1]
-    hits, trials = (np.bincount(sums.indices, values, n_regions) for values in (sums.hits, sums.trials))
+    hits, trials = region_totals(sums)
     level = hits / np.maximum(trials, 1)
     expected = _backfit(
         (calls.indptr, calls.indices, calls.hits), region, level, (sums.indptr, sums.indices, sums.hits, sums.trials)
     )
     return _soft_logit(expected) - _soft_logit(level.astype(np.float32))[sums.indices]
+
+
+def region_totals(sums: Counts) -> tuple[Ints, Ints]:
+    """Add up each region's methylated calls, and all of its calls."""
+    ones = np.ones(sums.shape[0], np.int64)
+    return sums.matrix(sums.hits).T @ ones, sums.matrix(sums.trials).T @ ones
 
 
 def _soft_logit(level: Floats) -> Floats:
