@@ -138,7 +138,9 @@ class Target:
         """Show these ``obs`` columns in the MuData as ``mod:column``, and return what the tool should."""
         if self.mod is not None:
             for name in obs_columns:
-                self.data.obs[f"{self.mod}:{name}"] = self.adata.obs[name].reindex(self.data.obs_names)
+                column = self.adata.obs[name]
+                column = column.astype("boolean") if column.dtype == bool else column
+                self.data.obs[f"{self.mod}:{name}"] = column.reindex(self.data.obs_names)
         return self.data if self.copy else None
 
     def store(self, key: str, labels: Ints, **slots: Any) -> Data | None:

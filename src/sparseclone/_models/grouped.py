@@ -13,6 +13,10 @@ from .modality import Modality
 from .search import Result, search
 
 
+class NoDataError(ValueError):
+    """No cell has data."""
+
+
 @dataclass(frozen=True)
 class Group:
     """The search within one group of cells."""
@@ -122,6 +126,6 @@ def search_groups(
         found.append((name, cells, modalities, result, offset + np.arange(result.fit.n_clones)))
         offset += result.fit.n_clones
     if not found:
-        raise ValueError("No cell has any data in the chosen features, so there are no clones to find.")
+        raise NoDataError("No cell has any data in the chosen features, so there are no clones to find.")
     order = order_by_size(labels)
     return Clones(renumber(labels, order), [Group(*group[:4], renumber(group[4], order)) for group in found])

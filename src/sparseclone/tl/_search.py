@@ -9,9 +9,10 @@ import pandas as pd
 
 from .. import _layers
 from .._keys import Slots
-from .._models.grouped import Clones, search_groups
+from .._models.grouped import Clones, NoDataError, search_groups
 from .._models.modality import Modality
 from .._models.threads import one_blas_thread
+from .._progress import logger
 from .._target import Target, as_seed
 from .._types import Floats, Ints, Seed
 
@@ -73,15 +74,20 @@ def cluster(
     **params: Any,
 ) -> Any:
     """Search one modality of this ``kind`` (meth, snv or cn), store the result and return what the tool should."""
-    seed, slots = as_seed(rng), Slots(key)
-    clones = find_clones(
-        lambda rows: {kind: source.modality(rows)}, target.adata.obs, split_by=split_by, n_clones=n_clones, seed=seed
-    )
+    seed, slots, obs = as_seed(rng), Slots(key), target.adata.obs
+    params = {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
+    if split_by is not None and split_by not in obs and split_by in target.data.obs:
+        obs = target.data.obs[[split_by]].reindex(obs.index)
+    try:
+        clones = find_clones(
+            lambda rows: {kind: source.modality(rows)}, obs, split_by=split_by, n_clones=n_clones, seed=seed
+        )
+    except NoDataError as error:
+        logger.warning("%s", error)
+        return target.store(key, np.full(len(obs), -1), posterior=np.zeros((len(obs), 0)), uns={"params": params})
     with one_blas_thread():
         own = source.describe(clones, kind, slots)
-    shared = shared_slots(
-        clones, slots, {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
-    )
+    shared = shared_slots(clones, slots, params)
     shared["obs"] |= own.obs
     shared["uns"] |= own.uns
     return target.store(key, clones.labels, profile=own.profile, var=own.var, **shared)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._types import Floats
 from ..fit import Fit, Mixture
 from .reads import Reads
-from .starts import influence, starts
+from .starts import influence, single_variant_starts, starts
 
 if TYPE_CHECKING:
     from .model import SnvModel
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _BEYOND_DOUBT = 500.0
 #: The least and the most variants that a cut must hold without; one in 200 between.
 _LONE_VARIANTS = 3, 10
+_CLEAR_GAIN = 0.5
 
 
 def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float]:
@@ -31,6 +32,8 @@ def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float
     shares: Iterable[Floats] = starts(residuals, rng, hints=model.is_faint)
     if background := model.observation.background_cells():
         shares = chain([1.0 - background[0]], shares)
+    if model.is_panel and isinstance(model.observation, Reads):
+        shares = chain(shares, single_variant_starts(counts))
     share, gain = _bisect(model, shares)
     if model.is_panel or not isinstance(model.observation, Reads) or gain <= 0:
         return share, gain
@@ -49,7 +52,9 @@ def _bisect(model: "SnvModel", shares: Iterable[Floats]) -> tuple[Floats, float]
     if halves is None or not halves.beats(-np.inf):
         return np.zeros(len(model.has_data)), -np.inf
     second, null = halves.posterior[:, 1], whole.score
-    if isinstance(model.observation, Reads) and 0 < halves.score - null < _BEYOND_DOUBT:
+    # One variant can define a clone in a panel, but only by a clear gap: a gain for each cell of the smaller side.
+    clear = halves.posterior.sum(axis=0).min() * _CLEAR_GAIN if model.is_panel else _BEYOND_DOUBT
+    if isinstance(model.observation, Reads) and 0 < halves.score - null < clear:
         null = max(null, _blind_evidence(model, halves))
     return np.where(model.has_data, second, second[model.has_data].mean()), halves.score - null
 

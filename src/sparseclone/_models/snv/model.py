@@ -19,6 +19,7 @@ from .propagation import sweep
 from .reads import Reads
 
 _MAX_NEW_PATTERNS = 24
+_FEW_VARIANTS = 200
 #: A variant enters a clone's subproblem if its chance of belonging there is above this.
 _LIKELY = 0.25
 
@@ -44,6 +45,7 @@ class SnvModel(Modality[SnvState]):
 
     def __init__(self, observation: Observation[Any], *, is_panel: bool) -> None:
         self.observation, self.lanes, self.counts = observation, observation.lanes, observation.counts
+        #: Whether the variants are few or deeply read, so that single ones matter.
         self.is_panel = is_panel
         self.has_data = self.counts.per_cell > 0
         self.is_costly = len(self.counts.indices) > 500_000
@@ -55,8 +57,9 @@ class SnvModel(Modality[SnvState]):
     def of(cls, counts: Counts) -> Self:
         """Model these reads; by presence alone if none of them is a reference read."""
         observation = Reads(counts) if (counts.hits < counts.trials).any() else Presence(counts)
-        size = np.count_nonzero(counts.per_cell) * len(observation.lanes.variants)
-        return cls(observation, is_panel=len(counts.indices) > size / 2)
+        n_variants = len(observation.lanes.variants)
+        is_deep = counts.trials.sum(dtype=int) > 5 * n_variants * np.count_nonzero(counts.per_cell)
+        return cls(observation, is_panel=n_variants < _FEW_VARIANTS or bool(is_deep))
 
     def part(self, counts: Counts, parameters: Any) -> Self:
         """Model some of the entries, to look for a cut in them."""
@@ -199,7 +202,7 @@ class SnvModel(Modality[SnvState]):
         """Take over the patterns and the noise that a model of other variants of the same cells found."""
         messages = np.ones((len(self.lanes.cell), posterior.shape[1], WIDTH), np.float32)
         state = SnvState(state.patterns, state.parameters, messages)
-        for _ in range(3):
+        for _ in range(3 if self.is_faint else 1):
             state = self.update(state, posterior).state
         return state
 

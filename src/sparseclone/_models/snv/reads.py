@@ -17,11 +17,13 @@ from .propagation import Sweep
 
 #: Deeper entries are scaled down to this many reads. Overdispersion leaves nothing to learn from the rest.
 _MAX_READS = 60
-#: Allele fractions, where 0 is a non-carrier's and 1 is all copies; the last is a locus that mostly shows one allele.
-_FRACTIONS = np.array([0, 0.12, 0.3, 0.5, 1, 0.5])
-#: A variant's level: the index into `_FRACTIONS` outside its pattern and inside it. The fifth is a loss of
-#: heterozygosity.
-_LEVELS = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [3, 4], [0, 5]])
+#: What a cell's reads at a site look like, and their mean fraction of alt reads.
+_ABSENT, _NOISY, _VERY_NOISY, _LOW, _THIRD, _HALF, _ALL, _MONOALLELIC = range(8)
+_FRACTIONS = np.array([0, 0.01, 0.03, 0.12, 0.3, 0.5, 1, 0.5])
+#: A variant's level is what it looks like outside its pattern and inside it. (half, all) is a loss of heterozygosity.
+_LEVELS = np.array([*((_ABSENT, inside) for inside in (_LOW, _THIRD, _HALF, _ALL, _MONOALLELIC)), (_HALF, _ALL)])
+#: Deep reads also show which sites are prone to errors.
+_DEEP_LEVELS = np.vstack([_LEVELS, [(_NOISY, _HALF), (_VERY_NOISY, _HALF)]])
 _GRIDS = {
     "error": np.geomspace(1e-4, 0.05, 16),
     "stray": np.geomspace(1e-4, 0.05, 10),
@@ -40,7 +42,7 @@ class Noise:
     dropout: float = 0.06  #: The chance that an entry shows one allele only.
 
 
-def _log_emission(alt: Ints, total: Ints, noise: Noise) -> Floats:
+def _log_emission(alt: Ints, total: Ints, levels: Ints, noise: Noise) -> Floats:
     """Return kinds × (non-carrier, carrier) × levels, without the binomial coefficient."""
 
     def beta_binomial(mean: ArrayLike, concentration: float) -> Floats:
@@ -49,20 +51,20 @@ def _log_emission(alt: Ints, total: Ints, noise: Noise) -> Floats:
 
     none, every = beta_binomial([noise.error, 1 - max(noise.error, 0.01)], 50)
     fraction = _FRACTIONS[:, None]
-    dropout = np.array([1, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
+    dropout = np.array([1, 0, 0, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
     both_alleles = beta_binomial(_FRACTIONS.clip(0.01, 0.99), noise.concentration)
+    both_alleles[[_NOISY, _VERY_NOISY]] = beta_binomial(_FRACTIONS[[_NOISY, _VERY_NOISY]], 30)
     chance = (1 - dropout) * both_alleles + dropout * ((1 - fraction) * none + fraction * every)
     chance = (1 - noise.stray) * chance + noise.stray * beta_binomial(0.35, 3)
-    return np.log(chance)[_LEVELS].T
+    return np.log(chance)[levels].T
 
 
 class Reads(Observation[Noise]):
     """Entries with reference reads as well."""
 
     first_guess = Noise()
-    level_is_gain = _LEVELS[:, 0] > 0
 
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, counts: Counts, levels: Ints | None = None) -> None:
         total = np.minimum(counts.trials, _MAX_READS)
         alt = counts.hits if (total == counts.trials).all() else np.rint(counts.hits * (total / counts.trials))
         self.counts = replace(counts, hits=alt.astype(np.int32, copy=False), trials=total)
@@ -72,12 +74,14 @@ class Reads(Observation[Noise]):
         self.frequency = frequency[frequency > 0]
         self.kinds = (np.cumsum(frequency > 0, dtype=np.int32) - 1)[code]
         self.lanes = lay_out(counts, self.kinds, len(self.total))
-        self.log_emission = lru_cache(64)(partial(_log_emission, self.alt, self.total))
+        self.levels = (_DEEP_LEVELS if total.mean() >= 10 else _LEVELS) if levels is None else levels
+        self.level_is_gain = self.levels[:, 0] == _HALF
+        self.log_emission = lru_cache(64)(partial(_log_emission, self.alt, self.total, self.levels))
         self.tally_every = int(np.clip(min(len(code) // 100_000, len(self.lanes.batch_start) // 16), 1, 16))
 
     def part(self, counts: Counts, parameters: Noise) -> Self:
         """Observe some of the entries, with the noise held."""
-        part = type(self)(counts)
+        part = type(self)(counts, self.levels)
         part.first_guess, part.tally_every = parameters, 0
         return part
 

@@ -1,4 +1,4 @@
-"""Starts for a cut of a clone in two, from the leading directions of its cells' residuals."""
+"""Starts for a cut of a clone in two."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..._types import Floats
+from ..counts import Counts
 from .observation import Residuals
 
 _LANCZOS_STEPS = 24
@@ -82,3 +83,19 @@ def starts(residuals: Residuals, rng: np.random.Generator, *, hints: bool) -> It
             hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
             yield 0.5 + 0.12 * hint
             yield 0.15 + 0.02 * hint * np.sign((centred**3).sum())
+
+
+def single_variant_starts(counts: Counts) -> Iterator[Floats]:
+    """Yield cuts by the two variants whose genotypes dropout explains worst, since it loses either allele alike."""
+    genotype = np.digitize(counts.hits / counts.trials, [0.15, 0.85])
+    ref, both, alt = np.bincount(genotype * counts.shape[1] + counts.indices, minlength=3 * counts.shape[1]).reshape(
+        3, -1
+    )
+    excess = np.minimum(np.abs(ref - alt), both + 2 * np.minimum(ref, alt))
+    surprise = excess / np.sqrt(np.minimum(ref, alt) + 2)
+    for variant in np.argsort(-surprise, kind="stable")[: min(2, (surprise > 2).sum())]:
+        entries = counts.indices == variant
+        is_pure = genotype[entries] == (0 if ref[variant] > alt[variant] else 2)
+        share = np.full(counts.shape[0], is_pure.mean())
+        share[counts.rows[entries]] = is_pure
+        yield share

@@ -1,0 +1,188 @@
+import anndata as ad
+import mudata
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+
+import sparseclone as spc
+
+simulate = spc.datasets.simulate_snv
+
+
+def reads(alt, total=None, **var):
+    layers = {"alt": alt} if total is None else {"alt": alt, "total": total}
+    adata = ad.AnnData(shape=np.shape(alt), layers=layers)
+    for name, values in var.items():
+        adata.var[name] = values
+    return adata
+
+
+def fit(adata, truth=None, **kwargs):
+    """Return the ARI among cells with a true label, and the number of clones."""
+    spc.tl.snv_clones(adata, **kwargs)
+    truth = adata.obs["label"].cat.codes.to_numpy() if truth is None else np.asarray(truth)
+    found = adata.obs["snv_clone"].cat.codes.to_numpy()
+    return adjusted_rand_score(truth[truth >= 0], found[truth >= 0]), found.max() + 1
+
+
+@pytest.mark.parametrize(("p", "depth_cv", "least"), [(0.001, 0, 0.25), (0.0014, 0, 0.7), (0.002, 0.4, 0.85)])
+def test_two_clones_near_the_limit(sim, p, depth_cv, least):
+    alt, truth, _ = sim.two_clones(100, p, depth_cv=depth_cv)
+    score, n_clones = fit(reads(alt), truth)
+    assert n_clones == 2
+    assert score >= least
+
+
+def test_all_clones_of_a_tree():
+    score, n_clones = fit(simulate("tree", rng=1))
+    assert n_clones == 8
+    assert score > 0.99
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"p": 0.002, "depth_cv": 0.6},
+        {"p": 0.02, "depth_cv": 0.6, "variant_depth_cv": 1},
+        {"p": 0.05, "n_cells": 55, "n_variants": 50_000},
+        {"coverage": 0.02, "depth_cv": 0.6, "variant_depth_cv": 1},
+        {"coverage": 80, "n_variants": 50, "dropout": 0.15, "error": 0.01},
+    ],
+)
+def test_no_structure_gives_one_clone(options):
+    assert fit(simulate("one_clone", **options))[1] == 1
+
+
+def test_a_shallow_batch_makes_no_clones():
+    blocks = 0.02 * np.array([[1, 1, 0], [1, 0, 1], [0.1, 0.1, 0], [0.1, 0, 0.1]])
+    adata = simulate(clone_sizes=[300] * 4, cluster_sizes=[1500, 1400, 2100], blocks=blocks)
+    score, n_clones = fit(adata, adata.obs["label"].astype(int) % 2)
+    assert n_clones == 2
+    assert score > 0.9
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "expected"),
+    [
+        ("panel", {}, 5),
+        ("dop_pcr", {}, 2),
+        ("purity", {"coverage": 0.04, "n_cells": 2000}, 3),
+        ("purity", {"background": 0.001}, 3),
+        ("one_clone", {"p": 0.02, "n_cells": 600, "purity": 0.5, "background": 0.001}, 2),
+    ],
+)
+def test_normal_cells_form_their_own_group(scenario, options, expected):
+    score, n_clones = fit(simulate(scenario, **options))
+    assert n_clones == expected
+    assert score > 0.95
+
+
+def test_cells_without_reads_get_no_label():
+    adata = simulate("purity")
+    spc.tl.snv_clones(adata)
+    normal = adata.obs["label"] == "normal"
+    assert (adata.obs["snv_clone"].isna() == normal).all()
+    assert adata.obsm["snv_clone_posterior"][normal].isna().all(axis=None)
+    assert adjusted_rand_score(adata.obs["label"][~normal], adata.obs["snv_clone"][~normal]) > 0.95
+
+
+@pytest.mark.parametrize("fractions", [(0.002, 0.5), (0.5, 0.99)], ids=["gain", "loss of heterozygosity"])
+def test_one_variant_of_a_deep_panel_defines_a_clone(fractions):
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1], [150, 50])
+    total, chance = rng.poisson(40, (200, 10)), np.full((2, 10), 0.5)
+    chance[:, 0] = fractions
+    score, n_clones = fit(reads(rng.binomial(total, chance[truth]), total), truth)
+    assert n_clones == 2
+    assert score > 0.9
+
+
+def test_stray_reads_in_deep_data_without_totals_are_errors():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1], [150, 50])
+    chance = np.where(np.repeat([[1, 1, 0], [1, 0, 1]], 5, axis=1), 0.5, 0.02)
+    assert fit(reads(rng.binomial(60, chance[truth])), truth) == (1, 2)
+
+
+def test_variants_on_one_transcript_count_once():
+    rng = np.random.default_rng(0)
+    total = rng.poisson(0.1, (400, 500))
+    alt = rng.binomial(total, 0.5)
+    total[:, :20] = rng.poisson(1, (400, 1))
+    alt[:, :20] = total[:, :20] * rng.integers(2, size=(400, 1))
+    adata = reads(alt, total, chrom="1", pos=np.r_[np.arange(20) * 5, np.arange(1, 481) * 100_000] + 1)
+    spc.tl.snv_clones(adata)
+    assert adata.obs["snv_clone"].nunique() == 1
+    assert (adata.varm["snv_clone_profile"].iloc[:20] > 0.9).all(axis=None)
+
+
+def test_doublets_are_no_clone():
+    blocks = 0.02 * np.array([[1, 1, 0], [1, 0, 1], [1, 1, 1]])
+    assert fit(simulate(clone_sizes=[500, 500, 40], cluster_sizes=[1500] * 3, blocks=blocks))[1] == 2
+
+
+def test_profiles_and_clusters_match_the_truth():
+    adata = simulate(p=0.01)
+    spc.tl.snv_clones(adata)
+    assert adjusted_rand_score(adata.var["label"], adata.var["snv_clone"].cat.codes) > 0.99
+    carried = (adata.layers["alt"].T @ pd.get_dummies(adata.obs["snv_clone"]).to_numpy(int)) > 0
+    assert ((adata.varm["snv_clone_profile"] > 0.5) == carried).to_numpy().mean() > 0.99
+
+
+def test_probabilities_are_calibrated():
+    chances, right = [], []
+    for seed in range(3):
+        adata = simulate(p=0.0014, rng=seed)
+        spc.tl.snv_clones(adata)
+        obs = adata.obs.dropna()
+        meaning = pd.crosstab(obs["snv_clone"], obs["label"]).idxmax(axis=1).astype(str)
+        chances += list(obs["snv_clone_prob"])
+        right += list(obs["snv_clone"].astype(str).map(meaning) == obs["label"].astype(str))
+    table = pd.DataFrame({"chance": chances, "right": right}).groupby(pd.cut(chances, [0.5, 0.7, 0.9, 1])).mean()
+    np.testing.assert_allclose(table["right"], table["chance"], atol=0.05)
+
+
+@pytest.mark.parametrize("options", [{"p": 0.003}, {"coverage": 0.01}])
+def test_the_thread_count_changes_nothing(options):
+    adata, results = simulate(**options), []
+    for threads in (1, numba.config.NUMBA_NUM_THREADS):
+        numba.set_num_threads(threads)
+        results.append(spc.tl.snv_clones(adata, copy=True).obsm["snv_clone_posterior"])
+    pd.testing.assert_frame_equal(*results, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("alt", "expected"),
+    [([[1]], ["0"]), ([[1, 0, 1]], ["0"]), ([[1], [0], [1]], ["0", None, "0"]), (np.eye(4), ["0"] * 4)],
+)
+def test_tiny_inputs(alt, expected):
+    adata = spc.tl.snv_clones(reads(np.array(alt)), copy=True)
+    assert [None if pd.isna(label) else label for label in adata.obs["snv_clone"]] == expected
+
+
+def test_masked_variants_are_ignored():
+    adata = simulate(p=0.005)
+    shared = (adata.var["label"] == adata.var["label"].cat.categories[0]).to_numpy()
+    assert fit(adata, mask_var=shared)[1] == 1
+    assert adata.var["snv_clone"][~shared].isna().all()
+
+
+def test_breast_s0(shared):
+    assert fit(ad.read_h5ad(shared / "data" / "breast_s0.h5ad"))[0] >= 0.13
+
+
+def test_donors(shared):
+    score, n_clones = fit(ad.read_h5ad(shared / "data" / "donors.h5ad"))
+    assert n_clones == 4
+    assert score >= 0.97
+
+
+@pytest.mark.parametrize(
+    ("share", "labels", "least"), [(1, "label", 0.65), (0.1, "clade", 0.75), (0.04, "clade", 0.63)]
+)
+def test_ov2295(shared, sim, share, labels, least):
+    adata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")["snv"].copy()
+    thinned = sim.thin(adata.layers["alt"], adata.layers["total"], share, seed=7)
+    adata.layers["alt"], adata.layers["total"] = map(sparse.csr_matrix, thinned)
+    assert fit(adata, adata.obs[labels].cat.codes)[0] >= least
