@@ -9,11 +9,14 @@ from ._genome import chrom_column, interval_names
 from ._keys import CHROM, END, POS, REGION, START
 from ._layers import is_aggregated
 from ._models.counts import Counts
+from ._models.methylation.neighbours import join_windows, stray_ends
 from ._types import Bools, Ints
 
 #: A window closes at this many CpGs, or before it spans more than this many bases.
 WINDOW_CPGS = 20
 WINDOW_SPAN = 10_000
+#: Joined windows share more cells with their neighbours, so joining is tried this many times.
+_JOINS = 3
 
 
 def cpg_regions(adata: AnnData, mask: Bools | None = None) -> tuple[Ints, pd.DataFrame]:
@@ -80,6 +83,31 @@ def _cut(chrom: Ints, pos: Ints) -> Ints:
             first, number = site, number + 1
         window[site] = number
     return window
+
+
+def join_loci(
+    var: pd.DataFrame, calls: Counts, region: Ints, windows: pd.DataFrame, sums: Counts
+) -> tuple[Ints, pd.DataFrame, Counts]:
+    """Join the tiled windows that vary as one, and trim their ends; return the new ``region``, ``windows`` and ``sums``."""
+    chrom, n_cpgs = chrom_column(windows[CHROM]).codes, np.bincount(region + 1)[1:]
+    start, end = (windows[column].to_numpy(np.int64) for column in (START, END))
+    locus, first = np.arange(len(windows)), np.arange(len(windows))
+    for _ in range(_JOINS):
+        last = np.append(first[1:], len(windows)) - 1
+        same_chrom = np.diff(chrom[first]) == 0
+        joined = join_windows(sums, same_chrom, start[first], end[last], np.add.reduceat(n_cpgs, first))
+        if joined[-1] + 1 == len(joined):
+            break
+        locus, sums = joined[locus], sum_by_region(sums, joined, int(joined[-1]) + 1)
+        first = np.flatnonzero(np.diff(locus, prepend=-1))
+    if len(first) == len(windows):
+        return region, windows, sums
+    region, parts = np.append(locus, -1).astype(np.int32)[region], np.bincount(locus)
+    sites = np.flatnonzero(np.append(parts > 1, False)[region])
+    sites = sites[np.lexsort((var[POS].to_numpy()[sites], region[sites]))]
+    region[stray_ends(calls, region, sums, sites, WINDOW_CPGS)] = -1
+    windows = region_extents(var, region)
+    return region, windows.set_axis(interval_names(windows)), sum_by_region(calls, region, len(windows))
 
 
 def sum_by_region(calls: Counts, region: Ints, n_regions: int) -> Counts:

@@ -12,15 +12,13 @@ from numpy.typing import ArrayLike
 from .. import _keys, _layers
 from .._covariates import covariate_matrix, covariate_names
 from .._docs import shared_docs
-from .._genome import chrom_column, interval_names
 from .._models.grouped import Clones, Group
 from .._models.methylation.model import Methylation
-from .._models.methylation.neighbours import join_windows
 from .._models.methylation.sites import site_offsets
 from .._select import on_chromosomes
 from .._target import Data, Target, clone_names
 from .._types import Floats, Ints, Seed
-from .._windows import cpg_regions, region_extents, sum_by_region
+from .._windows import cpg_regions, join_loci, sum_by_region
 from ._search import Description, cluster
 
 #: The most that the number of regions times the squared number of covariate columns may be.
@@ -56,21 +54,11 @@ class MethylationSource:
         if not len(self.sums.indices):
             raise ValueError("No cell has any data in the chosen features, so there are no clones to find.")
         if self.tiled:
-            self._join_windows(adata.var)
+            self.region, self.windows, self.sums = join_loci(adata.var, calls, self.region, self.windows, self.sums)
         if self.aggregated:
             self.offset = np.zeros(len(self.sums.indices), np.float32)
         else:
             self.offset = site_offsets(calls, self.region, self.sums)
-
-    def _join_windows(self, var: pd.DataFrame) -> None:
-        chrom = chrom_column(self.windows[_keys.CHROM]).codes
-        start, end = (self.windows[column].to_numpy(np.int64) for column in (_keys.START, _keys.END))
-        joined = join_windows(self.sums, chrom[1:] == chrom[:-1], start, end)
-        if joined[-1] + 1 < len(joined):
-            self.region = np.append(joined, -1).astype(np.int32)[self.region]
-            self.sums = sum_by_region(self.sums, joined, int(joined[-1]) + 1)
-            extents = region_extents(var, self.region)
-            self.windows = extents.set_axis(interval_names(extents))
 
     def modality(self, rows: Ints, *, learn: bool = True) -> Methylation:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""

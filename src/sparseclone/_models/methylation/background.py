@@ -41,10 +41,10 @@ class Background:
     design: Floats  #: Cells × regressors, the first a constant; each is scaled to a standard normal prior.
     dispersion: Floats  #: Each region's correlation between two calls of one cell.
     surprise: Floats  #: Each region's excess over binomial scatter, in standard errors.
-    shift: Floats
+    shift: Floats  #: Each cell's global shift, beyond what the covariates explain.
     shift_error: Floats  #: The variance of each unshrunk shift.
     shift_variance: float  #: The variance of the true shifts.
-    covariates: Floats
+    overall_shift: Floats  #: The shift with the covariates' part left in.
 
     @property
     def has_shifts(self) -> bool:
@@ -155,11 +155,15 @@ class _Regression:
         _linearise(entries.indptr, entries.indices, self.data, terms, self.design, self.coefficients, out, self.moments)
 
     def fit_shifts(self) -> None:
+        """Refit the shifts, leaving to the covariates whatever they can explain."""
         self.linearise()
         score, weight = (self.entries.matrix(values).T for values in (self.entries.score, self.entries.weight))
         response = self.response.astype(np.float32)
         self.error = 1 / ((weight @ response**2).astype(np.float64) + 1e-3)
         raw = self.shift + np.clip(score @ response * self.error, -1.5, 1.5)
+        if self.design.shape[1] > 1:
+            trust = self.design.T / (self.error + self.variance)
+            raw -= self.design @ np.linalg.solve(trust @ self.design + np.eye(len(trust)), trust @ raw)
         self.variance = _shift_variance(raw[self.covered], self.error[self.covered])
         self.shift = raw * self.variance / (self.variance + self.error)
 
@@ -196,7 +200,12 @@ def fit_background(sums: Counts, offset: Floats, covariates: Floats) -> Backgrou
         if turn > 1 and fit.has_shifts:
             fit.fit_response()
         fit.fit_regions(dispersion=turn > 0)
-    fit.extend(COVARIATE_SD * covariates)
+    overall = fit.shift
+    if covariates.shape[1]:
+        fit.extend(COVARIATE_SD * covariates)
+        for _ in range(_ROUNDS):
+            fit.fit_shifts()
+            fit.fit_regions()
     if fit.has_shifts:
         fit.extend(_powers(fit.shift - np.median(fit.shift[fit.covered]), int(fit.covered.sum())))
     for _ in range(_ROUNDS if fit.design.shape[1] > 1 else 0):
@@ -213,5 +222,5 @@ def fit_background(sums: Counts, offset: Floats, covariates: Floats) -> Backgrou
         fit.shift,
         fit.error,
         fit.variance,
-        covariates,
+        overall,
     )

@@ -10,6 +10,8 @@ from .graded import Graded
 _STRICTNESS = 3.0
 #: No cell's squared residual counts for more than this many medians.
 _OUTLIER = 16.0
+#: A split loses its evidence as the covariates explain from this to this share of its variance.
+_EXPLAINED = (0.6, 0.8)
 
 
 class Scatter:
@@ -24,7 +26,8 @@ class Scatter:
         along, guarded, squares = graded.by_cell.times(mean.T, mean.T**2, np.vstack([variance, mean**2]).T)
         pull, seen = np.hsplit(squares, 2)
         information = np.maximum((3 * guarded - seen) / 2, 1e-9)
-        self.splits = splits
+        self.splits, self.posterior = splits, posterior
+        self.nodes: list[Bools] = []  #: The clones that each split parts.
         #: For each split: the excess variance within its sides and within the clones, the cost in nats of naming
         #: each cell's side, and the cells on its smaller side.
         self.in_sides, self.in_clones, self.cost, self.smaller = np.zeros((4, splits.shape[1]))
@@ -33,6 +36,7 @@ class Scatter:
             after = np.unique(2 * before + side, return_inverse=True)[1]
             contrast = side - (np.bincount(before, sizes * side) / np.bincount(before, sizes))[before]
             parted = np.abs(contrast) > 1e-14
+            self.nodes.append(parted)
             self.cost[number] = entr(np.bincount(after, sizes)).sum() - entr(np.bincount(before, sizes)).sum()
             self.smaller[number] = min(sizes @ (parted & side), sizes @ (parted & ~side))
             before, members = after, posterior @ parted * (information[:, number] > 0.01)
@@ -55,18 +59,38 @@ class Scatter:
         passed = np.clip((evidence / temperature - self.cost) / (0.3 * self.cost + 1), 0, 1)
         return np.minimum(evidence * np.maximum(passed, temperature**-3), evidence)
 
+    def unexplained(self, covariates: Floats) -> Floats:
+        """Return one for each split, falling to zero where the covariates alone tell its cells' sides.
+
+        Such a split shows only that a covariate acts differently in one clone.
+        """
+        known, fit = np.column_stack([np.ones(len(covariates)), covariates]), np.zeros(len(self.nodes))
+        for number, (node, side) in enumerate(zip(self.nodes, self.splits.T, strict=True)):
+            inside = self.posterior @ node + 1e-9
+            lean = 2 * (self.posterior @ (node & side)) / inside - 1
+            weight = inside * lean**2 + 1e-9
+            residual, freedom = _regress(lean, 10 * known, weight)
+            total = weight @ (lean - weight @ lean / weight.sum()) ** 2 / max(weight.sum() - 1, 1)
+            fit[number] = 1 - (weight @ residual**2 + total) / (freedom + 1) / (total + 1e-9)
+        return np.interp(fit, _EXPLAINED, (1, 0))
+
     def temper(self, log_likelihood: Floats) -> Floats:
         """Shrink each cell's log-likelihood ratios by the scatter along the split that parts the two clones."""
         temperature = 1 + self.in_clones[(self.splits[:, None] != self.splits).argmax(axis=2)]
         return (log_likelihood - log_likelihood.max(axis=1, keepdims=True)) / temperature[log_likelihood.argmax(axis=1)]
 
 
+def _regress(values: Floats, known: Floats, weight: Floats) -> tuple[Floats, float]:
+    """Return the residuals of a weighted ridge regression, and their degrees of freedom."""
+    gram = (known.T * weight) @ known
+    fitted = np.linalg.solve(gram + np.eye(len(gram)), np.column_stack([(values * weight) @ known, gram]))
+    return values - known @ fitted[:, 0], max(weight.sum() - np.trace(fitted[:, 1:]), 1)
+
+
 def _excess(values: Floats, known: Floats, members: Floats) -> float:
     """Return by how much the members' residual variance surely exceeds one."""
-    gram = (known.T * members) @ known
-    fitted = np.linalg.solve(gram + np.eye(len(gram)), np.column_stack([(values * members) @ known, gram]))
-    freedom = max(members.sum() - np.trace(fitted[:, 1:]), 1)
-    squares = (values - known @ fitted[:, 0]) ** 2
+    residual, freedom = _regress(values, known, members)
+    squares = residual**2
     core = np.sort(squares[members >= 0.5 * members.max()])
     capped = np.minimum(squares, _OUTLIER * max(core[len(core) // 2], 1))
     return max(members @ capped / freedom - 1 - np.sqrt(2 / freedom), 0)

@@ -1,6 +1,6 @@
 """The innermost loop of the sparse product, on a vector of 16 columns.
 
-numba does not vectorise a loop this short, and would keep the sums in memory. This is about three times as fast.
+numba does not vectorise a loop this short, and would keep the sums in memory. Hence the explicit vectors.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ LANES = 16
 
 @intrinsic
 def sum_row(_: Any, indices: Any, score: Any, weight: Any, dense: Any, use: Any, out: Any) -> Any:
-    """Set ``out = sum((e * use[0] + v * use[1] + e * e * use[2]) * dense[i] for i, e, v in zip(indices, score, weight))``.
+    """Set ``out`` to the sum of ``(e * use[0] + v * use[1] + e * e * use[2]) * dense[i]`` over the entries i, e, v.
 
     ``indices`` is int32 and the rest float32, all contiguous. ``out`` and the rows of ``dense`` and ``use`` have
     `LANES` values. Nothing is checked.

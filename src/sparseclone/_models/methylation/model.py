@@ -49,7 +49,7 @@ class Methylation(Modality[State]):
     def __init__(self, sums: Counts, offset: Floats, covariates: Floats, *, learn: bool = True) -> None:
         self.sums, self.has_data, self.learn = sums, sums.per_cell > 0, learn
         background = fit_background(sums, offset, covariates)
-        self.shift, self.dispersion = background.shift, background.dispersion
+        self.covariates, self.shift, self.dispersion = covariates, background.overall_shift, background.dispersion
         self.shifts = Shifts.of(background, self.has_data) if background.has_shifts and learn else None
         self.switches = find_switches(background)
         residuals, design = background.residuals, background.design
@@ -96,6 +96,8 @@ class Methylation(Modality[State]):
             mean[:, at] += sharp.sum(axis=0) * score / (information + 1)
             scatter = Scatter(self.graded, mean, variance, posterior, state.splits)
             log_likelihood, evidence = scatter.temper(log_likelihood), scatter.discount(evidence)
+            if self.covariates.shape[1]:
+                evidence = np.minimum(evidence, evidence * scatter.unexplained(self.covariates))
             if not switches.quiet:
                 company = np.clip(scatter.smaller - 1, 0, 1)
                 evidence = np.minimum(evidence, evidence * company) - _LONE_CELL_PRICE * (1 - company)

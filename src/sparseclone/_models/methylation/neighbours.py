@@ -7,26 +7,64 @@ from ..._types import Bools, Floats, Ints
 from ..counts import Counts
 
 #: Neighbours are joined from this correlation between cells, if it lies this many standard errors above zero.
-_MIN_CORRELATION = 0.2
-_MIN_ERRORS = 4.5
-#: No joined window has more windows or more bases than this.
-MAX_WINDOWS = 25
+_MIN_CORRELATION = 0.15
+_MIN_ERRORS = 3.2
+#: No joined window has more CpGs or more bases than this.
+MAX_CPGS = 1_000
 MAX_SPAN = 20_000
+#: A CpG at the end of a joined window is left out if it follows the window by less than this slope.
+_MIN_SLOPE = 0.4
 
 
-def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints) -> Ints:
+def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs: Ints) -> Ints:
     """Return a rising number for each window, equal for those joined. ``same_chrom`` compares each with the next."""
     n, product, left, right = _link_sums(sums.indptr, sums.indices, sums.hits, sums.trials, sums.shape[1])[:-1].T
     correlation = np.clip(product / np.sqrt(left * right + 1e-9), -0.999, 0.999)
     errors = np.arctanh(correlation) * np.sqrt(np.maximum(n - 4, 0))
     links = np.flatnonzero(same_chrom & (correlation > _MIN_CORRELATION) & (errors > _MIN_ERRORS))
     opens = np.ones(len(start), bool)
-    other_end = np.arange(len(start))
+    other_end, through = np.arange(len(start)), np.cumsum(n_cpgs)
     for link in links[np.argsort(-correlation[links], kind="stable")].tolist():
         first, last = other_end[link], other_end[link + 1]
-        if last - first < MAX_WINDOWS and end[last] - start[first] <= MAX_SPAN:
+        if through[last] - through[first] + n_cpgs[first] <= MAX_CPGS and end[last] - start[first] <= MAX_SPAN:
             other_end[first], other_end[last], opens[link + 1] = last, first, False
     return np.cumsum(opens) - 1
+
+
+def stray_ends(calls: Counts, region: Ints, sums: Counts, sites: Ints, reach: int) -> Ints:
+    """List the CpGs, up to ``reach`` at either end of a joined window, that lie outside the locus that varies.
+
+    A cell that covers only these would seem to be in the wrong state. ``sites`` are the CpGs of the joined windows,
+    in genome order.
+    """
+    excess = _follow(calls.indptr, calls.indices, calls.hits, region, sums.indptr, sums.indices, sums.hits, sums.trials)
+    bounds = np.flatnonzero(np.diff(region[sites], prepend=-1, append=-1))
+    first, lengths, stray = bounds[:-1, None], np.diff(bounds)[:, None], []
+    steps = np.arange(reach)
+    for places in (first + steps, first + lengths - 1 - steps):
+        near = sites[np.clip(places, 0, len(sites) - 1)]
+        gains = np.cumsum(np.where(steps < lengths // 3, -excess[near], -np.inf), axis=1)
+        stray.append(near[(steps <= gains.argmax(axis=1, keepdims=True)) & (gains.max(axis=1, keepdims=True) > 0)])
+    return np.concatenate(stray)
+
+
+@numba.njit(cache=True)
+def _follow(
+    indptr: Ints, sites: Ints, hits: Ints, region: Ints, pointer: Ints, regions: Ints, sums: Ints, trials: Ints
+) -> Floats:
+    """Return each site's covariance with its window over the cells, less what the least slope would give."""
+    level, moments = np.zeros(len(region)), np.zeros((len(region), 4))
+    for cell in range(len(indptr) - 1):
+        for entry in range(pointer[cell], pointer[cell + 1]):
+            level[regions[entry]] = sums[entry] / trials[entry]
+        for call in range(indptr[cell], indptr[cell + 1]):
+            x = level[region[sites[call]]]
+            y = hits[call] - _MIN_SLOPE * x
+            for column, value in enumerate((1.0, x, y, x * y)):
+                moments[sites[call], column] += value
+    for site in range(len(region)):
+        level[site] = moments[site, 3] - moments[site, 1] * moments[site, 2] / max(moments[site, 0], 1.0)
+    return level
 
 
 @numba.njit(cache=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import expit
 
 from ..._types import Floats, Ints
 from .entries import Entries
@@ -12,6 +13,9 @@ from .switches import Switches
 #: The width and the number of the blocks of the Krylov basis in which the axes are sought.
 _BLOCK = 16
 _DEPTH = 4
+#: The number of mixtures of switches, and of their EM steps.
+_SEEDS = 8
+_STEPS = 12
 
 
 def two_means(values: Floats) -> Floats:
@@ -60,26 +64,30 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
 
 
 def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
-    """Cut by the switches that vary most among these cells, and most in step with others or with the clones so far."""
+    """Cut by small two-component mixtures of the switches, each grown from one that varies among these cells."""
     on, expected = switches.on[cells], switches.expected[cells]
-    seen = on != expected
-    residual = on - expected
+    residual, sure = on - expected, (on != expected) * (2 * on - 1) ** 2
     apart = residual.sum(axis=0) ** 2 / ((residual**2).sum(axis=0) + 0.05)
-    residual -= seen * residual.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-    scatter = (residual**2).sum(axis=0)
-    varied = np.flatnonzero(scatter > 0.3)
-    residual, seen = residual[:, varied], seen[:, varied]
-    products = residual.T @ residual
-    agreement = products**2 / ((residual**2).T @ residual**2 + 0.05)
+    ups, downs = sure * on, sure * (1 - on)
+    varied = np.minimum(ups.sum(axis=0), downs.sum(axis=0)) > 0.3
+    if not varied.any():
+        return
+    ups, downs, sure, related = ups[:, varied], downs[:, varied], sure[:, varied], np.clip(apart[varied] - 3, 0, 3)
+    share = ups.sum(axis=0) / sure.sum(axis=0)
+    centred = ups - sure * share
+    agreement = (centred.T @ centred) ** 2 / ((centred**2).T @ centred**2 + 0.05)
     np.fill_diagonal(agreement, 0)
-    support = np.maximum(agreement - 3, 0).sum(axis=1) + (np.clip(apart - 3, 0, 3) + scatter / len(cells))[varied]
-    for best in np.argsort(-support)[:2]:
-        own = np.where(seen[:, best], on[:, varied[best]], on[seen[:, best], varied[best]].mean())
-        partners = (agreement[best] > 6) & (
-            products[best] ** 2 > 0.2 * scatter[varied] * scatter[varied[best]] * seen[:, best].mean() ** 2
-        )
-        votes = residual @ (partners * np.sign(products[best]))
-        yield np.where(seen[:, best], own, np.clip(own + votes, 0.01, 0.99))
+    seeds = np.argsort(-np.maximum(agreement - 2, 0).sum(axis=1) - related - share * (1 - share))[:_SEEDS]
+    cuts, states = centred[:, seeds] + share[seeds], np.hstack([ups, downs])
+    pooled = np.concatenate([share, 1 - share])[:, None]
+    for _ in range(_STEPS):
+        sides = np.hstack([cuts, 1 - cuts])
+        chances = (states.T @ sides + 0.2 * pooled) / np.tile(sure.T @ sides + 0.2, (2, 1))
+        one, other = np.hsplit(states @ np.log(chances / pooled) + np.log(sides.mean(axis=0) + 1e-9), 2)
+        cuts = expit(one - other)
+    for best in np.argsort(-np.logaddexp(one, other).sum(axis=0) - related[seeds])[:2]:
+        yield cuts[:, best]
+    yield centred[:, seeds[0]] + share[seeds[0]]
 
 
 def along_shifts(shifts: Shifts, cells: Ints) -> Iterator[Floats]:

@@ -40,15 +40,10 @@ class Shifts:
 
     @classmethod
     def of(cls, background: Background, covered: Bools) -> Self:
-        """Take the background's shifts, without their shrinkage and the covariates' part, and find their gaps."""
+        """Take the background's shifts, without their shrinkage, and find their gaps."""
         error = background.shift_error
         value = background.shift * (1 + error / background.shift_variance)
         blur = 0.1 + 3 * float(np.sqrt(np.median(error[covered])))
-        fixed = background.covariates[covered]
-        if fixed.size:
-            weight = 1 / np.sqrt(error[covered] + background.shift_variance)
-            known = np.column_stack([np.ones(len(fixed)), fixed])
-            value[covered] -= known @ np.linalg.lstsq(known * weight[:, None], value[covered] * weight)[0]
         return cls(value, error, covered, find_gaps(np.sort(value[covered]), blur))
 
     @property
