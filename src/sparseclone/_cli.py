@@ -13,7 +13,6 @@ import sparseclone as spc
 from ._keys import EPICLONE, SNV_CLONE
 
 if TYPE_CHECKING:
-    import pandas as pd
     from anndata import AnnData
 
 _FIT_OPTIONS = ("n_clones", "split_by", "rng")
@@ -56,20 +55,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _as_text(table: "pd.DataFrame") -> "pd.DataFrame":
-    """Mark texts that a spreadsheet would run as formulas."""
-    from .io._epiclomal_writer import as_text
-
-    texts = {
-        column: table[column].astype(object).map(as_text, na_action="ignore")
-        for column in table.select_dtypes(exclude=["number", "bool"])
-    }
-    return table.assign(**texts).rename(index=as_text, columns=as_text)
-
-
 def _run(command: str, output: Path, **options: Any) -> str:
     import matplotlib
 
+    from .io._escaping import table_as_text
     from .io._files import atomic
 
     matplotlib.use("agg")
@@ -92,7 +81,7 @@ def _run(command: str, output: Path, **options: Any) -> str:
         folder.mkdir()
         figure: Any = plot(adata, key).figure
         figure.savefig(folder / "clones.png", dpi=200, bbox_inches="tight")
-        _as_text(adata.obs).to_csv(folder / "cells.tsv", sep="\t", index_label="cell")
+        table_as_text(adata.obs).to_csv(folder / "cells.tsv", sep="\t", index_label="cell")
         adata.write_h5ad(folder / "clones.h5ad")
     labels = adata.obs[key]
     return f"{labels.nunique()} clones in {labels.count()} of {len(labels)} cells. Wrote {output}."

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
+from anndata import AnnData
 
 from . import _keys
 from ._target import Data, resolve
@@ -24,12 +26,13 @@ def default_key(data: Data, mod: str | None, key: str | None) -> str:
     owner = owner_of(data, mod)
     for holder in (owner, data):
         if found := [name for name in _PREFERRED if name in holder.obs]:
-            return found[0]
+            # Labels that were copied from another object come after those found in this one.
+            return min(found, key=lambda name: name not in holder.uns)
     made = [name for name, entry in owner.uns.items() if isinstance(entry, Mapping) and name in owner.obs]
     if len(made) == 1:
         return made[0]
     if made:
-        raise ValueError(f"There are several clusterings, {made}; name one with groupby.")
+        raise ValueError(f"There are several clusterings, {made}; name one.")
     hint = " For the clones of one modality, pass mod." if hasattr(owner, "mod") else ""
     raise KeyError(
         "obs holds no clustering; run tl.snv_clones or tl.epiclones first, "
@@ -46,3 +49,13 @@ def compared_groups(names: Sequence[str], groups: str | Sequence[str] | None, re
     if len(names) < 2 or not tested:
         raise ValueError(f"A comparison needs two different groups; obs[{key!r}] has {names[:20]}.")
     return tested
+
+
+def without_results(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
+    """Drop clusterings: clone 0 of one sample is not clone 0 of the next."""
+    results = [
+        _keys.Slots(key)
+        for key, value in adata.uns.items()
+        if isinstance(value, Mapping) and {"params", "format"} <= value.keys()
+    ]
+    return table.drop(columns=[column for column in table if any(slots.owns(column) for slots in results)])

@@ -35,17 +35,3 @@ def epigenotypes(adata: AnnData, groupby: str, calls: Counts, region: Ints) -> F
     if np.isnan(values).any():
         values = np.where(np.isnan(values), fit_epigenotypes(calls, region, labels, len(names)), values)
     return values
-
-
-def check_whole(**values: int | None) -> None:
-    """Refuse arguments that are neither `None` nor whole numbers from one up."""
-    for name, value in values.items():
-        if value is not None and (not isinstance(value, int | np.integer) or value < 1):
-            raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
-
-
-def check_share(**values: float) -> None:
-    """Refuse arguments outside 0 to 1."""
-    for name, value in values.items():
-        if not 0 <= value <= 1:
-            raise ValueError(f"{name} must lie between 0 and 1; got {value!r}.")

@@ -107,7 +107,7 @@ def unique_names(names: Iterable[str]) -> pd.Index:
 def _read_bed(path: str | PathLike[str]) -> pd.DataFrame:
     import polars as pl
 
-    from .io._text import Table
+    from .io._table import Table
 
     table = Table(path)
     found = {name: table.find(*headings) for name, headings in _HEADINGS.items()}

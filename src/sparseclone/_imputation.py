@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from . import _layers
+from . import _cpgs, _layers
 from ._genome import positions
 from ._keys import CHROM, METHYLATED, POS, REGION, START, TOTAL
-from ._models import imputation
 from ._models.counts import Counts
-from ._models.imputation_context import Layout
+from ._models.epiclomal.epigenotypes import adjusted, naive
+from ._models.imputation.context import Layout
+from ._models.imputation.predict import impute
 from ._select import cell_groups
 from ._target import Data, as_seed, categorical, resolve
 from ._types import Floats, Ints, Seed
-from ._windows import sum_by_region
+from ._windows import cpg_regions, sum_by_region
 
 type Method = Literal["context", "unadjusted", "adjusted", "naive"]
 
@@ -47,9 +48,18 @@ def _genome_order(var: pd.DataFrame) -> tuple[Ints, Layout]:
     return rank, Layout.of(chrom[order], pos[order], region[order])
 
 
-def _as_epiclomal(adata: AnnData, groupby: str, groups: Ints, method: Method, cells: Ints, sites: Ints) -> Floats:
-    from .tl._epiclomal_imputation import epiclomal_imputation
+def epiclomal_imputation(adata: AnnData, groupby: str, method: str) -> Floats:
+    """Return groups × CpGs, in the order of `_layers.groups`. The paper's state is 1 where a value is above 0.5."""
+    calls = _cpgs.site_calls(adata, f"The {method} imputation")
+    labels, names = _cpgs.labelled_groups(adata, groupby)
+    if method == "naive":
+        return naive(calls, labels, len(names))
+    region, _ = cpg_regions(adata)
+    epigenotypes = _cpgs.epigenotypes(adata, groupby, calls, region)
+    return epigenotypes if method == "unadjusted" else adjusted(calls, region, labels, epigenotypes)
 
+
+def _as_epiclomal(adata: AnnData, groupby: str, groups: Ints, method: Method, cells: Ints, sites: Ints) -> Floats:
     if groupby not in adata.obs:  # The labels are the MuData's.
         obs = pd.DataFrame({groupby: categorical(groups)}, adata.obs_names)
         adata = AnnData(obs=obs, var=adata.var, layers={name: adata.layers[name] for name in (METHYLATED, TOTAL)})
@@ -77,7 +87,7 @@ def imputed_slice(
     if method == "context":
         rank, layout = _genome_order(adata.var)
         ordered = sum_by_region(calls, rank, len(rank))
-        values = imputation.impute(ordered, layout, groups, cells, rank[sites], as_seed(rng))
+        values = impute(ordered, layout, groups, cells, rank[sites], as_seed(rng))
     elif groupby is not None and names:
         values = _as_epiclomal(adata, groupby, groups, method, cells, sites)
     else:

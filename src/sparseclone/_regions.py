@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from . import _layers
 from ._genome import Intervals, membership, read_intervals
+from ._models import pooling
 from ._models.counts import Counts
 from ._types import Floats, Ints
 from ._windows import cpg_regions, sum_by_region
@@ -45,9 +45,7 @@ def region_calls(adata: AnnData, regions: Intervals | None, mask_var: str | Arra
 
 def pooled_means(counts: Counts, rows: Ints, n_rows: int) -> Floats:
     """Average the cells' methylated shares within ``rows`` (-1 for none): dense, NaN where none of them has a call."""
-    cells = np.flatnonzero(rows >= 0)
-    pool = sparse.csr_matrix((np.ones(len(cells)), (rows[cells], cells)), (n_rows, len(rows)))
-    sums = (pool @ counts.matrix(counts.hits / counts.trials + 1j)).tocoo()
+    sums = (pooling.membership(rows, n_rows) @ counts.matrix(counts.hits / counts.trials + 1j)).tocoo()
     means = np.full(sums.shape, np.nan, np.float32)
     means[sums.row, sums.col] = sums.data.real / sums.data.imag
     return means

@@ -26,7 +26,8 @@ def _from_names(names: pd.Series, known: pd.Index) -> pd.DataFrame:
 
 
 def _from_file(path: str | PathLike[str], known: pd.Index) -> Iterator[pd.DataFrame]:
-    from .io._text import Table, fail, text_lines
+    from .io._table import Table
+    from .io._text import fail, text_lines
 
     if not (table := Table(path)).first and not table.header:
         return

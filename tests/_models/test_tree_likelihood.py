@@ -3,9 +3,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from sparseclone._models import tree_shape as shape
-from sparseclone._models.tree_likelihood import PSEUDOCOUNT, Characters, Histories, mixture_weights
-from sparseclone._models.tree_variants import Calls
+from sparseclone._models.tree import shape
+from sparseclone._models.tree.likelihood import PSEUDOCOUNT, Characters, Histories, mixture_weights
+from sparseclone._models.tree.variants import Calls
 
 TREE = shape.tree_of(map(frozenset, [(0, 1), (0, 1, 2)]), 4)
 

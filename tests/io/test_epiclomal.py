@@ -72,7 +72,7 @@ def test_as_people_save_it(tmp_path, text):
     [
         (CALLS.replace("a\t1", "a\t0.5"), "line 2: the call '0.5' at 'chr1:5'"),
         (CALLS[:-4], "line 3: found 2 columns"),
-        (CALLS.replace("b\t", "a\t"), "cell 'a' is listed more than once"),
+        (CALLS.replace("b\t", "a\t"), "cell 'a' is listed twice"),
         (CALLS.replace("chr1:9", "chr1:5"), "site 'chr1:5' is listed"),
         (CALLS.replace("chr1:9", "gene"), "it has 'gene'"),
         ("", "expected a header"),
@@ -103,3 +103,12 @@ def test_bulk_columns_go_by_heading(tmp_path):
 def test_bulk_from_bismark(tmp_path):
     bulk = spc.io.read_bulk(write(tmp_path / "bulk.cov", "chr1\t5\t5\t75\t3\t1\n"), format="bismark")
     assert bulk[["pos", "methylated", "total"]].to_numpy().tolist() == [[5, 3, 4]]
+
+
+def test_a_written_folder_is_read_whole(tmp_path):
+    adata = spc.datasets.simulate_methylation(20, 300, n_regions=6)
+    spc.tl.epiclomal(adata, init="label")
+    spc.io.write_epiclomal(adata, tmp_path, labels="label")
+    back = spc.io.read_epiclomal(tmp_path)
+    assert back.obs[["label", "epiclomal"]].astype(str).equals(adata.obs[["label", "epiclomal"]].astype(str))
+    assert back.var["region"].nunique() == 6 and back.var["bulk_total"].sum() == adata.var["bulk_total"].sum()

@@ -55,3 +55,18 @@ def test_bins_and_features_without_coordinates():
     np.testing.assert_array_equal(spc.pp.concat([a, b], join="outer").layers["state"], [[2, 3], [1, np.nan]])
     with pytest.raises(ValueError, match="different kinds"):
         spc.pp.concat([a, sample("c", [("1", 1)], {"alt": [[1]]})])
+
+
+def test_a_bin_that_one_sample_masks_stays_masked():
+    a, b = (
+        sample(cell, [("1", 1), ("1", 2), ("1", 3)], {"counts": [[4, 5, 6]]}, usable=usable)
+        for cell, usable in (("a", [True, False, True]), ("b", [True, True, False]))
+    )
+    assert spc.pp.concat([a, b]).var["usable"].tolist() == [True, False, False]
+
+
+def test_bad_counts_are_refused():
+    a, b = (sample(cell, [("1", 1)], {"alt": [[1]]}) for cell in "ab")
+    b.layers["alt"] = np.array([[0.5]])
+    with pytest.raises(ValueError, match="fractional"):
+        spc.pp.concat([a, b])

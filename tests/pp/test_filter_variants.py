@@ -70,3 +70,19 @@ def test_messages(adata, tmp_path, caplog):
 def test_mudata(adata):
     spc.pp.filter_variants(mdata := MuData({"snv": adata}), mod="snv")
     assert mdata.n_vars == mdata["snv"].n_vars == 4
+
+
+def test_shallow_data_without_total_keep_their_variants():
+    adata = spc.datasets.simulate_snv(p=0.0014)
+    assert spc.pp.filter_variants(adata, copy=True).n_vars > 0.75 * adata.n_vars
+    assert spc.pp.filter_variants(adata, min_reads=10, copy=True).n_vars < 0.05 * adata.n_vars
+
+
+def test_normal_cells_tell_truncal_from_germline(caplog):
+    alt = np.zeros((30, 3), int)
+    alt[6:, 0], alt[:, 1], alt[20:, 2] = 25, 25, 25
+    adata = ad.AnnData(var=pd.DataFrame(index=[*"tgs"]), layers={"alt": alt, "total": np.full(alt.shape, 50)})
+    assert kept(adata, normal=np.arange(30) < 6) == "ts" and not caplog.text
+    adata.layers["total"][:6, 0] = 0
+    assert kept(adata, normal=np.arange(30) < 6) == "s"
+    assert kept(adata) == "s" and "Dropped 2 variants" in caplog.text

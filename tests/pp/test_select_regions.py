@@ -1,3 +1,4 @@
+import anndata as ad
 import mudata as md
 import numpy as np
 import pandas as pd
@@ -73,3 +74,18 @@ def test_refusals_change_nothing(adata):
         spc.pp.select_regions(adata, n_loci=3)
     assert adata.n_vars == 3_000
     assert "selected" not in adata.var
+
+
+def test_of_equal_scores_the_better_covered_region_wins():
+    total = np.repeat([[1, 0, 1, 1]], 4, axis=0)
+    var = pd.DataFrame({"region": [*"aabb"]}, [*"wxyz"])
+    adata = ad.AnnData(var=var, layers={"methylated": total * [[0], [0], [1], [1]], "total": total})
+    spc.pp.select_regions(adata, n_regions=1)
+    assert adata.var["selected"].tolist() == [False, False, True, True]
+
+
+def test_the_papers_pipeline_finds_hous_subclones(shared):
+    adata = ad.read_h5ad(shared / "data" / "hou2016.h5ad")
+    spc.pp.select_regions(adata, subset=True)
+    spc.tl.epiclomal(adata, n_starts=50)
+    assert spc.tl.compare(adata, "label", "epiclomal").ari == 1

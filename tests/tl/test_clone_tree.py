@@ -185,3 +185,22 @@ def test_refusals():
     with pytest.raises(ValueError, match="something else"):
         spc.tl.clone_tree(adata, "label")
     assert "label_branch" not in adata.var
+
+
+@pytest.mark.parametrize(
+    "options", [{"scenario": "dop_pcr", "n_variants": 10_000}, {"scenario": "purity", "p": 0.02, "background": 0.008}]
+)
+def test_background_calls_do_not_make_normal_cells_a_clone(options):
+    adata = simulate_snv(**options)
+    spc.tl.clone_tree(adata, "label", n_bootstrap=0)
+    lengths = adata.uns["label"]["tree"]["branches"]["n_features"]
+    assert lengths["trunk"] + lengths["normal"] < 0.05 * lengths.sum()
+
+
+def test_a_shallow_clone_is_not_taken_for_normal_cells():
+    adata = simulate_snv(p=0.02)
+    alt = adata.layers["alt"].tocoo()
+    alt.data *= (adata.obs["label"].to_numpy() == "0")[alt.row] | (np.random.default_rng(0).random(alt.nnz) < 0.3)
+    adata.layers["alt"] = alt.tocsr()
+    spc.tl.clone_tree(adata, "label", n_bootstrap=0)
+    np.testing.assert_allclose(adata.uns["label"]["tree"]["branches"]["n_features"], [1500, 1400, 2100], rtol=0.1)

@@ -10,8 +10,8 @@ from scipy.special import digamma, entr, expit, gammaln, softmax
 from sklearn.metrics import v_measure_score
 
 import sparseclone as spc
+from sparseclone._imputation import epiclomal_imputation
 from sparseclone._models.epiclomal import distances, protocol
-from sparseclone.tl._epiclomal_imputation import epiclomal_imputation
 
 
 @pytest.fixture
@@ -232,3 +232,13 @@ def test_imputations():
     rest = adata[adata.obs["epiclomal"] != "0"]
     stored = adata.varm["epiclomal_profile"].drop(columns="0").T
     np.testing.assert_array_equal(epiclomal_imputation(rest, "epiclomal", "unadjusted"), stored)
+
+
+def test_profiles_follow_subsets():
+    adata = spc.datasets.simulate_methylation(40, 600, n_regions=12, missing=0.3)
+    spc.tl.epiclomal(adata, init="label")
+    rest = adata[adata.obs["epiclomal"] != "0", 100:]
+    profiles = spc.get.profiles(rest)
+    assert list(profiles) == ["1", "2"] and profiles.index.equals(rest.var_names)
+    labels = {"labels_true": rest.obs["label"], "labels_pred": rest.obs["epiclomal"]}
+    assert spc.metrics.hamming_distance(rest.varm["label_profile"], profiles, **labels) < 0.01

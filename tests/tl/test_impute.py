@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import sparseclone as spc
-from sparseclone._models import imputation, imputation_context
+from sparseclone._models.imputation import context, predict
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_observed_calls_are_kept(imputed):
 
 
 def test_a_slice_equals_the_layer_with_no_state_and_in_any_site_order(imputed, monkeypatch):
-    monkeypatch.setattr(imputation, "BLOCK", 400)
+    monkeypatch.setattr(predict, "BLOCK", 400)
     shuffled = imputed[:, np.random.default_rng(0).permutation(imputed.n_vars)].copy()
     del shuffled.layers["imputed"]
     cells, sites = imputed.obs_names[[7, 0, 30]], imputed.var_names[[1999, 3, 700, 701, 3]]
@@ -59,13 +59,13 @@ def test_hidden_real_calls(shared, name, target):
 
 def test_kernel_sums_equal_the_direct_formula():
     rng = np.random.default_rng(0)
-    layout = imputation_context.Layout.of(np.repeat([0, 1], 30), np.tile(np.arange(30) * 7, 2), np.arange(60) // 9)
+    layout = context.Layout.of(np.repeat([0, 1], 30), np.tile(np.arange(30) * 7, 2), np.arange(60) // 9)
     sites, queries = (np.sort(rng.choice(60, 25, replace=False)).astype(np.int32) for _ in range(2))
-    values, scales = rng.normal(size=(25, 2)).astype(np.float32), imputation_context.SCALES
+    values, scales = rng.normal(size=(25, 2)).astype(np.float32), context.SCALES
     distance = np.abs(layout.position[queries, None] - layout.position[sites])
     kernels = [*np.exp(-distance / scales[:, None, None]), layout.segment[queries, None] == layout.segment[sites]]
     expected = np.einsum("kqs,sc->qkc", np.array(kernels) * (distance > 0), values)
-    got = imputation_context._nearby(layout.position, layout.segment, scales, sites, values, queries)
+    got = context._nearby(layout.position, layout.segment, scales, sites, values, queries)
     np.testing.assert_allclose(got, expected, atol=1e-5)
 
 
@@ -104,3 +104,8 @@ def test_refusals_leave_the_object_alone(imputed):
     with pytest.raises(KeyError, match="nobody"):
         spc.get.imputed(adata, "label", cells=["nobody"])
     assert "imputed" not in adata.layers
+
+
+def test_the_counts_cannot_be_overwritten():
+    with pytest.raises(ValueError, match="replace the counts"):
+        spc.tl.impute(spc.datasets.simulate_methylation(10, 100, n_regions=4), "label", key_added="total")

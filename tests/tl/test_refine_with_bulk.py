@@ -1,3 +1,5 @@
+import anndata as ad
+import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,3 +72,12 @@ def test_bad_bulk_is_refused(adata, change, message):
     with pytest.raises(ValueError, match=message):
         spc.tl.refine_with_bulk(adata, change(bulk_table(adata)), "label")
     assert "label_bulk" not in adata.obs
+
+
+def test_default_clustering_of_a_modality_that_lacks_cells(tmp_path):
+    adata = spc.datasets.simulate_methylation(30, 600, n_regions=12)
+    adata.obs["epiclone"] = adata.obs["label"]
+    mdata = md.MuData({"meth": adata[1:].copy(), "rna": ad.AnnData(obs=adata.obs[[]], var=pd.DataFrame(index=["g"]))})
+    spc.tl.refine_with_bulk(mdata, mod="meth")
+    mdata.write(tmp_path / "a.h5mu")
+    assert md.read_h5mu(tmp_path / "a.h5mu").obs["meth:epiclone_bulk_uncertain"].count() == 29

@@ -9,6 +9,7 @@ from mudata import MuData
 from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
+from sparseclone._models import graph_tool
 
 
 def agreement(table, key, truth="label"):
@@ -105,3 +106,10 @@ def test_errors_leave_the_object_alone(adata, monkeypatch):
     with pytest.raises(ImportError, match="conda-forge"):
         spc.tl.sbm(adata)
     assert list(adata.obs) == ["label", "depth"]
+
+
+def test_graph_tool_without_its_private_setting(monkeypatch):
+    module = graph_tool.load().inference.blockmodel
+    monkeypatch.delattr(module, "_q_cache_max_n")
+    with graph_tool._session(0, warm=True) as gt:
+        assert gt.Graph(2).num_vertices() == 2

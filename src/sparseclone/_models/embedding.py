@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from .._types import Floats, Ints
 from .counts import Counts
+from .threads import one_blas_thread
 
 N_ROUNDS = 12
 
@@ -90,7 +90,7 @@ def factorise(counts: Counts, n_comps: int, seed: int) -> Floats:
     weights, targets = counts.matrix(weight), counts.matrix(weight * residual)
     # Rows of equal length keep the deepest cells from taking the first components for themselves.
     lengths = np.sqrt(np.bincount(counts.rows, weight * residual**2, counts.shape[0])) + 1e-9
-    with threadpool_limits(1):
+    with one_blas_thread():
         start = counts.matrix(np.sqrt(weight) * residual / lengths[counts.rows])
         cells = randomized_svd(start, rank, n_iter=5, random_state=seed % 2**32)[0] * np.sqrt(counts.shape[0])
         cell_squares = cells[:, upper[0]] * cells[:, upper[1]]

@@ -49,7 +49,9 @@ def _session(seed: int, *, warm: bool) -> Iterator[Any]:
     gt = load()
     module = gt.inference.blockmodel
     with _TURN, gt.openmp_context(1):
-        usual, module._q_cache_max_n = module._q_cache_max_n, _PARTITION_TABLE if warm else module._q_cache_max_n
+        # The setting is private. A version without it ignores ours, and is only slower.
+        usual = getattr(module, "_q_cache_max_n", None)
+        module._q_cache_max_n = _PARTITION_TABLE if warm else usual
         gt.seed_rng(seed % 2**31 + 1)  # Zero would mean "unseeded".
         try:
             yield gt

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
+from .._clusterings import default_key
 from .._docs import shared_docs
-from .._keys import EPICLONE, MADE_BY
+from .._keys import MADE_BY
 from .._target import Data, resolve
 
 type Groups = str | Sequence[str] | None
@@ -39,6 +40,11 @@ def _table(data: Data, mod: str | None, key: str, entry: str, group: Groups, too
             raise KeyError(f"uns[{key!r}] has no rows for group {unknown}; its groups are {list(present.unique())}.")
         table = table[present.isin(wanted)]
     return table.reset_index(drop=True).copy()
+
+
+def _of_clustering(data: Data, mod: str | None, key: str | None, entry: str, group: Groups) -> pd.DataFrame:
+    key = default_key(data, mod, key)
+    return _table(data, mod, key, entry, group, MADE_BY.get(key, "a clustering tool"))
 
 
 @shared_docs
@@ -81,6 +87,14 @@ def rank_variants(
     key
         The tool's ``key_added``.
     {mod}
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.simulate_snv("panel")
+    >>> spc.tl.rank_variants(adata, "label")
+    >>> set(spc.get.rank_variants(adata, "1")["group"])
+    {'1'}
     """
     return _table(data, mod, key, "table", group, "tl.rank_variants")
 
@@ -96,19 +110,27 @@ def correlation(data: Data, *, key: str = "correlation", mod: str | None = None)
     key
         The tool's ``key_added``.
     {mod}
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> mdata = spc.datasets.simulate_joint(n_cells=100)
+    >>> spc.tl.correlate(mdata)
+    >>> bool(spc.get.correlation(mdata)["pval"].is_monotonic_increasing)
+    True
     """
     return _table(data, mod, key, "table", None, "tl.correlate")
 
 
 @shared_docs
-def selection(data: Data, key: str = EPICLONE, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
+def selection(data: Data, key: str | None = None, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
     """Return a clustering's score for each number of clones, and which number was chosen.
 
     Parameters
     ----------
     {data}
     key
-        The clustering.
+        The clustering; by default the one that is present.
     group
         The group or groups of ``split_by`` whose rows to return; all by default.
     {mod}
@@ -121,18 +143,18 @@ def selection(data: Data, key: str = EPICLONE, *, group: Groups = None, mod: str
     >>> int(spc.get.selection(adata)["chosen"].sum())
     1
     """
-    return _table(data, mod, key, "selection", group, MADE_BY.get(key, "a clustering tool"))
+    return _of_clustering(data, mod, key, "selection", group)
 
 
 @shared_docs
-def splits(data: Data, key: str = EPICLONE, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
+def splits(data: Data, key: str | None = None, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
     """Return a clustering's splits from the root down, with the evidence and the features behind each.
 
     Parameters
     ----------
     {data}
     key
-        The clustering.
+        The clustering; by default the one that is present.
     group
         The group or groups of ``split_by`` whose rows to return; all by default.
     {mod}
@@ -145,4 +167,4 @@ def splits(data: Data, key: str = EPICLONE, *, group: Groups = None, mod: str | 
     >>> list(spc.get.splits(adata).columns[:4])
     ['group', 'left', 'right', 'evidence']
     """
-    return _table(data, mod, key, "splits", group, MADE_BY.get(key, "a clustering tool"))
+    return _of_clustering(data, mod, key, "splits", group)

@@ -10,15 +10,16 @@ import pandas as pd
 import polars as pl
 from anndata import AnnData
 
+from .._bins import USABLE
 from .._cluster import run_tasks
 from .._genome import check_window_size
 from .._keys import CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
 from ._bins import Binned, bins_from_names, compact, smallest_step
 from ._cell_files import Paths, Sheet, cell_table, existing, find_cells, read_sheet
-from ._text import ContentError, Table, factorize, fail, sorted_codes
-from ._variants import check_cells, check_size, numbered
-
-USABLE = "usable"
+from ._format_names import format_name
+from ._table import Table
+from ._text import ContentError, check_names, factorize, fail, sorted_codes
+from ._variants import check_size, numbered
 
 _CELL, _PAIR = "cell", "haplotypes"
 _WHOLE_LAYERS, _REAL_LAYERS = (STATE, STATE_A, STATE_B, COUNTS), ("copy", "ratio", "baf")
@@ -173,15 +174,13 @@ def _table(path: Path, options: _Options) -> AnnData:
     table = Table(path, header=True)
     if table.width < 2:
         fail(path, table.start or None, "expected a column of cells, and one column per bin.")
-    names = table.header[1 : table.width]
-    if (headings := pd.Index(names)).has_duplicates:
-        fail(path, None, f"more than one column is headed {headings[headings.duplicated()][0]!r}.")
+    names = check_names(path, table.header[1 : table.width], "bin")
     bins = {f"column {at + 1}": (at, float) for at in range(1, table.width)}
     rows = table.read({_CELL: (0, str)} | bins, optional=bins.keys())
     values = rows.select(list(bins)).to_numpy(order="c")
     table.require(rows, ~(values < 0).any(axis=1), "the cell {cell} has a negative value.")
     var = bins_from_names(names, options.bin_size).assign(**{USABLE: ~np.isnan(values).all(axis=0)})
-    obs = cell_table(check_cells(path, rows[_CELL].to_list()), options.sheet)
+    obs = cell_table(check_names(path, rows[_CELL].to_list(), "cell"), options.sheet)
     return AnnData(obs=obs, var=var, layers={options.layer: compact(values)})
 
 
@@ -236,8 +235,7 @@ def read_copy_number(
     >>> adata.layers["state"].tolist(), adata.var["end"].tolist()
     ([[2, 3]], [500, 1000])
     """
-    if (reader := _READERS.get(str(format).lower())) is None:
-        raise ValueError(f"format must be one of {list(_READERS)}; got {format!r}.")
+    reader = _READERS[format_name(format, _READERS)]
     if layer not in (COUNTS, STATE):
         raise ValueError(f"layer must be {COUNTS!r} or {STATE!r}; got {layer!r}.")
     options = _Options(sample_sheet, None if bin_size is None else check_window_size(bin_size, "bin_size"), layer)

@@ -18,10 +18,12 @@ from .._models.labels import order_by_size, renumber
 from .._progress import logger
 from .._target import write_clustering
 from .._types import Floats
-from ._epiclomal_writer import RESULTS, UNPLACED, from_text
+from ._epiclomal_writer import INPUTS, RESULTS, UNPLACED
 from ._epiclomal_writer import write_epiclomal as write_epiclomal
+from ._escaping import from_text
 from ._files import PathArg
-from ._text import MISSING, Fields, Table, fail, is_number, text_lines
+from ._table import Fields, Table
+from ._text import MISSING, check_names, fail, is_number, text_lines
 
 
 def _wide_rows(path: PathArg) -> tuple[list[str], Iterator[tuple[int, str, list[str]]]]:
@@ -47,10 +49,7 @@ def _wide_rows(path: PathArg) -> tuple[list[str], Iterator[tuple[int, str, list[
 
 
 def _unique(names: list[str], path: PathArg, what: str) -> pd.Index:
-    index = pd.Index(names, dtype=str)
-    if not index.is_unique:
-        fail(path, None, f"the {what} {index[index.duplicated()][0]!r} is listed more than once.")
-    return index
+    return pd.Index(check_names(path, names, what), dtype=str)
 
 
 def _places(names: pd.Index) -> pd.DataFrame:
@@ -171,7 +170,8 @@ def read_epiclomal(
     Parameters
     ----------
     methylation
-        ``cell_id``, then a column per CpG, named ``chrom:pos`` or numbered. Calls are 0, 1 or empty.
+        ``cell_id``, then a column per CpG, named ``chrom:pos`` or numbered. Calls are 0, 1 or empty. Or a folder
+        with the file names of :func:`write_epiclomal`, of which all that are there are read.
     regions
         ``region_id``, ``start`` and ``end``: the first and last CpG column of each region, counted from zero.
     labels
@@ -193,10 +193,19 @@ def read_epiclomal(
     >>> import sparseclone as spc
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     spc.io.write_epiclomal(spc.datasets.simulate_methylation(20, 300, n_regions=6), folder)
-    ...     adata = spc.io.read_epiclomal(f"{folder}/methylation.tsv.gz", f"{folder}/regions.tsv.gz")
+    ...     adata = spc.io.read_epiclomal(folder)
     >>> adata.shape, adata.var["region"].nunique()
     ((20, 300), 6)
     """
+    if (folder := Path(methylation).expanduser()).is_dir():
+        found = {role: folder / name for role, name in (INPUTS | {"results": RESULTS["params"]}).items()}
+        found = {role: path for role, path in found.items() if path.exists()}
+        methylation, results = folder / INPUTS["methylation"], results or (folder if "results" in found else None)
+        regions, labels, bulk = (
+            regions or found.get("regions"),
+            labels or found.get("labels"),
+            bulk or found.get("bulk"),
+        )
     adata = _read_calls(methylation)
     if regions is not None:
         adata.var[REGION] = _read_regions(regions, adata.n_vars)

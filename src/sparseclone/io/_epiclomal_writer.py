@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,17 @@ from .._models.labels import one_hot
 from .._target import Data, resolve
 from .._types import Floats, Ints
 from .._windows import cpg_regions
+from ._escaping import as_text
 from ._files import PathArg, atomic
 
 #: The chromosome of CpGs that a file only numbers.
 UNPLACED = "unplaced"
+INPUTS = {
+    "methylation": "methylation.tsv.gz",
+    "regions": "regions.tsv.gz",
+    "labels": "true_clusters.tsv.gz",
+    "bulk": "bulk.tsv.gz",
+}
 RESULTS = {
     "labels": "cluster_MAP.tsv.gz",
     "cell_posteriors": "cluster_posteriors.tsv.gz",
@@ -31,18 +37,6 @@ RESULTS = {
     "site_posteriors": "genotype_posteriors.tsv.gz",
     "params": "params.yaml",
 }
-_ACTIVE = r"'*[=+\-@#]"
-
-
-def as_text(name: object) -> str:
-    """Keep a name on one line, and put an apostrophe before one that would be taken for a formula or a comment."""
-    text = re.sub(r"[\r\n]", " ", str(name))
-    return "'" + text if re.match(_ACTIVE, text) else text
-
-
-def from_text(text: str) -> str:
-    """Remove the apostrophe that `as_text` added."""
-    return text[1:] if re.match("'" + _ACTIVE, text) else text
 
 
 def _write(path: Path, header: Iterable[Any], names: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:
@@ -154,15 +148,15 @@ def write_epiclomal(
     var, cells, sizes = adata.var.iloc[sites], [*map(as_text, adata.obs_names)], np.bincount(region[sites])
     with atomic(folder) as scratch:
         scratch.mkdir()
-        _write(scratch / "methylation.tsv.gz", ["cell_id", *_site_names(var)], cells, _call_rows(calls, sites))
+        _write(scratch / INPUTS["methylation"], ["cell_id", *_site_names(var)], cells, _call_rows(calls, sites))
         ranges = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum() - 1]).tolist()
-        _write(scratch / "regions.tsv.gz", ["region_id", "start", "end"], range(len(sizes)), ranges)
+        _write(scratch / INPUTS["regions"], ["region_id", "start", "end"], range(len(sizes)), ranges)
         if set(_bulk.VAR_COLUMNS) <= set(var) and var[_bulk.VAR_COLUMNS[1]].any():
             methylated, total = _bulk.bulk_reads(adata, None)
             reads = np.column_stack([total - methylated, methylated])[sites].tolist()
-            _write(scratch / "bulk.tsv.gz", ["position", "unmeth_reads", "meth_reads"], range(1, len(var) + 1), reads)
+            _write(scratch / INPUTS["bulk"], ["position", "unmeth_reads", "meth_reads"], range(1, len(var) + 1), reads)
         if labels is not None:
             rows = (["" if pd.isna(label) else as_text(label)] for label in _layers.obs_column(adata.obs, labels))
-            _write(scratch / "true_clusters.tsv.gz", ["cell_id", "epigenotype_id"], cells, rows)
+            _write(scratch / INPUTS["labels"], ["cell_id", "epigenotype_id"], cells, rows)
         if key is not None:
             _write_results(scratch, adata, key, _cpgs.epigenotypes(adata, key, calls, region)[:, sites])

@@ -9,7 +9,8 @@ import polars as pl
 from .._genome import unify_chroms
 from .._keys import ALT, CHROM, POS, TOTAL
 from ._cell_files import existing
-from ._text import Table, factorize, fail, sorted_codes
+from ._table import Table
+from ._text import factorize, fail, sorted_codes
 from ._variants import REF, Reads, count_matrix, variant_table
 
 #: What a column can hold. ``alt``, ``ref`` and ``total`` are reads; ``pos`` is 1-based and ``start`` 0-based.

@@ -12,8 +12,9 @@ from scipy import sparse
 from .._keys import ALT, CHROM, POS, TOTAL
 from ._cell_files import existing
 from ._files import PathArg
-from ._text import MAX_WHOLE, Table, fail, text_lines
-from ._variants import REF, Reads, check_cells, check_size, count_matrix, numbered, variant_table
+from ._table import Table
+from ._text import MAX_WHOLE, check_names, fail, text_lines
+from ._variants import REF, Reads, check_size, count_matrix, numbered, variant_table
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def _read_market(path: Path, n_variants: int | None, n_cells: int | None) -> Mar
 
 
 def _barcodes(path: Path) -> list[str]:
-    return check_cells(path, [line.strip().strip('"') for _, line in text_lines(path) if not line.startswith("#")])
+    lines = [line.strip().strip('"') for _, line in text_lines(path) if not line.startswith("#")]
+    return check_names(path, lines, "cell")
 
 
 def _sites(path: Path) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from .._types import Ints
 from ._calls import Calls
 from ._cell_files import existing
 from ._cell_reader import CellReader
-from ._text import MAX_WHOLE, ReadError, text_lines
+from ._text import MAX_WHOLE, ReadError, check_names, text_lines
 
 _STEP = 2**24
 
@@ -21,10 +21,7 @@ _STEP = 2**24
 def cell_names(folder: Path) -> list[str]:
     """Return the cells of a folder."""
     path = existing(folder / "column_header.txt")
-    names = [line.strip() for _, line in text_lines(path)]
-    if len(set(names)) < len(names):
-        raise ReadError(f"{path}: a cell is named twice.")
-    return names
+    return check_names(path, [line.strip() for _, line in text_lines(path)], "cell")
 
 
 def _pieces(archive: ZipFile, name: str) -> Iterator[np.ndarray]:

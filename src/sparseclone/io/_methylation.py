@@ -22,8 +22,9 @@ from ._cell_files import Paths, Sheet, cell_table, existing, find_cells
 from ._cell_reader import CellReader
 from ._context import Context, Reference
 from ._files import PathArg, scratch_folder
+from ._format_names import format_name
 from ._gather import Job, check_store, gather
-from ._methylation_formats import layouts_of
+from ._methylation_formats import FORMATS, layouts_of
 
 #: A task reads files until it has this many bytes on disk, or this many files.
 BATCH_BYTES = 2**25
@@ -106,6 +107,8 @@ def read_methylation(  # type: ignore[misc]
     a        4        0
     b        0        2
     """
+    if not isinstance(format, Mapping):
+        format = format_name(format, [*FORMATS, "methscan"], columns=True)
     if aggregate and (regions is None) == (window_size is None):
         raise ValueError("aggregate=True needs either regions or window_size.")
     size = None if window_size is None else _genome.check_window_size(window_size)
@@ -164,7 +167,8 @@ def _sites(regions: pd.DataFrame | None, columns: Columns) -> pd.DataFrame:
     ]
     index = pd.Index(pd.array(pa.chunked_array(names, pa.large_string()), dtype=str))
     # The names are distinct by construction. Proving that to anndata would take gigabytes for a whole genome.
-    index._cache["is_unique"] = True
+    # Should pandas drop this private cache, the proof is made and nothing else changes.
+    getattr(index, "_cache", {})["is_unique"] = True
     var = pd.DataFrame({CHROM: _chroms(columns), POS: columns.pos.astype(np.int64)}, index, copy=False)
     if regions is not None:
         var[REGION] = _genome.first_region(var, regions)

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ._text import ContentError, ReadError, Table, fail
+from ._table import Table
+from ._text import ContentError, ReadError, fail
 
 #: What a column can hold. ``pos`` is 1-based and ``start`` 0-based; ``rate`` is a percent or a fraction.
 ROLES = (
@@ -98,9 +99,7 @@ FORMATS = tuple(dict.fromkeys(layout.format for layout in LAYOUTS))
 def layouts_of(format: str | Mapping[str, int | str]) -> tuple[Layout, ...]:
     """Resolve a format's name or a column specification."""
     if not isinstance(format, Mapping):
-        if found := tuple(layout for layout in LAYOUTS if layout.format == str(format).lower()):
-            return found
-        raise ValueError(f"format must be one of {[*FORMATS, 'methscan']} or a dict of columns; got {format!r}.")
+        return tuple(layout for layout in LAYOUTS if layout.format == format)
     if unknown := format.keys() - ROLES.keys():
         raise ValueError(f"format: {sorted(unknown)} unknown; columns may hold {list(ROLES)}.")
     if "chrom" not in format or ("pos" in format) == ("start" in format):

@@ -13,7 +13,8 @@ from .._keys import ALT, SBM
 from .._target import Data, resolve
 from ._cell_files import existing
 from ._files import PathArg, atomic
-from ._text import Table, fail
+from ._table import Table
+from ._text import fail
 from ._variants import Reads, check_size, count_matrix, numbered
 
 

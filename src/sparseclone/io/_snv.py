@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from ._cell_files import Sheet
 from ._files import PathArg
+from ._format_names import format_name
 from ._long_tables import CHISEL, PHERTILIZER, read_chisel_cells, read_columns
 from ._lumpy import read_lumpy
 from ._matrix_market import read_cellsnp, read_vartrix
@@ -90,9 +91,11 @@ def read_snv(
     AACG          2
     """
     source = Path(path).expanduser()
-    reader = partial(read_columns, columns=format) if isinstance(format, Mapping) else READERS.get(str(format).lower())
-    if reader is None:
-        raise ValueError(f"format must be one of {list(READERS)} or a dict of columns; got {format!r}.")
+    reader: Callable[..., Reads]
+    if isinstance(format, Mapping):
+        reader = partial(read_columns, columns=format)
+    else:
+        reader = READERS[format_name(format, READERS, columns=True)]
     given = {"mode": mode, "ref_matrix": ref_matrix, "variants": variants, "barcodes": barcodes}
     given |= {"genotypes": genotypes, "min_quality": min_quality, "shape": shape}  # type: ignore[dict-item]
     options = {name: value for name, value in given.items() if value is not None}

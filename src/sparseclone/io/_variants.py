@@ -62,10 +62,3 @@ def check_size(path: Path, line: int | None, size: int, n_entries: int, what: st
     """Refuse a number of cells or variants that nothing but an index vouches for, if it is out of all proportion."""
     if size > (limit := max(1_000_000, 10 * n_entries)):
         fail(path, line, f"{size:,} {what} is absurd for {n_entries:,} entries; the limit is {limit:,}.")
-
-
-def check_cells(path: Path, cells: list[str]) -> list[str]:
-    """Refuse a list that names a cell twice."""
-    if (names := pd.Index(cells)).has_duplicates:
-        fail(path, None, f"the cell {names[names.duplicated()][0]!r} is listed twice.")
-    return cells

@@ -15,8 +15,8 @@ from .._progress import progress
 from .._types import Ints
 from ._cell_files import existing
 from ._files import scratch_folder
-from ._text import fail, text_blocks, text_lines
-from ._variants import REF, Reads, check_cells, count_matrix, variant_table
+from ._text import check_names, fail, text_blocks, text_lines
+from ._variants import REF, Reads, count_matrix, variant_table
 
 #: The genotypes that htslib is handed at a time.
 BATCH_GENOTYPES = 2**21
@@ -64,7 +64,7 @@ class Records:
             if (tag := re.search(r"[<,]ID=([^,>]+)", line)) and (number := re.search(r"[<,]Number=([^,>]+)", line))
         }
         self.columns = header[-1].rstrip("\t").split("\t")
-        self.samples = check_cells(self.path, self.columns[_FIXED:])
+        self.samples = check_names(self.path, self.columns[_FIXED:], "cell")
         if not self.samples:
             fail(self.path, None, "the VCF has no sample columns; they follow FORMAT, separated by tabs.")
 

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .. import _cpgs, _keys
+from .._checks import check_share
 from .._docs import shared_docs
 from .._models.epiclomal.epigenotypes import candidates
 from .._target import Data, resolve
@@ -152,7 +153,7 @@ def uncertainty_true_positive_rate(
     >>> 0 <= spc.metrics.uncertainty_true_positive_rate(adata) <= 1
     True
     """
-    _cpgs.check_share(tolerance=tolerance)
+    check_share(tolerance=tolerance)
     adata, slot = resolve(data, mod), _keys.Slots(key).posterior
     labels, names = _cpgs.labelled_groups(adata, key)
     if slot not in adata.obsm:

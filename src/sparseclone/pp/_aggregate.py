@@ -12,15 +12,16 @@ from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
-from .. import _genome, _layers
+from .. import _layers
 from .._docs import shared_docs
-from .._genome import IntervalIndex, Intervals
+from .._genome import Intervals
 from .._keys import CHROM, END, METHYLATED, POS, REGION, START, TOTAL
 from .._target import Data, resolve
 from .._types import Ints
 from ..io._calls import LAYERS, Calls
 from ..io._files import PathArg
 from ..io._gather import Job, check_store, gather, is_store
+from ._plan import plan_features
 
 #: The calls that one task adds up.
 BATCH_CALLS = 2**22
@@ -96,7 +97,7 @@ def aggregate(
             raise ValueError("client= streams a Zarr store: give the store's path as data, or leave client out.")
         adata = resolve(data, mod)
         calls = _layers.methylation_calls(adata)
-        table, segments, cover = _plan(adata.var, regions, window_size)
+        table, segments, cover = plan_features(adata.var, regions, window_size)
 
         def load(batch: range) -> list[Calls]:
             part = calls.of_cells(np.asarray(batch))
@@ -111,43 +112,12 @@ def aggregate(
     var = pd.DataFrame(
         {key: read_elem(root["var"][key]) for key in (CHROM, POS, START, END, REGION) if key in root["var"]}
     )
-    table, segments, cover = _plan(var, regions, window_size)
+    table, segments, cover = plan_features(var, regions, window_size)
     # Neighbouring CpGs share a segment, so the workers need only the places where it changes.
     changes = np.flatnonzero(np.diff(segments, prepend=-1))
     stream = partial(_stream, source, changes, segments[changes], cover, POS not in var and START in var)
     job = Job(read_elem(root["obs"]), _batches(root["layers"][TOTAL]["indptr"][:]), stream, table, "Aggregating")
     return gather(job, store=store, client=client)
-
-
-def _plan(
-    var: pd.DataFrame, regions: Intervals | None, window_size: int | None
-) -> tuple[pd.DataFrame, Ints, sparse.csr_matrix]:
-    """Return the new features, each old feature's segment, and segments × new features."""
-    if regions is None and window_size is None:
-        return _own_regions(var)
-    codes, chroms, pos = _genome.positions(var)
-    if regions is not None:
-        table = _genome.read_intervals(regions)
-    else:
-        size = _genome.check_window_size(window_size)
-        places = (codes.astype(np.int64) << _genome.SHIFT) + (pos - 1) // size
-        code, number = np.divmod(np.sort(pd.unique(places[(codes >= 0) & (pos > 0)])), 2**_genome.SHIFT)
-        table = _genome.window_table(pd.Categorical.from_codes(code, chroms), number, size)
-    index = IntervalIndex(table)
-    index.warn_if_apart(chroms)
-    return table, index.segments(codes, chroms, pos).astype(np.int32), index.cover
-
-
-def _own_regions(var: pd.DataFrame) -> tuple[pd.DataFrame, Ints, sparse.csr_matrix]:
-    if REGION not in var:
-        raise KeyError("var['region'] is missing; give regions= or window_size=, or run pp.assign_regions first.")
-    region = pd.Categorical(var[REGION]).remove_unused_categories()
-    codes, chroms, pos = _genome.positions(var)
-    start, end = (pos - 1, pos) if POS in var else (var[START].to_numpy(), var[END].to_numpy())
-    features = pd.DataFrame({CHROM: pd.Categorical.from_codes(codes, chroms), START: start, END: end})
-    table = features.groupby(region, observed=True).agg({CHROM: "first", START: "min", END: "max"})
-    cover = sparse.eye(len(table) + 1, len(table), -1, np.int32, "csr") if len(table) else sparse.csr_matrix((1, 0))
-    return table.set_axis(region.categories.astype(str)), region.codes.astype(np.int32) + 1, cover
 
 
 def _batches(indptr: Ints) -> list[range]:

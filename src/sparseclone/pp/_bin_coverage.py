@@ -8,7 +8,7 @@ from .._bins import N_SITES
 from .._docs import shared_docs
 from .._keys import COUNTS, TOTAL
 from .._target import Data, resolve
-from ._aggregate import _plan
+from ._plan import plan_features
 
 #: The most cells × bins; the result is dense.
 MAX_ENTRIES = 1_000_000_000
@@ -48,7 +48,7 @@ def bin_coverage(
     if not isinstance(bin_size, int | float | np.integer) or not 1 <= bin_size < 2**31 or bin_size % 1:
         raise ValueError(f"bin_size must be a positive whole number of bases; got {bin_size!r}.")
     adata = resolve(data, mod)
-    table, segments, cover = _plan(adata.var, bins, bin_size if bins is None else None)
+    table, segments, cover = plan_features(adata.var, bins, bin_size if bins is None else None)
     if adata.n_obs * len(table) > MAX_ENTRIES:
         raise ValueError(
             f"{adata.n_obs:,} cells × {len(table):,} bins are above the limit of {MAX_ENTRIES:,}; use wider bins."

@@ -10,12 +10,16 @@ import polars as pl
 from anndata import AnnData
 from scipy import sparse
 
+from .._bins import USABLE
+from .._clusterings import without_results
 from .._docs import shared_docs
 from .._genome import chrom_column, chrom_key, unique_names
-from .._keys import ALT, CHROM, END, IMPUTED, METHYLATED, POS, START, TOTAL, Slots
+from .._keys import ALT, CHROM, END, IMPUTED, METHYLATED, POS, START, TOTAL
+from .._layers import count_matrix
 from .._progress import logger
 from .._target import Data, resolve
 from .._types import Ints
+from ..io._calls import count_dtype
 
 #: The ``var`` columns that tell features apart, where all samples have them.
 _IDENTITY = (CHROM, POS, START, END, "ref", ALT, "chrom2", "pos2", "type")
@@ -66,7 +70,7 @@ def concat(
     named = samples if isinstance(samples, Mapping) else dict(enumerate(samples))
     adatas = {str(name): resolve(data, mod) for name, data in named.items()}
     layers = _shared_layers(list(adatas.values()))
-    tables = [_without_results(adata, adata.var) for adata in adatas.values()]
+    tables = [without_results(adata, adata.var) for adata in adatas.values()]
     stacked = _stack(tables)
     feature = _match(stacked, [len(table) for table in tables])
     shared = np.bincount(feature) == len(tables)
@@ -81,9 +85,7 @@ def concat(
         feature = np.where(shared, np.cumsum(shared) - 1, -1)[feature]
     var = _merge_var(stacked, feature)
     columns = np.split(feature, np.cumsum([len(table) for table in tables])[:-1])
-    joined = {
-        name: _join([adata.layers[name] for adata in adatas.values()], columns, len(var), name) for name in layers
-    }
+    joined = {name: _join(list(adatas.values()), columns, len(var), name) for name in layers}
     return AnnData(obs=_merge_obs(adatas, label, isinstance(samples, Mapping)), var=var, layers=joined)
 
 
@@ -97,16 +99,6 @@ def _shared_layers(adatas: list[AnnData]) -> list[str]:
     if dropped := sorted({name for others in names for name in others} - set(shared)):
         warnings.warn(f"The layers {dropped} are left out, as not all samples have them.", stacklevel=3)
     return shared
-
-
-def _without_results(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
-    """Drop clusterings: clone 0 of one sample is not clone 0 of the next."""
-    results = [
-        Slots(key)
-        for key, value in adata.uns.items()
-        if isinstance(value, Mapping) and {"params", "format"} <= value.keys()
-    ]
-    return table.drop(columns=[column for column in table if any(slots.owns(column) for slots in results)])
 
 
 def _stack(tables: list[pd.DataFrame], join: Literal["inner", "outer"] = "inner") -> pd.DataFrame:
@@ -148,6 +140,8 @@ def _rank(keys: dict[str, np.ndarray]) -> Ints:
 
 def _merge_var(stacked: pd.DataFrame, feature: Ints) -> pd.DataFrame:
     stacked, feature = stacked.iloc[feature >= 0], feature[feature >= 0]
+    if USABLE in stacked:  # A bin that any sample masks stays masked.
+        stacked = stacked.assign(**{USABLE: stacked[USABLE].groupby(feature).transform("all").to_numpy()})
     first = np.empty(feature.max(initial=-1) + 1, np.int64)
     first[feature[::-1]] = np.arange(len(feature))[::-1]
     codes = {column: pd.factorize(stacked[column])[0] for column in stacked if column not in _IDENTITY}
@@ -166,7 +160,7 @@ def _merge_var(stacked: pd.DataFrame, feature: Ints) -> pd.DataFrame:
 
 
 def _merge_obs(adatas: dict[str, AnnData], label: str | None, overwrite: bool) -> pd.DataFrame:
-    obs = _stack([_without_results(adata, adata.obs) for adata in adatas.values()], "outer")
+    obs = _stack([without_results(adata, adata.obs) for adata in adatas.values()], "outer")
     for column in obs.columns[
         obs.dtypes.map(pd.api.types.is_object_dtype).to_numpy(bool)
     ]:  # Mixed types cannot be saved.
@@ -185,17 +179,19 @@ def _merge_obs(adatas: dict[str, AnnData], label: str | None, overwrite: bool) -
     return obs
 
 
-def _join(layers: list[Any], columns: list[Ints], n_features: int, name: str) -> Any:
+def _join(adatas: list[AnnData], columns: list[Ints], n_features: int, name: str) -> Any:
     """Stack the samples' layers. A count that a sample lacks is zero; any other value is NaN."""
     is_reads = name in (METHYLATED, ALT, TOTAL)
     parts = []
-    for layer, column in zip(layers, columns, strict=True):
+    for adata, column in zip(adatas, columns, strict=True):
         kept = np.flatnonzero(column >= 0)
         if is_reads:
-            part = sparse.csr_matrix(layer)[:, kept]
+            part = count_matrix(adata, name)[:, kept]
+            part.data = part.data.astype(count_dtype(part.data.max(initial=0)))
             part = sparse.csr_matrix((part.data, column[kept][part.indices], part.indptr), (part.shape[0], n_features))
             part.sort_indices()
         else:
+            layer = adata.layers[name]
             values = (layer.toarray() if sparse.issparse(layer) else np.asarray(layer))[:, kept]
             has_gaps = len(kept) < n_features and values.dtype != bool
             part = np.full(

@@ -6,17 +6,23 @@ from numpy.typing import ArrayLike
 from .. import _layers
 from .._blocks import is_call
 from .._docs import shared_docs
+from .._keys import TOTAL
+from .._progress import logger
 from .._select import chosen_items
 from .._sites import Sites, listed
 from .._target import Data, resolve
-from ._qc import _subset
+from ._subset import keep_only
+
+_MIN_READS = 10
+#: A germline variant that four cells in five show is missed in all but one of this many less than once in a hundred.
+_MIN_NORMAL_CELLS = 5
 
 
 @shared_docs
 def filter_variants(
     data: Data,
     *,
-    min_reads: int = 10,
+    min_reads: int | None = None,
     min_cells: int = 1,
     max_cell_fraction: float | None = 0.8,
     normal: str | ArrayLike | None = None,
@@ -28,19 +34,20 @@ def filter_variants(
     """Keep the variants that look somatic. The defaults are the filters of the SBMClone paper.
 
     A cell shows a variant if it has an alt read or, with ``total``, alt reads that are at least a tenth of its reads
-    at the site. The paper set these filters for 0.5× coverage. In shallower data without ``total``, `min_reads`
-    removes most subclonal variants, so lower it. In deep data, `max_cell_fraction` removes the variants of the whole
-    tumour together with the germline ones; lift it to keep them.
+    at the site.
 
     Parameters
     ----------
     {data}
     min_reads
-        The fewest reads over all cells: those of ``total``, or without it the alt reads.
+        The fewest reads over all cells: those of ``total``, or without it the alt reads. By default the paper's
+        10. Alt reads alone fall short of that in shallow data, so there it is at most their lower quartile.
     min_cells
         The fewest cells that show the variant.
     max_cell_fraction
-        The variant must show in less than this share of the cells that are not `normal`; `None` for no bound.
+        The variant must show in less than this share of the cells that are not `normal`; `None` for no bound. In
+        deep data this also meets the variants of the whole tumour, so it spares those that five `normal` cells cover
+        in ``total``: these cells tell whether a variant is germline.
     normal
         The normal or pseudo-normal cells: a boolean ``obs`` column, one boolean per cell, or their names.
     max_normal_cells
@@ -59,14 +66,14 @@ def filter_variants(
     --------
     >>> import sparseclone as spc
     >>> adata = spc.datasets.simulate_snv("panel")
-    >>> spc.pp.filter_variants(adata, min_cells=20, normal=adata.obs["label"] == "normal", max_cell_fraction=None)
+    >>> spc.pp.filter_variants(adata, min_cells=20, normal=adata.obs["label"] == "normal")
     >>> adata.n_vars
     20
     """
     adata = resolve(data, mod)
     if max_cell_fraction is not None and not 0 < max_cell_fraction <= 1:
         raise ValueError(f"max_cell_fraction must be above 0 and at most 1; got {max_cell_fraction}.")
-    if not min(min_reads, min_cells, max_normal_cells) >= 0:
+    if not min(min_reads or 0, min_cells, max_normal_cells) >= 0:
         raise ValueError("min_reads, min_cells and max_normal_cells cannot be negative.")
     is_normal = np.zeros(adata.n_obs, bool)
     if isinstance(normal, str):
@@ -82,14 +89,25 @@ def filter_variants(
     reads = _layers.variant_reads(adata)
     calls = reads.where(is_call(reads))
     n_cells, n_normal = (np.bincount(calls.indices, w, adata.n_vars) for w in (None, is_normal[calls.rows]))
+    n_reads, has_total = np.bincount(reads.indices, reads.trials, adata.n_vars), TOTAL in adata.layers
+    if min_reads is None:
+        min_reads = _MIN_READS if has_total or not adata.n_vars else min(_MIN_READS, int(np.quantile(n_reads, 0.25)))
+    is_rare = (n_cells - n_normal) / max((~is_normal).sum(), 1) < (max_cell_fraction or np.inf)
+    is_judged = has_total & (np.bincount(reads.indices, is_normal[reads.rows], adata.n_vars) >= _MIN_NORMAL_CELLS)
     passes = {
-        "min_reads": np.bincount(reads.indices, reads.trials, adata.n_vars) >= min_reads,
+        "min_reads": n_reads >= min_reads,
         "min_cells": n_cells >= min_cells,
-        "max_cell_fraction": (n_cells - n_normal) / max((~is_normal).sum(), 1) < (max_cell_fraction or np.inf),
+        "max_cell_fraction": is_rare | is_judged,
         "max_normal_cells": n_normal <= max_normal_cells,
         "germline": np.ones(adata.n_vars, bool) if germline is None else ~listed(adata.var, germline),
     }
     if not (keep := np.logical_and.reduce(list(passes.values()))).any():
         losses = ", ".join(f"{name} drops {(~passed).sum():,}" for name, passed in passes.items() if not passed.all())
         raise ValueError(f"None of the {adata.n_vars:,} variants passes: {losses}.")
-    return _subset(data, mod, keep, "variants", copy)
+    if normal is None and not is_rare.all():
+        logger.warning(
+            "Dropped %d variants that nearly all cells show. They are germline, or those of the whole tumour; "
+            "to keep the latter, name the normal cells or pass max_cell_fraction=None.",
+            (~is_rare).sum(),
+        )
+    return keep_only(data, mod, keep, "variants", copy)

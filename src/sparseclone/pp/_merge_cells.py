@@ -5,13 +5,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _keys, _layers
+from .._checks import check_whole
+from .._clusterings import without_results
 from .._docs import shared_docs
 from .._genome import unique_names
 from .._models.pooling import membership
 from .._select import cell_groups
 from .._target import Data, as_seed, resolve
 from .._types import Seed
-from ._concat import _without_results
 
 _ADDITIVE = (_keys.ALT, _keys.METHYLATED, _keys.TOTAL, _keys.COUNTS)
 
@@ -56,8 +57,7 @@ def merge_cells(
     (500, 5000)
     """
     adata = resolve(data, mod)
-    if size is not None and not (isinstance(size, int | np.integer) and size >= 1):
-        raise ValueError(f"size must be a whole number of at least 1; got {size!r}.")
+    check_whole(size=size)
     layers = {name: _layers.count_matrix(adata, name) for name in _ADDITIVE if name in adata.layers}
     if not layers:
         raise KeyError(f"There is no layer of counts to add up; it takes one of {list(_ADDITIVE)}.")
@@ -89,6 +89,6 @@ def merge_cells(
     index = [f"{name}_{i}" if size else name for name, n in zip(names, n_merged, strict=True) for i in range(n)]
     return AnnData(
         obs=obs.assign(n_cells=np.diff(pool.indptr)).set_axis(unique_names(index)),
-        var=_without_results(adata, adata.var).copy(),
+        var=without_results(adata, adata.var).copy(),
         layers={name: layer.astype(np.uint32) for name, layer in sums.items()},
     )

@@ -11,6 +11,7 @@ from .._quality import quality
 from .._select import on_chromosomes
 from .._target import Data, Target, resolve
 from .._types import Bools
+from ._subset import keep_only
 
 type Bounds = dict[str, tuple[float | None, float | None]]
 
@@ -28,19 +29,6 @@ def _within(metrics: pd.DataFrame, bounds: Bounds) -> Bools:
         values = metrics[name].to_numpy()
         keep &= ~((values < (-np.inf if low is None else low)) | (values > (np.inf if high is None else high)))
     return keep
-
-
-def _subset(data: Data, mod: str | None, keep: Bools, what: str, copy: bool) -> Data | None:
-    if not keep.any():
-        raise ValueError(f"None of the {len(keep):,} {what} passes these filters; pl.qc shows what there is.")
-    target = Target(data, mod=mod, copy=copy)
-    if not keep.all():
-        adata = target.writable()
-        (adata._inplace_subset_obs if what == "cells" else adata._inplace_subset_var)(keep)
-        if mod is not None:
-            target.data.update()
-    logger.info("Kept %d of %d %s.", keep.sum(), len(keep), what)
-    return target.finish()
 
 
 @shared_docs
@@ -138,7 +126,7 @@ def filter_cells(
         "mean_methylation": (min_methylation, max_methylation),
         "partial_share": (None, max_partial),
     }
-    return _subset(data, mod, _within(quality(resolve(data, mod))[0], bounds), "cells", copy)
+    return keep_only(data, mod, _within(quality(resolve(data, mod))[0], bounds), "cells", copy)
 
 
 @shared_docs
@@ -184,4 +172,4 @@ def filter_sites(
     keep = _within(quality(adata)[1], bounds)
     if chroms := [exclude_chroms] if np.isscalar(exclude_chroms) else list(exclude_chroms):
         keep &= ~on_chromosomes(adata.var, [str(chrom) for chrom in chroms])
-    return _subset(data, mod, keep, "features", copy)
+    return keep_only(data, mod, keep, "features", copy)

@@ -8,8 +8,9 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _cpgs, _layers
+from .. import _layers
 from .._bulk import Bulk, bulk_reads
+from .._checks import check_share, check_whole
 from .._docs import shared_docs
 from .._models.counts import Counts
 from .._models.epiclomal.epigenotypes import in_regions
@@ -18,7 +19,7 @@ from .._progress import logger
 from .._target import Data, Target, as_seed, resolve, storable
 from .._types import Bools, Ints, Seed
 from .._windows import cpg_regions, sum_by_region
-from ._qc import _subset
+from ._subset import keep_only
 
 _DEFAULT_LOCI = 10_000
 
@@ -93,7 +94,7 @@ def filter_regions(
     >>> 0 < adata.n_vars < 2_000
     True
     """
-    _cpgs.check_share(max_missing=max_missing, min_coverage=min_coverage, min_cell_share=min_cell_share)
+    check_share(max_missing=max_missing, min_coverage=min_coverage, min_cell_share=min_cell_share)
     sums, region, table = _region_sums(resolve(data, mod), None)
     n_cells, n_loci = max(sums.shape[0], 1), table["n_loci"].to_numpy()
     missing = (n_cells * n_loci - np.bincount(sums.indices, sums.trials, len(table))) / (n_cells * n_loci)
@@ -105,7 +106,7 @@ def filter_regions(
             f"None of the {len(table):,} regions passes; the best lacks {missing.min(initial=1):.1%} of its calls. "
             "Raise max_missing, or lower min_coverage or min_cell_share."
         )
-    return _subset(data, mod, in_regions(kept, region), "features", copy)
+    return keep_only(data, mod, in_regions(kept, region), "features", copy)
 
 
 @shared_docs
@@ -129,8 +130,8 @@ def select_regions(
 ) -> Data | None:
     """Mark the CpGs of the regions that vary most, for use as ``mask_var="selected"``.
 
-    Regions are ``var["region"]``, or else windows, and are taken whole, by falling score. Run
-    :func:`filter_regions` first: a region that few cells cover can score high by chance.
+    Regions are ``var["region"]``, or else windows, and are taken whole, by falling score and then by coverage.
+    Run :func:`filter_regions` first: a region that few cells cover can score high by chance.
 
     Parameters
     ----------
@@ -181,8 +182,8 @@ def select_regions(
         raise ValueError("method='bulk' needs two samples to compare: bulk=(first, second).")
     if method != "bulk" and bulk is not None:
         raise ValueError(f"bulk is used only by method='bulk', not {method!r}.")
-    _cpgs.check_whole(n_loci=n_loci, n_regions=n_regions, n_components=n_components, min_reads=min_reads)
-    _cpgs.check_share(fdr=fdr, min_score=min_score or 0)
+    check_whole(n_loci=n_loci, n_regions=n_regions, n_components=n_components, min_reads=min_reads)
+    check_share(fdr=fdr, min_score=min_score or 0)
     if method != "bulk" and n_loci is None and n_regions is None and min_score is None:
         n_loci = _DEFAULT_LOCI
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
@@ -197,7 +198,9 @@ def select_regions(
         table["score"] = interquartile_range(sums)
 
     eligible = (table["score"] >= (min_score or 0)) & (True if bulk is None else table["pval_adj"] <= fdr)
-    ranked = table[eligible].sort_values("score", ascending=False, kind="stable").iloc[:n_regions]
+    # In sparse data many regions reach the highest IQR, most of them on a few calls.
+    ranked = table.assign(calls=np.bincount(sums.indices, sums.trials, len(table)) / table["n_loci"])[eligible]
+    ranked = ranked.sort_values(["score", "calls"], ascending=False).iloc[:n_regions]
     within = ranked["n_loci"].cumsum() <= (n_loci or np.inf)
     if len(ranked) and not within.any():
         raise ValueError(f"The best region alone has {ranked['n_loci'].iloc[0]:,} CpGs, more than n_loci={n_loci:,}.")
@@ -211,6 +214,6 @@ def select_regions(
     params |= {"n_components": n_components, "fdr": fdr, "min_reads": min_reads}
     adata.var[key_added], adata.uns[key_added] = features, storable({"regions": table, "params": params})
     if subset:
-        _subset(target.data, mod, features, "features", False)
+        keep_only(target.data, mod, features, "features", False)
     logger.info("Selected %d regions. Wrote var[%r] and uns[%r].", within.sum(), key_added, key_added)
     return target.finish()

@@ -12,14 +12,16 @@ from numpy.typing import ArrayLike
 
 from .. import _genome, _keys, _layers, _tree
 from .._bins import read_bins
+from .._checks import check_share
 from .._clusterings import default_key, owner_of
 from .._docs import shared_docs
+from .._modalities import Modalities, modality_kinds
 from .._models.copy_number.bins import pool, sum_columns
-from .._models.tree import TreeFit, fit_tree
-from .._models.tree_levels import depth_evidence, methylation_evidence, state_evidence
-from .._models.tree_likelihood import MAX_CLONES, Histories
-from .._models.tree_shape import Clade, children
-from .._models.tree_variants import Calls, Evidence, variant_evidence
+from .._models.tree.levels import depth_evidence, methylation_evidence, state_evidence
+from .._models.tree.likelihood import MAX_CLONES, Histories
+from .._models.tree.search import TreeFit, fit_tree
+from .._models.tree.shape import Clade, children
+from .._models.tree.variants import Calls, Evidence, variant_evidence
 from .._progress import logger
 from .._select import labeling
 from .._target import Data, Target, as_seed, materialise, resolve, storable
@@ -48,7 +50,7 @@ class CloneTree:
     unit: str
 
 
-def _kinds(data: Data, mod: str | None, key: str, modalities: Mapping[str, str] | None) -> dict[str, str]:
+def _kinds(data: Data, mod: str | None, key: str, modalities: Modalities) -> dict[str, str]:
     """Name the modalities to use, with the kind of each."""
     if mod is not None or not isinstance(data, MuData):
         if modalities is not None:
@@ -59,10 +61,8 @@ def _kinds(data: Data, mod: str | None, key: str, modalities: Mapping[str, str] 
         raise KeyError(f"A tree needs one of the layers {list(_KINDS)}; the readers in io write them.")
     if modalities is None:
         recorded = data.uns.get(key, {}).get("params", {}).get("modalities")
-        modalities = recorded if isinstance(recorded, Mapping) else {name: name for name in data.mod if name in _UNITS}
-    if not modalities or not (set(modalities) <= set(data.mod) and set(modalities.values()) <= set(_UNITS)):
-        raise KeyError(f"modalities must map some of {list(data.mod)} to {list(_UNITS)}; got {dict(modalities)}.")
-    return dict(modalities)
+        modalities = recorded if isinstance(recorded, Mapping) else None
+    return modality_kinds(data, modalities)
 
 
 def _evidence(adata: AnnData, kind: str, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
@@ -118,7 +118,7 @@ def infer_tree(
     key: str,
     *,
     mod: str | None = None,
-    modalities: Mapping[str, str] | None = None,
+    modalities: Modalities = None,
     outgroup: str | None = None,
     n_bootstrap: int = 0,
     min_support: float = 0.5,
@@ -171,7 +171,7 @@ def clone_tree(
     groupby: str | None = None,
     *,
     mod: str | None = None,
-    modalities: Mapping[str, str] | None = None,
+    modalities: Modalities = None,
     outgroup: str | None = None,
     n_bootstrap: int = 200,
     min_support: float = 0.5,
@@ -229,8 +229,7 @@ def clone_tree(
     ['trunk', '0+1+2+3', '0', '1', '2+3', '2', '3', 'normal']
     """
     key, seed = default_key(data, mod, groupby), as_seed(rng)
-    if not 0 <= min_support <= 1:
-        raise ValueError(f"min_support must be from 0 to 1; got {min_support}.")
+    check_share(min_support=min_support)
     if not 0 <= n_bootstrap <= 10_000:
         raise ValueError(f"n_bootstrap must be from 0 to 10,000; got {n_bootstrap}.")
     if not isinstance(earlier := owner_of(data, mod).uns.get(key, {}), Mapping):

@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score, v_measure_score
 from sklearn.utils import Bunch
 
+from .._checks import check_share
 from .._docs import shared_docs
 from .._select import label_pairs
 from .._target import Data
@@ -58,8 +59,7 @@ def compare(data: Data, first: str, second: str, *, mod: str | None = None, min_
     >>> result.relation, result.splits["parts"].tolist()
     ('nested', [['1', '2']])
     """
-    if not 0 <= min_share <= 1:
-        raise ValueError(f"min_share must lie between 0 and 1, not {min_share}.")
+    check_share(min_share=min_share)
     rows, columns, table = label_pairs(data, mod, first, second)
     counts = table.to_numpy()
     smaller = np.minimum.outer(counts.sum(axis=1), counts.sum(axis=0))

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .. import _cpgs, _layers
+from .._checks import check_whole
 from .._docs import shared_docs
 from .._models.epiclomal import distances
 from .._models.labels import renumber
@@ -74,7 +75,7 @@ def distance_clusters(
         raise ValueError(f"method must be one of {distances.METHODS}; got {method!r}.")
     if method == "densitycut" and n_clones is not None:
         raise ValueError("DensityCut chooses its own number of clusters, so n_clones cannot be given.")
-    _cpgs.check_whole(n_clones=n_clones, max_clones=max_clones)
+    check_whole(n_clones=n_clones, max_clones=max_clones)
     target = Target(data, mod=mod, copy=copy)
     adata, key = target.adata, method if key_added is None else key_added
     mask = _layers.feature_mask(adata, mask_var)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import check_whole
 from .._docs import shared_docs
 from .._genome import Intervals
 from .._keys import EMBEDDING
@@ -60,9 +61,7 @@ def embed(
     >>> adata.obsm["X_methylation"].shape
     (100, 10)
     """
-    for name, value in {"n_comps": n_comps, "n_regions": n_regions}.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    check_whole(n_comps=n_comps, n_regions=n_regions)
     if n_comps > MAX_COMPS:
         raise ValueError(f"n_comps={n_comps} is above the limit of {MAX_COMPS}; memory grows with its square.")
     counts = region_calls(resolve(data, mod), regions, mask_var).counts

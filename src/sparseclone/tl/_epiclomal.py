@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .. import _cpgs, _keys, _layers
 from .._bulk import Bulk, bulk_reads
+from .._checks import check_share, check_whole
 from .._cluster import run_tasks
 from .._docs import shared_docs
 from .._models.epiclomal.protocol import Start, elbow, make_starts, score_starts, summarise
@@ -193,8 +194,8 @@ def epiclomal(
         raise ValueError(f"model must be 'region' or 'basic'; got {model!r}.")
     if init is not None and n_clones is not None:
         raise ValueError("init sets the number of clusters, so n_clones cannot be given too.")
-    _cpgs.check_whole(n_starts=n_starts, max_clones=max_clones, n_clones=n_clones, max_iter=max_iter)
-    _cpgs.check_share(min_gain=min_gain, min_split_gain=min_split_gain, tol=tol)
+    check_whole(n_starts=n_starts, max_clones=max_clones, n_clones=n_clones, max_iter=max_iter)
+    check_share(min_gain=min_gain, min_split_gain=min_split_gain, tol=tol)
     settings: dict[str, Any] = {
         "error_prior": _positive("error_prior", error_prior, (2, 2)),
         "prevalence_prior": float(_positive("prevalence_prior", prevalence_prior, ())),

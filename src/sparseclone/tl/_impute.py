@@ -4,7 +4,7 @@ import numpy as np
 
 from .._docs import shared_docs
 from .._imputation import MAX_VALUES, Method, check_size, imputed_slice
-from .._keys import EPICLONE, IMPUTED
+from .._keys import EPICLONE, IMPUTED, METHYLATED, TOTAL
 from .._progress import logger
 from .._target import Data, Target, resolve
 from .._types import Seed
@@ -56,6 +56,8 @@ def impute(
     >>> adata.layers["imputed"].shape
     (20, 500)
     """
+    if key_added in (METHYLATED, TOTAL):
+        raise ValueError(f"key_added={key_added!r} would replace the counts; choose another name.")
     shape = resolve(data, mod).shape
     check_size(shape, max_values, "Compute the cells and sites that you need with get.imputed")
     values = imputed_slice(data, mod, groupby, method, np.arange(shape[0]), np.arange(shape[1]), rng)

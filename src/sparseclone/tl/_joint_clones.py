@@ -14,7 +14,7 @@ from .. import _keys, _layers
 from .._covariates import covariate_matrix, covariate_names
 from .._docs import shared_docs
 from .._modalities import Modalities, modality_kinds, shared_cells
-from .._models.tree_likelihood import MAX_CLONES
+from .._models.tree.likelihood import MAX_CLONES
 from .._progress import logger
 from .._target import as_seed, clear, materialise, storable, write_clustering
 from .._types import Seed

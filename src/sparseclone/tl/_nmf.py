@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .. import _cpgs, _layers
+from .. import _layers
+from .._checks import check_whole
 from .._docs import shared_docs
 from .._keys import FORMAT
 from .._models.epiclomal import factors
@@ -57,7 +58,7 @@ def nmf(
     >>> adata.obsm["X_nmf"].shape
     (60, 4)
     """
-    _cpgs.check_whole(n_components=n_components, max_iter=max_iter)
+    check_whole(n_components=n_components, max_iter=max_iter)
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
     calls = _layers.methylation_calls(target.adata)
     region, regions = cpg_regions(target.adata, _layers.feature_mask(target.adata, mask_var))

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._checks import check_whole
+from .._clusterings import REST, compared_groups, default_key
 from .._docs import shared_docs
 from .._genome import Intervals
-from .._keys import EPICLONE, FORMAT
+from .._keys import FORMAT
 from .._layers import is_aggregated
 from .._models.differential import ByRegion, Differences, compare_means
 from .._progress import logger, progress
 from .._regions import RegionCalls, region_calls
 from .._select import cell_groups
 from .._target import Data, Target, resolve, storable
-
-REST = "rest"
 
 
 def _rows(group: str, tests: Differences, calls: RegionCalls) -> pd.DataFrame:
@@ -45,7 +45,7 @@ def _rows(group: str, tests: Differences, calls: RegionCalls) -> pd.DataFrame:
 @shared_docs
 def rank_regions(
     data: Data,
-    groupby: str = EPICLONE,
+    groupby: str | None = None,
     *,
     groups: str | Sequence[str] | None = None,
     reference: str = REST,
@@ -65,7 +65,7 @@ def rank_regions(
     ----------
     {data}
     groupby
-        Any ``obs`` column of labels. Cells without a label are left out.
+        Any ``obs`` column of labels; by default the clustering that is present. Cells without a label are left out.
     groups
         The groups to test; all by default.
     reference
@@ -96,16 +96,10 @@ def rank_regions(
     >>> bool(spc.get.rank_regions(adata)["pval_adj"].min() < 0.001)
     True
     """
+    groupby, reference = default_key(data, mod, groupby), str(reference)
     labels, names = cell_groups(data, mod, groupby)
-    reference = str(reference)
-    tested = list(names) if groups is None else list(dict.fromkeys(map(str, np.atleast_1d(groups))))
-    if unknown := [name for name in [*tested, *{reference} - {REST}] if name not in names]:
-        raise KeyError(f"obs[{groupby!r}] has no cells in {unknown}; its groups are {names[:20]}.")
-    tested = [name for name in tested if reference == REST or name != reference]
-    if len(names) < 2 or not tested:
-        raise ValueError(f"A comparison needs two different groups; obs[{groupby!r}] has {names[:20]}.")
-    if min_cells < 1:
-        raise ValueError(f"min_cells must be at least 1, not {min_cells}.")
+    tested = compared_groups(names, groups, reference, groupby)
+    check_whole(min_cells=min_cells)
     calls = region_calls(resolve(data, mod), regions, mask_var)
     if len(calls.counts.hits) == 0:
         raise ValueError("No cell has a call in the chosen regions. Do they use the data's genome and chromosomes?")

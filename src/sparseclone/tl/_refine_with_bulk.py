@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from .. import _cpgs, _keys, _layers
 from .._bulk import Bulk, bulk_reads
+from .._checks import check_share, check_whole
+from .._clusterings import default_key
 from .._docs import shared_docs
 from .._models.epiclomal.bulk import reassign
 from .._models.epiclomal.epigenotypes import candidates, differing_regions, in_regions
@@ -19,7 +21,7 @@ from .._windows import cpg_regions
 def refine_with_bulk(
     data: Data,
     bulk: Bulk = None,
-    groupby: str = _keys.EPICLOMAL,
+    groupby: str | None = None,
     *,
     mod: str | None = None,
     n_passes: int = 10,
@@ -41,8 +43,8 @@ def refine_with_bulk(
         Bulk reads of the same population: a table from :func:`~sparseclone.io.read_bulk`, the path of a file that it
         reads, or an AnnData whose rows are pooled. By default ``var["bulk_methylated"]`` and ``var["bulk_total"]``.
     groupby
-        The ``obs`` column with the clones, from any tool. Unless :func:`epiclomal` made it, the epigenotypes are
-        those of the region model with these labels held fixed.
+        The ``obs`` column with the clones, from any tool: by default ``"epiclomal"``, or else the clustering that is
+        present. Unless :func:`epiclomal` made it, the epigenotypes are those of the region model for these labels.
     {mod}
     n_passes
         The number of passes over the uncertain cells.
@@ -70,9 +72,11 @@ def refine_with_bulk(
     >>> result["error_after"] <= result["error_before"]
     True
     """
-    _cpgs.check_whole(n_passes=n_passes)
-    _cpgs.check_share(keep_worse=keep_worse)
+    check_whole(n_passes=n_passes)
+    check_share(keep_worse=keep_worse)
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
+    if groupby is None:
+        groupby = _keys.EPICLOMAL if _keys.EPICLOMAL in target.adata.obs else default_key(data, mod, None)
     adata, key = target.adata, f"{groupby}_bulk" if key_added is None else key_added
     calls = _cpgs.site_calls(adata, "tl.refine_with_bulk")
     labels, names = _cpgs.labelled_groups(adata, groupby)

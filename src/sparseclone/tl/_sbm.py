@@ -1,10 +1,10 @@
 """The stochastic block model of SBMClone."""
 
-import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from .. import _keys, _layers
+from .._checks import check_whole
 from .._docs import shared_docs
 from .._models import graph_tool
 from .._target import Data, Target, as_seed, categorical
@@ -88,9 +88,8 @@ def sbm(
     2
     """
     target, seed, slots = Target(data, mod=mod, copy=copy), as_seed(rng), _keys.Slots(key_added)
-    for name, value, least in (("min_blocks", min_blocks, 2), ("max_blocks", max_blocks, 2), ("n_sweeps", n_sweeps, 0)):
-        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-            raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    check_whole(min_blocks=min_blocks, max_blocks=max_blocks, least=2)
+    check_whole(n_sweeps=n_sweeps, least=0)
     if min_blocks and max_blocks and min_blocks > max_blocks:
         raise ValueError(f"min_blocks, {min_blocks}, exceeds max_blocks, {max_blocks}.")
     if init is not None and not warm_start:

@@ -6,10 +6,10 @@ import numba
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet, linkage
 from scipy.spatial.distance import squareform
-from threadpoolctl import threadpool_limits
 
 from ..._types import Floats, Ints
 from ..counts import Counts
+from ..threads import one_blas_thread
 from .densitycut import densitycut
 from .factors import column_means, nipals
 
@@ -175,8 +175,7 @@ def cluster(counts: Counts, method: str, max_clusters: int, *, impute: bool | No
     if method in BY_REGION:
         used, indices = np.unique(counts.indices, return_inverse=True)
         counts = replace(counts, indices=indices.astype(np.int32), shape=(counts.shape[0], len(used)))
-    # BLAS may round differently on more threads, and a rounding can reorder the merges.
-    with threadpool_limits(1):
+    with one_blas_thread():
         if method != "densitycut":
             return _hierarchical(counts, method, max_clusters, impute)
         scores = nipals(counts, _MAX_COMPONENTS, impute=bool(impute))
@@ -188,5 +187,5 @@ def ward(centred: Floats, max_clusters: int) -> Cuts:
     """Cluster centred points by Ward's linkage on their Euclidean distances."""
     if len(centred) == 1:
         return Cuts({1: np.zeros(1, int)}, {1: np.nan})
-    with threadpool_limits(1):
+    with one_blas_thread():
         return _tree_cuts(centred, _row_distances(centred), "ward", max_clusters)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._progress import progress
-from .._types import Floats, Ints
-from .counts import Counts
-from .imputation_context import Context, Layout, global_levels
-from .imputation_network import Network, train
+from ..._progress import progress
+from ..._types import Floats, Ints
+from ..counts import Counts
+from .context import Context, Layout, global_levels
+from .network import Network, train
 
 #: Calls are hidden a tenth at a time, until there are this many examples or each call has been hidden once.
 N_EXAMPLES = 250_000

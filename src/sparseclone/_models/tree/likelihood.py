@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from .._types import Floats
-from .tree_shape import Clade, Tree, children
+from ..._types import Floats
+from .shape import Clade, Tree, children
 
 #: No clone's data count for more than this many nats on one character, so a contaminated clone cannot dominate.
 CAP = 10.0

@@ -6,9 +6,9 @@ import numba
 import numpy as np
 from fast_array_utils.numba import njit
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
-from .._types import Floats
+from ..._types import Floats
+from ..threads import one_blas_thread
 
 N_HIDDEN = 31
 N_STEPS = 2500
@@ -58,7 +58,7 @@ def train(features: Floats, targets: Floats, rng: np.random.Generator) -> Networ
     network = Network(weights, np.zeros(N_HIDDEN + 1, np.float32), np.zeros(N_HIDDEN + 1, np.float32))
     network.output[0] = 1
     moments = [(np.zeros_like(parameter), np.zeros_like(parameter)) for parameter in network]
-    with threadpool_limits(1):
+    with one_blas_thread():
         for step in range(N_STEPS):
             rows = rng.integers(n_rows, size=BATCH)
             batch = features[rows]

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import betaln, expit, gammaln, logit
 
-from .._types import Floats, Ints
-from .counts import Counts
-from .pooling import sum_by_label
-from .tree_likelihood import Characters, Histories
+from ..._types import Bools, Floats, Ints
+from ..counts import Counts
+from ..pooling import sum_by_label
+from .likelihood import Characters, Histories
 
 #: Three equally likely classes that have the mean and the variance of a standard normal.
 _CLASSES = np.array([-1.0, 0.0, 1.0])[:, None] * np.sqrt(1.5)
@@ -22,6 +22,10 @@ _READ_CORRELATION = 0.3
 _SHAPE = 10.0
 #: How many times as often as a typical variant an outlier is seen.
 _OUTLIER_RATE = 10.0
+#: A clone is faint if its cells have less than this share of the calls of another's.
+_FAINT = 0.6
+#: Its calls are even if they agree with each other at most this much more than with those of any other clone.
+_EVEN = 0.05
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class Calls(Evidence):
     singles: float = 1.0
     #: The rate of calls in non-carriers, relative to carriers.
     background: float = 0.01
+    #: How closely that rate follows the variant's own: fully for misplaced cells, not at all for random errors.
+    tracking: float = 1.0
     #: The standard deviation of the log rate across variants.
     spread: float = 0.4
     #: The share of variants that are seen far more often than the rest, as in repeats and amplifications.
@@ -91,11 +97,15 @@ class Calls(Evidence):
 
     def _characters(self) -> Characters:
         calls, rate = self._with_hidden[:, None], np.exp(self.spread * _CLASSES)
-        mean = self.exposure[:, None, None] * np.vstack([rate / rate.mean(), [_OUTLIER_RATE]])
+        mean, stray = (
+            self.exposure[:, None, None] * np.vstack([r / r.mean(), [_OUTLIER_RATE]])
+            for r in (rate, rate**self.tracking)
+        )
         shape = np.array([[_SHAPE]] * len(rate) + [[1.0]])
         ways = gammaln(calls + shape) - gammaln(shape) - gammaln(calls + 1)
         absent, present = (
-            ways + calls * np.log(m / (m + shape)) - shape * np.log1p(m / shape) for m in (mean * self.background, mean)
+            ways + calls * np.log(m / (m + shape)) - shape * np.log1p(m / shape)
+            for m in (stray * self.background, mean)
         )
         unlisted = np.array([1.0, *[1 - self.singles] * len(calls)])
         found = Characters.of(absent, present, len(unlisted))
@@ -105,6 +115,8 @@ class Calls(Evidence):
 
     def starts(self) -> list[Self]:
         """Add a start that ignores the most frequent variants, which may be artefacts or germline."""
+        if self.tracking == 0:
+            return [self, replace(self, tracking=1.0)]
         totals = self.values[0].sum(axis=0)
         usual = self.values[0][:, totals <= np.quantile(totals, 0.95)]
         return [self, replace(self, exposure=_exposure(usual, self.n_cells))]
@@ -148,6 +160,19 @@ def _exposure(calls: Floats, n_cells: Floats) -> Floats:
     return n_cells * ((calls * (calls - 1)).sum() + 1) / (calls.sum(axis=1) @ (n_cells - 1) + 2)
 
 
+def _only_background(calls: Floats, n_cells: Floats) -> Bools:
+    """Mark the groups, such as normal cells, whose calls are few and spread evenly over the variants.
+
+    A shallow clone has few calls too, but they gather on its own variants more than on those of some other clone.
+    """
+    mean = np.maximum(calls.mean(axis=1), 1e-9)
+    together = (calls @ calls.T / calls.shape[1] - np.diag(mean)) / np.outer(mean, mean)
+    own, margin = together.diagonal(), 3 * np.sqrt(2 / calls.shape[1]) / mean
+    rates = mean / np.maximum(n_cells, 1)
+    is_even = own < together.min(axis=1) * (1 + _EVEN) + margin
+    return (rates < _FAINT * rates.max()) & is_even & (own + margin < own[rates.argmax()])
+
+
 def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
     """Pool the cells of each clone. Reference reads are used if there are any."""
     if (reads.hits < reads.trials).any():
@@ -158,4 +183,9 @@ def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
         return Reads(pooled[:, :, covered], covered)
     calls = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, n_clones)
     seen, n_cells = np.flatnonzero(calls.any(axis=0)), np.bincount(labels[labels >= 0], minlength=n_clones) * 1.0
-    return Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=_exposure(calls, n_cells))
+    found = Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=_exposure(calls, n_cells))
+    if not len(seen) or not (empty := _only_background(found.values[0], n_cells)).any():
+        return found
+    rate = _exposure(calls[~empty], n_cells[~empty]).sum() / n_cells[~empty].sum()
+    background = calls[empty].sum() / (len(seen) * n_cells[empty].sum() * rate)
+    return replace(found, exposure=n_cells * rate, background=background, tracking=0.0)

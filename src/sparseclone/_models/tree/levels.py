@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from .._types import Floats, Ints
-from .counts import Counts
-from .pooling import sum_by_label
-from .tree_likelihood import Characters
-from .tree_variants import Evidence
+from ..._types import Floats, Ints
+from ..counts import Counts
+from ..pooling import sum_by_label
+from .likelihood import Characters
+from .variants import Evidence
 
 #: The expected number of characters made by chance alone, as a share of all characters.
 _FALSE_DISCOVERIES = 0.01

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from .._progress import progress
-from .._types import Floats
-from . import tree_shape as shape
-from .tree_levels import Levels
-from .tree_likelihood import Histories
-from .tree_shape import Clade, Tree
-from .tree_variants import Evidence
+from ..._progress import progress
+from ..._types import Floats
+from . import shape
+from .levels import Levels
+from .likelihood import Histories
+from .shape import Clade, Tree
+from .variants import Evidence
 
 #: The settings of a modality are chosen on about this many of its characters.
 _CALIBRATION_SIZE = 4000
@@ -125,7 +125,7 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
     """Exchange neighbouring subtrees while that pays. Also returns each clade's `Histories.resolutions`."""
     fits = [Histories(item.characters, tree, item.loss) for item in evidence]
     visited: set[Tree] = {tree}
-    for _ in progress(range(4 * len(tree)), desc="Searching trees", unit="round"):
+    for _ in progress(iter(range(4 * len(tree))), desc="Searching trees", unit="round"):
         local, before = {}, tree
         for clade in shape.inner(before):
             if clade not in tree or (held is not None and len(clade) == len(tree[-1]) - 1):
