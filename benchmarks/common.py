@@ -59,3 +59,8 @@ def from_reads(alt, total=None):
     """Turn alt and total read counts into our layout."""
     layers = {"alt": alt} if total is None else {"alt": alt, "total": total}
     return ad.AnnData(shape=alt.shape, layers={k: sparse.csr_matrix(v, dtype=np.uint16) for k, v in layers.items()})
+
+
+def peak_memory():
+    """Return this process's peak resident memory in GiB. Unlike getrusage, it leaves out the parent's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
