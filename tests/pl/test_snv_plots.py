@@ -3,6 +3,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 import sparseclone as spc
+from sparseclone.pl import _style
 
 
 @pytest.fixture
@@ -62,3 +63,31 @@ def test_composition(adata):
     assert [[bar.get_height() for bar in bars] for bars in ax.containers] == [[1, 1], [2, 0], [0, 1]]
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["none", "b", "_a"]
     assert [bar.get_height() for bar in spc.pl.composition(adata, "time").containers[0]] == pytest.approx([1 / 3, 0.5])
+
+
+def test_blocks_keep_related_clones_together_and_their_densities():
+    adata = spc.datasets.simulate_snv(
+        clone_sizes=[400, 300, 200], cluster_sizes=[100] * 3, blocks=np.diag([0.2, 0.4, 0.6])
+    )
+    adata.obs["label_level_1"] = adata.obs["label"].map({"0": "0", "1": "1", "2": "0"})
+    ax = spc.pl.blocks(adata, "label")
+    names = sorted(ax.child_axes[1].get_yticklabels(), key=lambda label: label.get_position()[1])
+    assert [name.get_text() for name in names] == ["0 (400)", "2 (200)", "1 (300)"]
+    np.testing.assert_allclose(np.array(texts(ax), float).reshape(3, 3), np.diag([20, 60, 40]), atol=1)
+
+
+def test_colours_outlive_dropped_variants():
+    adata = spc.datasets.simulate_snv(clone_sizes=[30] * 3, cluster_sizes=[30] * 3, blocks=np.eye(3), p=0.5)
+    before = _style.clone_colors(adata, "label")
+    part = adata[adata.obs["label"] != "2", adata.var["label"] == "1"].copy()
+    assert _style.clone_colors(part[part.obs["label"] == "0"], "label") == {"0": before["0"]}
+    part = adata[adata.obs["label"] != "2", adata.var["label"] != "2"].copy()
+    part.uns["label_colors"] = ["red", "black"]
+    assert _style.clone_colors(part, "label") == {"0": "#ff0000", "1": "#000000"}
+
+
+def test_modalities_share_their_colours():
+    mdata = spc.datasets.simulate_joint(n_cells=60)
+    mdata.uns["label_colors"] = chosen = ["#111111", "#222222", "#333333", "#444444"]
+    spc.pl.qc(mdata, "label", mod="meth")
+    assert all(adata.uns["label_colors"] == chosen for adata in mdata.mod.values())

@@ -1,18 +1,42 @@
 """The mutation matrix, sorted into blocks."""
 
+from itertools import count, takewhile
+
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from .._blocks import block_matrix
+from .. import _layers
+from .._blocks import Side, block_matrix
 from .._clusterings import default_key
 from .._docs import shared_docs
-from .._select import label_owner
-from .._target import Data
+from .._keys import Slots
+from .._target import Data, resolve
+from .._types import Ints
 from . import _style
 
 #: The calls that a tile of a dense block should hold, so that its shade is steady.
 _CALLS_PER_TILE = 12
+
+
+def _hierarchy(table: pd.DataFrame, key: str) -> list[Ints]:
+    """List the labels of a clustering and of its coarser levels, the finest first."""
+    levels = (Slots(key).level(level) if level else key for level in count())
+    return [_layers.groups(table, name)[0] for name in takewhile(table.__contains__, levels)]
+
+
+def _by_descent(side: Side, coarser: list[Ints]) -> Ints:
+    """Order the groups so that those which a coarser level joins are neighbours."""
+    groups, members = np.unique(side.labels, return_index=True)
+    members = members[groups >= 0]
+    return np.lexsort((groups[groups >= 0], *(labels[members] for labels in coarser)))
+
+
+def _arrange(side: Side, order: Ints, finer: list[Ints]) -> tuple[Ints, Ints]:
+    """Return the place of each item's group in ``order``, and the items sorted by it and by the finer levels."""
+    places = np.append(np.argsort(order), -1)[side.labels]
+    return places, np.lexsort((*finer, np.where(places < 0, len(order), places)))
 
 
 @shared_docs
@@ -28,8 +52,8 @@ def blocks(
 ) -> Axes:
     """Draw the mutation matrix sorted into blocks, with the percentage of calls in each block.
 
-    Cells and variants are pooled into tiles, the larger the sparser the data. Blocks that were found from these
-    calls look a little sharper than they are.
+    Clones that a coarser level joins are neighbours. Cells and variants are pooled into tiles, the larger the sparser
+    the data. Blocks that were found from these calls look a little sharper than they are.
 
     Parameters
     ----------
@@ -54,17 +78,22 @@ def blocks(
     >>> import sparseclone as spc
     >>> ax = spc.pl.blocks(spc.datasets.simulate_snv("tree"), "label")
     """
-    matrix = block_matrix(data, mod, default_key(data, mod, groupby), var_key, level)
+    adata, key = resolve(data, mod), default_key(data, mod, groupby)
+    matrix = block_matrix(data, mod, key, var_key, level)
     cells, variants, densities = matrix.cells, matrix.variants, matrix.densities
     if not densities.size:
         raise ValueError(f"obs[{cells.key!r}] or var[{variants.key!r}] has no labels, so there are no blocks to draw.")
+    levels = _hierarchy(adata.obs, key)
+    rows = _by_descent(cells, levels[level + 1 :])
+    densities = densities[rows]
     # The variants of most cells come first, and those of one clone in the order of the clones.
     carried = densities > densities.max(axis=0) / 2
     columns = np.lexsort((-carried.sum(axis=0), carried.argmax(axis=0), ~carried.any(axis=0)))
-    column_labels = np.append(np.argsort(columns), -1)[variants.labels]
-    row_order, column_order = _style.cell_order(cells.labels), _style.cell_order(column_labels)
+    row_order = _arrange(cells, rows, levels[:level])[1]
+    column_labels, column_order = _arrange(variants, columns, _hierarchy(adata.var, key)[:level])
+    heights, widths = cells.sizes[rows], variants.sizes[columns]
 
-    typical = np.average(densities, weights=densities * np.outer(cells.sizes, variants.sizes) + 1e-12)
+    typical = np.average(densities, weights=densities * np.outer(heights, variants.sizes) + 1e-12)
     n_tiles = max(typical * np.prod(matrix.calls.shape) / (_CALLS_PER_TILE if typical < 0.25 else typical), 400)
     n_columns = int(min(np.sqrt(n_tiles), _style.MAX_ROWS, len(column_order)))
     row_pool, row_edges = _style.row_bins(cells.labels, row_order, int(min(n_tiles / n_columns, _style.MAX_ROWS)))
@@ -77,13 +106,13 @@ def blocks(
     top = max(np.quantile(tiles, 0.99), 100 * typical, 1e-6)
     mesh = _style.heatmap(ax, tiles, row_edges, column_edges, cmap="Blues", norm=PowerNorm(0.8, 0, float(top)))
     _style.colorbar(ax, mesh, "Entries with a call (%)")
-    colors = _style.clone_colors(label_owner(data, mod, cells.key), cells.key)
+    colors = _style.clone_colors(data, cells.key, mod)
     _style.clone_strip(ax, cells.labels[row_order], cells.names, colors, cells.key)
 
-    heights, widths = cells.sizes, variants.sizes[columns]
     y, x = heights.cumsum() - heights / 2, widths.cumsum() - widths / 2
     tall, wide = heights >= 0.03 * len(row_order), widths >= 0.04 * len(column_order)
-    ax.vlines(widths.cumsum()[widths >= 0.002 * len(column_order)], 0, len(row_order), "black", linewidth=0.6)
+    ruled = widths >= 0.015 * len(column_order)
+    ax.vlines(widths.cumsum()[ruled | np.append(ruled[1:], False)], 0, len(row_order), "black", linewidth=0.6)
     names = [_style.plain(variants.names[column]) for column in columns[wide]]
     names = [name if len(name) <= 24 else name[:23].rstrip("\\") + "…" for name in names]
     ax.set_xticks(x[wide], names, rotation=90 * (max(map(len, names), default=0) > 3), fontsize="small")

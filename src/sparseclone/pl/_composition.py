@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .. import _layers
-from .._clusterings import default_key, owner_of
+from .._clusterings import default_key
 from .._docs import shared_docs
 from .._select import labeling
 from .._target import Data
@@ -63,8 +63,7 @@ def composition(
     np.add.at(counts, (labels, bars), 1)
     totals = counts.sum(axis=0)
     heights = counts / totals if normalize else counts
-    holders = [owner_of(data, mod), data, *getattr(data, "mod", {}).values()]
-    colors = _style.clone_colors(next(item for item in holders if clone.name in item.obs), str(clone.name))
+    colors = _style.clone_colors(data, key, mod)
 
     ax = _style.axes(ax, (min(2.6 + 0.6 * len(samples), 16), 3.8))
     fills = [(_style.plain(name), colors[name]) for name in names]

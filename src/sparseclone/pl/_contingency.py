@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from scipy.optimize import linear_sum_assignment
 
 from .._docs import shared_docs
@@ -61,8 +62,11 @@ def contingency(
     width, height = np.clip(0.45 * np.array(table.shape[::-1]), 2, 8)
     ax = _style.axes(ax, (width + 2.4, height + 1))
     image = ax.imshow(values, cmap="Greys", vmin=0, vmax=highest, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="% of the row's cells" if normalize else "Cells")
+    unit = "% of the row's cells" if normalize else "Cells"
+    ax.figure.colorbar(image, ax=ax, label=unit, ticks=MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     if max(table.shape) <= _MAX_WRITTEN:
+        ax.hlines(np.arange(1, table.shape[0]) - 0.5, *ax.get_xlim(), "#d9d9d9", linewidth=0.6)
+        ax.vlines(np.arange(1, table.shape[1]) - 0.5, *ax.get_ylim(), "#d9d9d9", linewidth=0.6)
         for row, column in np.argwhere(values > 0):
             value = values[row, column]
             text, color = f"{value:.0f}" if value >= 1 else "<1", "white" if value > 0.55 * highest else "black"

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from .. import _layers
 from .._docs import shared_docs
-from .._genome import positions
+from .._genome import chrom_key, positions
 from .._keys import CHROM, EPICLONE
 from .._select import cell_groups, in_locus
 from .._target import Data, resolve
@@ -60,6 +60,6 @@ def locus(
         _, chroms, pos = positions(adata.var.iloc[sites])
         ticks = np.unique(np.linspace(0, counts.shape[1] - 1, 5).round().astype(int))
         ax.set_xticks(ticks + 0.5, [f"{position:,}" for position in pos[ticks * size]])
-        label = f"Position on chromosome {_style.plain(', '.join(chroms))} ({label}, evenly spaced)"
+        label = f"Position on chromosome {_style.plain(', '.join(chrom_key(chroms)))} ({label}, evenly spaced)"
     ax.set(xlabel=label, title=f"{_style.plain(locus)}: {len(cells):,} of {adata.n_obs:,} cells have calls")
     return ax

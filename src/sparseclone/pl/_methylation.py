@@ -10,7 +10,7 @@ from .._keys import EPICLONE
 from .._models.counts import Counts
 from .._models.embedding import centre, separation, variability
 from .._regions import of_regions, pooled_means, region_calls
-from .._select import cell_groups, label_owner
+from .._select import cell_groups
 from .._target import Data, resolve
 from .._types import Ints
 from . import _style
@@ -59,7 +59,7 @@ def draw_cells(ax: Axes, data: Data, mod: str | None, groupby: str | None, count
     if groupby is None:
         ax.set_ylabel("Cells")
     else:
-        colors = _style.clone_colors(label_owner(data, mod, groupby), groupby)
+        colors = _style.clone_colors(data, groupby, mod)
         _style.clone_strip(ax, groups[order], names, colors, groupby)
 
 

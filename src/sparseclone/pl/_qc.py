@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from .._docs import shared_docs
 from .._quality import quality
-from .._select import cell_groups, label_owner
+from .._select import cell_groups
 from .._target import Data, resolve
 from .._types import Ints
 from . import _style
@@ -22,11 +22,13 @@ _LABELS = {
     "bin_noise": "Bin-to-bin noise",
     "mean_state": "Mean copy number",
 }
+#: What the features are, by a metric that only their kind of data has.
+_FEATURES = {"partial_share": "CpG", "n_calls": "region", "n_variants": "variant"}
 _MAX_LEGEND = 24
 
 
 def _histogram(ax: Axes, values: Ints, xlabel: str, ylabel: str) -> None:
-    step = 1 + int(np.ptp(values)) // 40
+    step = 1 + int(np.ptp(values)) // int(np.clip(2 * np.sqrt(len(values)), 1, 40))
     heights = np.bincount((values - values.min()) // step)
     ax.stairs(heights, values.min() - 0.5 + step * np.arange(len(heights) + 1), fill=True, color="#777777")
     ax.yaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
@@ -37,8 +39,8 @@ def _histogram(ax: Axes, values: Ints, xlabel: str, ylabel: str) -> None:
 def qc(data: Data, groupby: str | None = None, *, mod: str | None = None) -> Figure:
     """Draw the coverage of cells and features, and each cell's quality against its coverage.
 
-    The metrics are those of :func:`~sparseclone.pp.qc_metrics`, measured anew. Groups that differ in coverage alone
-    are suspect as clones.
+    The metrics are those of :func:`~sparseclone.pp.qc_metrics`, measured anew; one that is zero in all cells is left
+    out. Groups that differ in coverage alone are suspect as clones.
 
     Parameters
     ----------
@@ -60,19 +62,19 @@ def qc(data: Data, groupby: str | None = None, *, mod: str | None = None) -> Fig
     if obs.empty or var.empty:
         raise ValueError(f"There is nothing to draw for {len(obs)} cells and {len(var)} features.")
     groups, names = cell_groups(data, mod, groupby)
-    colors = {} if groupby is None else _style.clone_colors(label_owner(data, mod, groupby), groupby)
+    colors = {} if groupby is None else _style.clone_colors(data, groupby, mod)
     palette = np.array([*(colors[name] for name in names), _style.UNLABELLED if names else _style.INK])
-    metrics = [name for name in _LABELS if name in obs]
+    metrics = [name for name in _LABELS if name in obs and (obs[name] > 0).any()]
+    feature = next((noun for name, noun in _FEATURES.items() if name in obs), "bin")
+    features = f"{feature[0].upper()}{feature[1:]}s"
     figure, panels = plt.subplots(1, 2 + len(metrics), figsize=(6.4 + 3.2 * len(metrics), 3.2), layout="constrained")
-    _histogram(panels[0], var["n_cells"].to_numpy(), "Cells per feature", "Features")
-    depth, label = ("n_reads", "Reads per cell") if "bin_noise" in obs else ("n_sites", "Features covered per cell")
+    _histogram(panels[0], var["n_cells"].to_numpy(), f"Cells per {feature}", features)
+    depth, label = ("n_reads", "Reads per cell") if "bin_noise" in obs else ("n_sites", f"{features} covered per cell")
     _histogram(panels[1], obs[depth].to_numpy(), label, "Cells")
     size = float(np.clip(4000 / len(obs), 2, 24))
     for ax, name in zip(panels[2:], metrics, strict=True):
         ax.scatter(obs[depth], obs[name], s=size, c=palette[groups], linewidths=0, alpha=0.8, rasterized=True)
         ax.set(xlabel=label, ylabel=_LABELS[name])
-        if not obs[name].max() > 0:
-            ax.set_ylim(-0.02, 1)
     for ax in panels:
         ax.xaxis.set(major_locator=MaxNLocator(4, integer=True, min_n_ticks=1), major_formatter=EngFormatter(sep=""))
         _style.despine(ax)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import _keys, _layers
-from .._cpgs import check_whole
+from .._checks import check_whole
 from .._docs import shared_docs
 from .._target import Data, resolve
 from . import _style
@@ -68,7 +68,7 @@ def region_means(
             gap = (mean - deviation).max(axis=1) - (mean + deviation).min(axis=1)
             shown = gap[shown].nlargest(n_regions).index
 
-    ax, colors = _style.axes(ax, (8, 3.5)), _style.clone_colors(adata, key)
+    ax, colors = _style.axes(ax, (8, 3.5)), _style.clone_colors(data, key, mod)
     named, places = len(shown) <= _MAX_NAMES, np.arange(len(shown))
     for rank, name in enumerate(names):
         ax.errorbar(

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, hsv_to_rgb, to_hex, to_rgb
 from scipy import sparse
 
-from .. import _layers
 from .._keys import Slots
+from .._select import labeling
 from .._target import Data
 from .._types import Floats, Ints
 
@@ -32,6 +32,8 @@ METHYLATION = LinearSegmentedColormap.from_list(
 ).with_extremes(bad=MISSING)
 #: The most rows that a heatmap draws; more cells are averaged in runs.
 MAX_ROWS = 400
+#: Groups named by numbers below this get the colour of their number.
+_MAX_NUMBER = 1000
 
 
 def palette(n_colors: int) -> list[str]:
@@ -41,24 +43,44 @@ def palette(n_colors: int) -> list[str]:
     return [*PALETTE, *hues][:n_colors]
 
 
-def clone_colors(data: Data, key: str) -> dict[str, str]:
-    """Map each category of ``obs[key]`` to its colour, as kept in ``uns[key + "_colors"]``.
+def _categories(column: pd.Series) -> list[str]:
+    return [str(name) for name in pd.Categorical(column).categories]
 
-    Missing colours are chosen and, unless ``data`` is a view, stored for scanpy. Clone ``"2"`` gets the third colour
-    whether or not the other clones are still there.
-    """
-    column = _layers.obs_column(data.obs, key)
-    names = [str(name) for name in pd.Categorical(column).categories]
-    slot = Slots(key).colors
-    if len(stored := data.uns.get(slot, ())) >= len(names):
-        return {name: to_hex(color) for name, color in zip(names, stored, strict=False)}
-    numbered = all(name.isdecimal() and len(name) < 4 and name == str(int(name)) for name in names)
+
+def _stored_colors(data: Data, key: str) -> dict[str, str]:
+    names, stored = _categories(data.obs[key]), data.uns.get(Slots(key).colors, ())
+    if len(stored) < len(names):
+        return {}
+    return {name: to_hex(color) for name, color in zip(names, stored, strict=False)}
+
+
+def _default_colors(names: Sequence[str]) -> dict[str, str]:
+    numbered = set(names) <= set(map(str, range(_MAX_NUMBER)))
     numbers = [int(name) for name in names] if numbered else list(range(len(names)))
-    choices = palette(max(numbers) + 1)
-    colors = [choices[number] for number in numbers]
-    if not data.is_view and isinstance(column.dtype, pd.CategoricalDtype):
-        data.uns[slot] = colors
-    return dict(zip(names, colors, strict=True))
+    choices = palette(max(numbers, default=0) + 1)
+    return {name: choices[number] for name, number in zip(names, numbers, strict=True)}
+
+
+def clone_colors(data: Data, key: str, mod: str | None = None) -> dict[str, str]:
+    """Map each category of a labeling to its colour, as kept in ``uns[key + "_colors"]``.
+
+    Missing colours are chosen and, except in views, stored for scanpy: in a MuData, beside every copy of the column.
+    Clone ``"2"`` gets the third colour whether or not the other clones are still there.
+    """
+    column = labeling(data, mod, key)
+    names, name, modalities = _categories(column), str(column.name), getattr(data, "mod", {})
+    own = modalities.get(mod or key.partition(":")[0], data)
+    places = [(item, name) for item in (own, data, *modalities.values())]
+    places += [(data, f"{modality}:{name}") for modality in modalities]
+    places = [(item, label) for item, label in places if label in item.obs]
+    stored = [_stored_colors(*place) for place in places]
+    colors = next((found for found in stored if found.keys() >= set(names)), None) or _default_colors(names)
+    for (item, label), found in zip(places, stored, strict=True):
+        if not found and not item.is_view and isinstance(item.obs[label].dtype, pd.CategoricalDtype):
+            listed = _categories(item.obs[label])
+            if colors.keys() >= set(listed):
+                item.uns[Slots(label).colors] = [colors[category] for category in listed]
+    return colors
 
 
 def axes(ax: Axes | None, figsize: tuple[float, float] = (5, 3.5)) -> Axes:

@@ -80,8 +80,7 @@ def tree(data: Data, groupby: str | None = None, *, mod: str | None = None, ax: 
     owner = data if key not in built and key in data.uns else owner
     branches = _tree.stored_branches(owner, key, names)
     summary, order = owner.uns[key]["tree"], _tree.clone_order(branches)
-    holders = [owner, data, *getattr(data, "mod", {}).values()]
-    colors = _style.clone_colors(next(item for item in holders if column.name in item.obs), str(column.name))
+    colors = _style.clone_colors(data, key, mod)
     sizes = dict(zip(names, np.bincount(labels[labels >= 0]), strict=True))
 
     ax = _style.axes(ax, (6.5, 1.4 + 0.42 * len(order)))
