@@ -1,0 +1,64 @@
+import json
+from importlib.metadata import version as installed_version
+
+from sphinx.util import logging
+
+import sparseclone as spc
+
+project = "sparseclone"
+release = version = installed_version(project)
+
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
+default_role = "literal"
+
+autodoc_typehints = "none"
+napoleon_google_docstring = False
+napoleon_use_rtype = False
+# Our "Returns" sections are prose and lists of slots, not numpy's pairs of name and type.
+napoleon_custom_sections = ["Returns"]
+
+myst_enable_extensions = ["colon_fence", "deflist", "dollarmath"]
+myst_heading_anchors = 3
+
+nb_execution_mode = "force"
+nb_execution_in_temp = True
+nb_execution_raise_on_error = True
+nb_execution_show_tb = True
+nb_execution_timeout = 600
+nb_execution_excludepatterns = []
+nb_ipywidgets_js = {}
+
+html_theme = "furo"
+html_title = f"{project} {release}"
+html_show_copyright = False
+
+#: The tutorials that need a download, and their loaders.
+REAL_DATA = {"epiclones": spc.datasets.smallwood2014, "snv-clones": spc.datasets.ov2295}
+skipped = set()
+
+for name, load in REAL_DATA.items():
+    try:
+        load()
+    except OSError as error:
+        logging.getLogger(__name__).info(f"SKIPPED running tutorials/{name}.ipynb: no data ({error})", color="yellow")
+        nb_execution_excludepatterns.append(f"{name}.ipynb")
+        skipped.add(f"tutorials/{name}")
+
+
+def mark_skipped(app, docname, source):
+    if docname in skipped:
+        notebook = json.loads(source[0])
+        note = ":::{warning}\nThis page shows no results, because its data could not be downloaded for this build.\n:::"
+        notebook["cells"].insert(1, {"cell_type": "markdown", "id": "skipped", "metadata": {}, "source": note})
+        source[0] = json.dumps(notebook)
+
+
+def tutorials(app, env, added, changed, removed):
+    """Run the tutorials in every build: their results follow the package, which Sphinx does not watch."""
+    return [docname for docname in env.found_docs if docname.startswith("tutorials/")]
+
+
+def setup(app):
+    app.connect("source-read", mark_skipped)
+    app.connect("env-get-outdated", tutorials)
