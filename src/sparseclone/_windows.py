@@ -88,7 +88,7 @@ def _cut(chrom: Ints, pos: Ints) -> Ints:
 def join_loci(
     var: pd.DataFrame, calls: Counts, region: Ints, windows: pd.DataFrame, sums: Counts
 ) -> tuple[Ints, pd.DataFrame, Counts]:
-    """Join the tiled windows that vary as one, and trim their ends; return the new ``region``, ``windows`` and ``sums``."""
+    """Join the tiled windows that vary as one, and trim their ends; return the last three arguments anew."""
     chrom, n_cpgs = chrom_column(windows[CHROM]).codes, np.bincount(region + 1)[1:]
     start, end = (windows[column].to_numpy(np.int64) for column in (START, END))
     locus, first = np.arange(len(windows)), np.arange(len(windows))

@@ -51,9 +51,7 @@ class MethylationSource:
                 f"× columns² may be at most {MAX_REGRESSION_SIZE:,}. Use fewer components or categories, or mask_var."
             )
         self.sums = sum_by_region(calls, self.region, len(self.windows))
-        if not len(self.sums.indices):
-            raise ValueError("No cell has any data in the chosen features, so there are no clones to find.")
-        if self.tiled:
+        if self.tiled and len(self.sums.indices):
             self.region, self.windows, self.sums = join_loci(adata.var, calls, self.region, self.windows, self.sums)
         if self.aggregated:
             self.offset = np.zeros(len(self.sums.indices), np.float32)

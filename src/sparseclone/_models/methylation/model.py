@@ -39,8 +39,8 @@ class Methylation(Modality[State]):
     """Counts by cell and region, as a background from which clones depart in some regions.
 
     ``offset`` is the logit of each entry's site baselines, and ``covariates`` has a row for each cell. With
-    ``learn=False`` the priors stay at their first guess and the guards against continua are off, which leaves a
-    likelihood that can be enumerated.
+    ``learn=False`` the priors stay at their first guess and only the regions' own likelihoods count, which
+    can be enumerated.
     """
 
     trial_steps = 2
@@ -91,7 +91,7 @@ class Methylation(Modality[State]):
         score, information = contrasts.score[:, at], contrasts.information[:, at]
         strength = score**2 / (information + 0.1) + 1e-9
         evidence = by_split + (strength / strength.sum(axis=0)) @ extra
-        correction = -switches.lone_cost(shares.explained(sharp))
+        correction = -switches.lone_cost(shares.explained(sharp) if self.learn else 0)
         if self.learn:
             mean[:, at] += sharp.sum(axis=0) * score / (information + 1)
             scatter = Scatter(self.graded, mean, variance, posterior, state.splits)

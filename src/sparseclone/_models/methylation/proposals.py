@@ -15,7 +15,7 @@ _BLOCK = 16
 _DEPTH = 4
 #: The number of mixtures of switches, and of their EM steps.
 _SEEDS = 8
-_STEPS = 12
+_STEPS = 20
 
 
 def two_means(values: Floats) -> Floats:
@@ -64,7 +64,7 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
 
 
 def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
-    """Cut by small two-component mixtures of the switches, each grown from one that varies among these cells."""
+    """Cut by small two-component mixtures of the switches, grown from single ones and from their leading axes."""
     on, expected = switches.on[cells], switches.expected[cells]
     residual, sure = on - expected, (on != expected) * (2 * on - 1) ** 2
     apart = residual.sum(axis=0) ** 2 / ((residual**2).sum(axis=0) + 0.05)
@@ -75,19 +75,23 @@ def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
     ups, downs, sure, related = ups[:, varied], downs[:, varied], sure[:, varied], np.clip(apart[varied] - 3, 0, 3)
     share = ups.sum(axis=0) / sure.sum(axis=0)
     centred = ups - sure * share
-    agreement = (centred.T @ centred) ** 2 / ((centred**2).T @ centred**2 + 0.05)
-    np.fill_diagonal(agreement, 0)
+    products = centred.T @ centred
+    np.fill_diagonal(products, 0)
+    agreement = products**2 / ((centred**2).T @ centred**2 + 0.05)
     seeds = np.argsort(-np.maximum(agreement - 2, 0).sum(axis=1) - related - share * (1 - share))[:_SEEDS]
-    cuts, states = centred[:, seeds] + share[seeds], np.hstack([ups, downs])
+    scale = np.sqrt((centred**2).sum(axis=0) + 1)[:, None]
+    axes = centred @ (np.linalg.eigh(products / scale / scale.T)[1][:, -3:] / scale)
+    cuts = np.hstack([centred[:, seeds] + share[seeds], expit(axes / (axes.std(axis=0) + 1e-9))])
+    states, related = np.hstack([ups, downs]), np.pad(related[seeds], (0, axes.shape[1]))
     pooled = np.concatenate([share, 1 - share])[:, None]
     for _ in range(_STEPS):
         sides = np.hstack([cuts, 1 - cuts])
         chances = (states.T @ sides + 0.2 * pooled) / np.tile(sure.T @ sides + 0.2, (2, 1))
         one, other = np.hsplit(states @ np.log(chances / pooled) + np.log(sides.mean(axis=0) + 1e-9), 2)
         cuts = expit(one - other)
-    for best in np.argsort(-np.logaddexp(one, other).sum(axis=0) - related[seeds])[:2]:
+    for best in np.argsort(-np.logaddexp(one, other).sum(axis=0) - related)[:2]:
         yield cuts[:, best]
-    yield centred[:, seeds[0]] + share[seeds[0]]
+    yield from (centred[:, seeds[:2]] + share[seeds[:2]]).T
 
 
 def along_shifts(shifts: Shifts, cells: Ints) -> Iterator[Floats]:

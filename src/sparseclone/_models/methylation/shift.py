@@ -25,7 +25,7 @@ _MIN_EVIDENCE = 5.0
 #: A continuum seldom skips a whole logit, so a gap of these widths, if it has this likelihood ratio, earns more.
 _WIDE = (0.6, 1.1)
 _MIN_RATIO = 3.5
-_WIDE_EVIDENCE = 12.0
+_WIDE_EVIDENCE = 13.0
 _EDGES = 48
 
 
@@ -43,7 +43,7 @@ class Shifts:
         """Take the background's shifts, without their shrinkage, and find their gaps."""
         error = background.shift_error
         value = background.shift * (1 + error / background.shift_variance)
-        blur = 0.1 + 3 * float(np.sqrt(np.median(error[covered])))
+        blur = 0.3 + 3 * float(np.sqrt(np.median(error[covered])))
         return cls(value, error, covered, find_gaps(np.sort(value[covered]), blur))
 
     @property
@@ -101,7 +101,7 @@ def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:
     left = _deficit(*(part[:, :, None] for part in hole), *(part.T[:, None, :] for part in flank))
     right = _deficit(*(part[:, :, None] for part in hole), *(part[None] for part in flank))
     ratio = np.minimum(left, right)
-    evidence = ratio - np.log(n) / 2 + (ratio > _MIN_RATIO) * np.interp(width, _WIDE, (0, _WIDE_EVIDENCE))
+    evidence = ratio - np.log(n) + (ratio > _MIN_RATIO) * np.interp(width, _WIDE, (0, _WIDE_EVIDENCE))
     first, last = rank[list(np.unravel_index(evidence.argmax(), evidence.shape))]
     if evidence.max() < _MIN_EVIDENCE:
         return []
@@ -112,4 +112,4 @@ def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:
 
 def _deficit(few: Floats, hole: Floats, many: Floats, flank: Floats) -> Floats:
     ratio = xlogy(few, few / hole) + xlogy(many, many / flank) - xlogy(few + many, (few + many) / (hole + flank))
-    return np.where(few * flank < _DEPTH * many * hole, ratio, 0).max(axis=2)
+    return np.where((many >= 3) & (few * flank < _DEPTH * many * hole), ratio, 0).max(axis=2)

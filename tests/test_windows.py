@@ -1,0 +1,32 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sparseclone._layers import methylation_calls
+from sparseclone._windows import cpg_regions, sum_by_region
+
+
+def test_windows_close_by_count_span_and_chromosome():
+    var = pd.DataFrame({"chrom": ["2"] + ["1"] * 26, "pos": [5, *range(1, 26), 50_000]}).rename(index=str)
+    region, table = cpg_regions(ad.AnnData(var=var))
+    assert region.tolist() == [3] + [0] * 20 + [1] * 5 + [2]
+    assert table.index.tolist() == ["1:0-20", "1:20-25", "1:49999-50000", "2:4-5"]
+
+
+def test_given_regions_and_mask():
+    var = pd.DataFrame({"region": ["b", None, "a", "c"]}, list("wxyz"))
+    region, table = cpg_regions(ad.AnnData(var=var), np.array([True, True, False, True]))
+    assert (region.tolist(), table.index.tolist()) == ([0, -1, -1, 1], ["b", "c"])
+
+
+def test_sums_match_dense_products():
+    rng = np.random.default_rng(0)
+    total = rng.random((9, 50)) < 0.4
+    methylated, region = total & (rng.random(total.shape) < 0.5), rng.integers(-1, 6, 50)
+    layers = {"methylated": sparse.csr_matrix(methylated), "total": sparse.csr_matrix(total)}
+    for regions in (region, np.sort(region)):
+        sums = sum_by_region(methylation_calls(ad.AnnData(layers=layers)), regions, 6)
+        member = (regions[:, None] == np.arange(6)).astype(int)
+        np.testing.assert_array_equal(sums.matrix(sums.hits).toarray(), methylated @ member)
+        np.testing.assert_array_equal(sums.matrix(sums.trials).toarray(), total @ member)

@@ -1,0 +1,190 @@
+import anndata as ad
+import mudata as md
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+from sklearn.metrics import v_measure_score
+
+import sparseclone as spc
+
+
+def cells(logits, *, seen=0.5, size=20, seed=0, **obs):
+    """Draw reads of ten CpGs, given each cell's logit in each region of ``size`` CpGs."""
+    rng = np.random.default_rng(seed)
+    n_cells, n_regions = logits.shape
+    total = np.repeat(rng.random((n_cells, n_regions * size // 10)) < seen, 10, axis=1)
+    methylated = total & (rng.random(total.shape) < expit(np.repeat(logits, size, axis=1)))
+    var = pd.DataFrame({"chrom": "chr1", "pos": np.arange(total.shape[1]) * 20 + 1})
+    var["region"] = pd.Categorical([f"r{site // size}" for site in range(len(var))])
+    layers = {"methylated": sparse.csr_matrix(methylated, dtype="u2"), "total": sparse.csr_matrix(total, dtype="u2")}
+    obs = pd.DataFrame(obs, [f"c{cell}" for cell in range(n_cells)])
+    return ad.AnnData(obs=obs, var=var.rename(index=str), layers=layers)
+
+
+def baseline(n_cells, n_regions=100):
+    return np.tile(np.where(np.arange(n_regions) % 3, -2.2, 2.2), (n_cells, 1))
+
+
+def three_clones(n_cells=90):
+    logits, label = baseline(n_cells), np.arange(n_cells) % 3
+    logits[label == 1, 0:20:4] *= -1
+    logits[label == 2, 20:40:4] *= -1
+    return logits, label
+
+
+@pytest.fixture
+def adata():
+    logits, label = three_clones()
+    return cells(logits, label=label)
+
+
+def score(adata, key="epiclone"):
+    return v_measure_score(adata.obs["label"], adata.obs[key])
+
+
+def n_clones(adata, **options):
+    return spc.tl.epiclones(adata, copy=True, **options).obs["epiclone"].nunique()
+
+
+def test_slots(adata, tmp_path):
+    spc.tl.epiclones(adata)
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    adata = ad.read_h5ad(tmp_path / "a.h5ad")
+    assert score(adata) > 0.95
+    assert adata.obs["epiclone_level_1"].nunique() == 2
+    result = adata.uns["epiclone"]
+    assert set(result["windows"].query("prob > 0.5").index) == {f"r{region}" for region in range(0, 40, 4)}
+    assert result["windows"].loc["r1", ["start", "end"]].tolist() == [400, 781]
+    assert result["splits"]["n_features_meth"].iloc[-1] == pytest.approx(5, abs=0.5)
+
+
+def test_oracle_on_independent_simulations(sim):
+    gaps = []
+    for seed in range(8):
+        signs, truth, region, genotypes = sim.meth(seed)
+        layers = {"methylated": signs > 0, "total": signs != 0}
+        adata = ad.AnnData(var=pd.DataFrame({"region": region}).rename(index=str), layers=layers)
+        spc.tl.epiclones(adata)
+        assert adata.obs["epiclone"].nunique() == 3
+        best = v_measure_score(truth, (signs @ (2.0 * genotypes - 1).T).argmax(axis=1))
+        gaps.append(best - v_measure_score(truth, adata.obs["epiclone"]))
+    assert np.mean(gaps) < 0.04
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+def test_gradient_depth_and_lone_regions_make_no_clones(annotated):
+    rng = np.random.default_rng(0)
+    logits, shift = baseline(600, 150), rng.uniform(-1, 1, (600, 1))
+    logits[:, ::10] *= rng.choice([-1, 1], (600, 15))
+    adata = cells(logits + shift, seen=0.05 * 10 ** rng.random((600, 1)), size=50)
+    if not annotated:
+        del adata.var["region"]
+    spc.tl.epiclones(adata)
+    assert adata.obs["epiclone"].nunique() == 1
+    assert np.corrcoef(adata.obs["epiclone_shift"], shift[:, 0])[0, 1] > 0.9
+
+
+def test_continuous_factor_makes_no_clones():
+    rng = np.random.default_rng(0)
+    assert n_clones(cells(np.outer(rng.uniform(-1, 1, 400), rng.normal(size=300)))) == 1
+
+
+def test_gap_in_global_methylation_makes_clones():
+    label = np.arange(200) % 2
+    shift = np.random.default_rng(0).uniform(-0.3, 0.3, 200) - 2 * label
+    adata = cells(baseline(200) + shift[:, None], label=label)
+    spc.tl.epiclones(adata)
+    assert score(adata) == pytest.approx(1)
+
+
+def test_many_small_shifts_make_clones():
+    rng, label = np.random.default_rng(0), np.arange(60) % 3
+    adata = cells(rng.normal(0, 0.6, (3, 600))[label] + rng.normal(size=(60, 600)), label=label)
+    spc.tl.epiclones(adata)
+    assert score(adata) == pytest.approx(1)
+
+
+def test_without_annotation_and_in_any_order(adata):
+    del adata.var["region"]
+    shuffled = adata[:, np.random.default_rng(0).permutation(adata.n_vars)]
+    for data in (adata, shuffled):
+        spc.tl.epiclones(data)
+    assert score(adata) > 0.95
+    pd.testing.assert_series_equal(adata.obs["epiclone"], shuffled.obs["epiclone"])
+
+
+def test_aggregated(adata):
+    by_region = spc.pp.aggregate(adata)
+    spc.tl.epiclones(by_region)
+    assert v_measure_score(adata.obs["label"], by_region.obs["epiclone"]) > 0.95
+    assert by_region.varm["epiclone_profile"].shape == (100, 3)
+
+
+@pytest.mark.parametrize("covariate", ["type", "number", "X_pca", "rna:type"])
+def test_covariates(covariate):
+    (logits, label), kind = three_clones(120), np.arange(120) % 2
+    logits[kind == 1, 50:80] *= -1
+    adata = cells(logits + kind[:, None], label=label, type=kind.astype(str), number=kind * 100.0)
+    adata.obsm["X_pca"] = np.column_stack([5 * kind, np.random.default_rng(0).normal(size=(120, 3))])
+    assert n_clones(adata) == 6
+    if covariate == "rna:type":
+        rna = ad.AnnData(obs=adata.obs[["type"]].iloc[::-1])
+        spc.tl.epiclones(md.MuData({"meth": adata, "rna": rna}), mod="meth", covariates=covariate)
+    else:
+        spc.tl.epiclones(adata, covariates=covariate)
+    assert score(adata) > 0.95
+
+
+def test_split_by_with_an_empty_group(adata):
+    adata.obs["patient"] = ["a"] * 42 + ["b"] * 45 + ["none"] * 3
+    for name in ("methylated", "total"):
+        adata.layers[name] = adata.layers[name].multiply(np.arange(90)[:, None] < 87).tocsr()
+    spc.tl.epiclones(adata, split_by="patient")
+    assert adata.obs.groupby("patient")["epiclone"].nunique().tolist() == [3, 3, 0]
+    assert adata.obs["epiclone"].nunique() == 6
+    assert adata.obs["epiclone_shift"].isna().sum() == 3
+
+
+def test_exclude_chroms(adata):
+    adata.var["chrom"] = np.where(np.arange(adata.n_vars) < 400, "chrX", "chr1")
+    assert n_clones(adata, exclude_chroms=["X", "Y"]) == 2
+    assert n_clones(adata, exclude_chroms="X", mask_var=np.arange(adata.n_vars) // 400 != 1) == 1
+
+
+@pytest.mark.parametrize("wanted", [1, 2, 6])
+def test_n_clones(adata, wanted):
+    assert n_clones(adata, n_clones=wanted) == wanted
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+@pytest.mark.parametrize("shape", [(1, 2000), (2, 2000), (90, 1), (1, 1)])
+def test_tiny(adata, shape, annotated):
+    adata = adata[np.argsort(-adata.layers["total"][:, 0].toarray()[:, 0].astype(int))][: shape[0], : shape[1]].copy()
+    if not annotated:
+        del adata.var["region"]
+    assert 1 <= n_clones(adata) <= min(shape)
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+def test_no_usable_feature_gives_no_labels(adata, annotated):
+    if not annotated:
+        del adata.var["region"]
+    assert n_clones(adata, exclude_chroms="1") == 0
+
+
+def test_bad_input_leaves_the_object(adata):
+    adata.var = adata.var[["chrom"]]
+    with pytest.raises(KeyError, match="var lacks"):
+        spc.tl.epiclones(adata)
+    assert list(adata.obs) == ["label"]
+
+
+@pytest.mark.parametrize(("name", "most_wrong"), [("hou2016", 0), ("smallwood2014", 1), ("angermueller2016", 1)])
+def test_real_cells(shared, name, most_wrong):
+    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")
+    spc.tl.epiclones(adata)
+    table = pd.crosstab(adata.obs["label"], adata.obs["epiclone"])
+    assert table.shape == (2, 2)
+    assert adata.n_obs - table.max(axis=1).sum() <= most_wrong
