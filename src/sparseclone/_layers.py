@@ -1,6 +1,7 @@
 """Take checked arrays out of an AnnData."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numba
 import numpy as np
@@ -24,7 +25,7 @@ _READERS = {
 }
 
 
-def layer(adata: AnnData, name: str) -> np.ndarray | sparse.spmatrix | sparse.sparray:
+def layer(adata: AnnData, name: str) -> Any:
     """Return a layer as it is stored, or say how to make it."""
     if name not in adata.layers:
         present = [key for key in adata.layers if key is not None]

@@ -128,7 +128,7 @@ class Mixture:
     def best_split(
         self, fit: Fit, clone: int, shares: Iterable[Floats], *, to_beat: float, enough: float = np.inf
     ) -> Fit | None:
-        """Try each way to split a clone briefly, and take the best one further; or stop at one that scores ``enough``."""
+        """Try each split of a clone briefly and take the best further, or stop at one that scores ``enough``."""
         best = None
         for share in shares:
             trial = self.converge(self.split(fit, clone, share), self.trial_steps - 1)
@@ -145,7 +145,8 @@ class Mixture:
         for left in range(steps, 0, -1):
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
             is_slow = pace < self.tolerance and before < 10 * self.tolerance
-            if is_slow or pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance:
+            is_closing = pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance
+            if is_slow or is_closing:
                 break
             drops += fit.gain < -max(before / 2, self.tolerance)
             if drops == _MAX_DROPS or (pace <= before < np.inf and fit.score + self._reach(fit, left) < to_beat):

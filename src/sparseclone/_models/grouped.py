@@ -68,7 +68,8 @@ class Clones:
     def levels(self) -> list[Ints]:
         """Coarser labels, each with one clone fewer than the last, down to two clones or to one per group."""
         queues = [[(group.clones, split) for split in group.result.splits] for group in self.groups]
-        labels, levels = self.labels, []
+        labels = self.labels
+        levels: list[Ints] = []
         while any(queues) and len(levels) < self.n_clones - 2:
             clones, split = min(filter(None, queues), key=lambda queue: queue[0][1].evidence).pop(0)
             joined = clones[np.concatenate([split.left, split.right])]

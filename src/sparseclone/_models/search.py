@@ -114,7 +114,7 @@ class _Search:
                 yield from propose(fit.states[index], fit.posterior, clone, self.rng)
 
         is_costly = np.array([modality.is_costly for modality in self.mixture.modalities])
-        costly, cheap = list(np.flatnonzero(is_costly)), list(np.flatnonzero(~is_costly))
+        costly, cheap = np.flatnonzero(is_costly).tolist(), np.flatnonzero(~is_costly).tolist()
         shares = proposals(cheap)
         if costly and cheap and not forced:
             shares = self.screened(fit, clone, shares, cheap, costly)

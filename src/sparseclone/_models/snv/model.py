@@ -50,7 +50,7 @@ class SnvModel(Modality[SnvState]):
         self.has_data = self.counts.per_cell > 0
         self.is_costly = len(self.counts.indices) > 500_000
         #: Whether cells have so few alt reads that their posterior cannot be taken at face value.
-        self.is_faint = np.count_nonzero(self.counts.hits) < 40 * np.count_nonzero(self.has_data)
+        self.is_faint = bool(np.count_nonzero(self.counts.hits) < 40 * self.has_data.sum())
         self.tolerance = max(0.05, 4e-6 * len(self.counts.indices))
 
     @classmethod
@@ -108,10 +108,10 @@ class SnvModel(Modality[SnvState]):
         if origin.shape[0] == origin.shape[1]:
             patterns = replace(state.patterns, carries=origin @ state.patterns.carries)
             return replace(state, messages=messages, patterns=patterns)
-        if len(origin) > origin.shape[1] and (background := self.observation.background_cells()):
-            if background[0] @ posterior[:, -1] > 0.999 * (self.has_data @ posterior[:, -1]):
-                carries = np.vstack([state.patterns.carries, np.zeros(len(state.patterns.joint), bool)])
-                return SnvState(replace(state.patterns, carries=carries), background[1], messages)
+        background = self.observation.background_cells() if len(origin) > origin.shape[1] else None
+        if background and background[0] @ posterior[:, -1] > 0.999 * (self.has_data @ posterior[:, -1]):
+            carries = np.vstack([state.patterns.carries, np.zeros(len(state.patterns.joint), bool)])
+            return SnvState(replace(state.patterns, carries=carries), background[1], messages)
         patterns = state.patterns.regrouped(origin)
         if self.is_faint or len(self.lanes.variants) == 0:
             return SnvState(patterns, state.parameters, messages)
@@ -157,7 +157,9 @@ class SnvModel(Modality[SnvState]):
         yield from islice((share for share, gain in self._cuts(state, posterior, clone, rng) if gain > needed), 1)
         if background := self.observation.background_cells():
             below = background[0] @ posterior
-            if below.argmax() == clone and below[clone] < 0.8 * max(self.has_data @ posterior[:, clone], below.sum()):
+            if below.argmax() == clone and below[clone] < 0.8 * np.maximum(
+                self.has_data @ posterior[:, clone], below.sum()
+            ):
                 yield background[0].astype(np.float64)
 
     def force_splits(

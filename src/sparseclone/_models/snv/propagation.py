@@ -221,7 +221,8 @@ def _sweep_batches(
 def _sweep_chunks(
     chunk_start: Ints, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
     posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
-    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats, normaliser: Floats,
+    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
+    normaliser: Floats,
 ) -> None:  # fmt: skip
     for chunk in numba.prange(len(normaliser)):
         normaliser[chunk] = _sweep_batches(

@@ -1,0 +1,134 @@
+"""The numbers of entries of cells and of variants, when each has a Gamma depth factor."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy.special import gammaln
+
+from ..._types import Bools, Floats, Ints
+from .starts import two_means
+
+#: Shapes of the Gamma distribution of depth; the last is as good as no spread.
+_SHAPES = np.array([0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 6, 10, 16, 30, 100, 1e4])
+#: The least ratio between the modes on either side of a gap.
+_LEAST_GAP = 2.0
+
+
+class Groups(NamedTuple):
+    """The clones or the patterns, as far as their degrees go."""
+
+    members: Floats
+    entries: Floats
+    shape: float
+
+
+class Degrees:
+    """The numbers of entries on one side of the matrix, under negative binomials without their zeros."""
+
+    def __init__(self, degree: Ints) -> None:
+        self.values, self.index, self.count = np.unique(degree, return_inverse=True, return_counts=True)
+        self.moments = np.column_stack([degree > 0, degree]).astype(np.float32)
+        self.coefficient = (gammaln(_SHAPES[:, None] + self.values) - gammaln(_SHAPES[:, None])) @ self.count
+
+    def groups(self, belief: Floats, shape: float) -> Groups:
+        """Summarise groups × members."""
+        members, entries = (belief @ self.moments).T.astype(np.float64) + 1e-3
+        return Groups(members, entries, shape)
+
+    @staticmethod
+    def _log_pmf(mean: Floats, shape: Floats | float) -> tuple[Floats, Floats]:
+        """Return the slope in the degree and the intercept, without the term in the degree and the shape alone."""
+        log_zero = -shape * np.log1p(mean / shape)
+        return np.log(mean / (shape + mean)), log_zero - np.log(-np.expm1(log_zero))
+
+    def field(self, mean: Floats, share: Floats, shape: float) -> Floats:
+        """Return groups × distinct degrees: how a degree changes each group's chance, less its entries' normaliser."""
+        slope, intercept = self._log_pmf(mean, shape)
+        log_pmf = np.outer(slope, self.values) + intercept[:, None]
+        log_pmf -= log_pmf.max(axis=0)
+        log_odds = np.maximum(log_pmf - np.log(share @ np.exp(log_pmf)), -30)
+        log_odds -= np.outer(np.log(mean / (share @ mean)), self.values)
+        log_odds[:, self.values == 0] = 0
+        return log_odds
+
+    def best_shape(self, mean: Floats, groups: Groups) -> float:
+        """Choose the shape of the depth factors."""
+        slope, intercept = self._log_pmf(mean, _SHAPES[:, None])
+        return float(_SHAPES[(slope @ groups.entries + intercept @ groups.members + self.coefficient).argmax()])
+
+
+@numba.njit(cache=True)
+def depths(groups: Groups, mean: Floats) -> Floats:
+    """Sum each group's depth factors, those of its members without entries included, and scale them to mean one."""
+    depth, n_members, total = np.empty(len(mean)), 0.0, 0.0
+    for group in range(len(mean)):
+        members = groups.members[group] / -np.expm1(-groups.shape * np.log1p(mean[group] / groups.shape))
+        depth[group] = (groups.shape * members + groups.entries[group]) / (groups.shape + mean[group])
+        n_members, total = n_members + members, total + depth[group]
+    for group in range(len(mean)):
+        depth[group] *= n_members / total
+    return depth
+
+
+@numba.njit(cache=True)
+def _means(block: Floats, own: Floats, other: Floats, n_entries: float) -> Floats:
+    """Return the mean degree in each row of ``block``, given the depth sums of its rows and its columns."""
+    mean, total = np.zeros(len(own)), 0.0
+    for row in range(len(own)):
+        for column in range(len(other)):
+            mean[row] += block[row, column] * other[column]
+        total += mean[row] * own[row]
+    for row in range(len(own)):
+        mean[row] = max(mean[row] * n_entries / total, 1e-4)
+    return mean
+
+
+@numba.njit(cache=True)
+def balance(block: Floats, transposed: Floats, clones: Groups, patterns: Groups) -> tuple[Floats, ...]:
+    """Find the depth sums and the mean degrees of clones and of patterns that agree with each other."""
+    n_entries, clone_depth, pattern_depth = clones.entries.sum(), clones.members, patterns.members
+    for _ in range(12):
+        pattern_depth = depths(patterns, _means(transposed, pattern_depth, clone_depth, n_entries))
+        clone_depth = depths(clones, _means(block, clone_depth, pattern_depth, n_entries))
+    return clone_depth, pattern_depth, _means(transposed, pattern_depth, clone_depth, n_entries)
+
+
+@numba.njit(cache=True)
+def match_degrees(affinity: Floats, clone_entries: Floats, pattern_entries: Floats) -> float:
+    """Return the term that makes the evidence conditional on the degrees where the fitted means miss them.
+
+    Sinkhorn's method rescales clones and patterns until each expects the entries that it has.
+    """
+    by_clone, by_pattern = np.ones(len(clone_entries)), np.ones(len(pattern_entries))
+    for _ in range(10):
+        for pattern in range(len(by_pattern)):
+            expected = 0.0
+            for clone in range(len(by_clone)):
+                expected += affinity[clone, pattern] * by_clone[clone] * clone_entries[clone]
+            by_pattern[pattern] = 1 / expected
+        for clone in range(len(by_clone)):
+            expected = 0.0
+            for pattern in range(len(by_pattern)):
+                expected += affinity[clone, pattern] * by_pattern[pattern] * pattern_entries[pattern]
+            by_clone[clone] = 1 / expected
+    total = 0.0
+    for clone in range(len(by_clone)):
+        total += clone_entries[clone] * np.log(by_clone[clone])
+    for pattern in range(len(by_pattern)):
+        total += pattern_entries[pattern] * np.log(by_pattern[pattern])
+    return total
+
+
+def below_gap(degree: Ints) -> Bools:
+    """Mark the cells of a separate mode with far fewer entries than the others: normal cells, perhaps."""
+    logs, none = np.sort(np.log(degree[degree > 0])), np.zeros(len(degree), bool)
+    if len(logs) < 10:
+        return none
+    low, high = np.split(logs, [two_means(logs)])
+    modes = np.array([np.median(low), (np.median(low) + np.median(high)) / 2, np.median(high)])
+    width = (modes[2] - modes[0]) / 7
+    at_low, between, at_high = np.searchsorted(logs, modes + width) - np.searchsorted(logs, modes - width)
+    if modes[2] - modes[0] < np.log(_LEAST_GAP) or between >= min(at_low, at_high) / 3:
+        return none
+    return (degree > 0) & (degree < np.exp(modes[1]))
