@@ -41,7 +41,7 @@ class Bins:
         values = np.where(self.has_data[:, None], values, np.nan).astype(np.float32, copy=False)
         if self.layer == COUNTS:
             values /= values.sum(axis=1, keepdims=True)
-            mean = np.nansum(values, axis=0) / max(self.has_data.sum(), 1)
+            mean = np.nansum(values, axis=0) / max(int(self.has_data.sum()), 1)
             values *= 2 / np.where(mean > 0, mean, np.nan)
         return values
 
@@ -85,7 +85,7 @@ def _counts(adata: AnnData, features: Ints) -> np.ndarray | sparse.csr_matrix:
 
 def _states(adata: AnnData, name: str) -> Floats:
     stored = _layers.layer(adata, name)
-    states = np.asarray(stored.astype(np.float32).toarray() if sparse.issparse(stored) else stored)
+    states = np.asarray(sparse.csr_matrix(stored.astype(np.float32)).toarray() if sparse.issparse(stored) else stored)
     _layers.check_counts(states[~np.isnan(states)] if states.dtype.kind == "f" else states, f"layers[{name!r}]")
     return states.astype(np.float32, copy=False)
 

@@ -30,7 +30,8 @@ def correlate_pairs(
         values = pd.DataFrame({"x": entries.data, "y": partners[entries.row, entries.col]}, entries.col, dtype=float)
         values = values.dropna()
         values = values.groupby(level=0).rank() if ranks else values
-        n_cells[block], r[block] = _pearson(values.index.to_numpy(), *values.to_numpy().T, entries.shape[1])
+        x, y = values.to_numpy().T
+        n_cells[block], r[block] = _pearson(values.index.to_numpy(), x, y, entries.shape[1])
     return n_cells, r, betainc(np.maximum(n_cells - 2, 1e-9) / 2, 0.5, 1 - r**2)
 
 

@@ -13,7 +13,6 @@ from scipy.special import softmax
 from .. import _keys
 from .._docs import shared_docs
 from .._genome import window_table
-from .._models.labels import one_hot
 from .._target import as_seed, categorical, clone_names
 from .._types import Bools, Floats, Ints, Seed
 
@@ -37,9 +36,7 @@ _DEEP = {"meth": 0.5, "snv": 0.08, "cn": 20}
 _SCENARIOS = {
     "nested": _Scenario([0.3, 0.2, 0.3, 0.2], {"cn": [[2, 3]], "snv": [[1]], "meth": [[3]]}, _DEEP),
     "crossed": _Scenario([0.36, 0.24, 0.24, 0.16], {"cn": [[2, 3]], "snv": [[2, 3]], "meth": [[1, 3]]}, _DEEP),
-    "weak": _Scenario(
-        [0.4, 0.33, 0.27], dict.fromkeys(("cn", "snv", "meth"), [[1], [2]]), {"meth": 0.1, "snv": 0.012, "cn": 0.45}
-    ),
+    "weak": _Scenario([0.4, 0.33, 0.27], {name: [[1], [2]] for name in _DEEP}, {"meth": 0.1, "snv": 0.012, "cn": 0.45}),
 }
 
 
@@ -235,4 +232,6 @@ def _expression(methylated: Bools, labels: Ints, types: Ints, rng: np.random.Gen
     counts = rng.poisson(mean[types, labels] * rng.gamma(10, 0.1, (len(labels), 1)))
     chrom, start = _places(_N_REGIONS, _BIN_SIZE // 2)
     var = pd.DataFrame({_keys.CHROM: chrom, _keys.START: start, _keys.END: start + 20_000})
-    return _Draw({_keys.COUNTS: counts}, var.rename(index="gene_{}".format), mean[0], 0 * one_hot(labels, len(mean[0])))
+    return _Draw(
+        {_keys.COUNTS: counts}, var.rename(index="gene_{}".format), mean[0], np.zeros((len(labels), mean.shape[1]))
+    )

@@ -18,7 +18,7 @@ from .._docs import shared_docs
 from .._genome import chrom_key
 from .._keys import CHROM, COUNTS, JOINT_CLONE
 from .._modalities import Modalities, modality_kinds, shared_cells
-from .._models.tree_likelihood import MAX_CLONES
+from .._models.tree.likelihood import MAX_CLONES
 from .._regions import of_regions, pooled_means, region_calls
 from .._select import labeling
 from .._types import Floats, Ints
@@ -174,7 +174,7 @@ def _variants(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
     values = 100 * _tile_means(calls, np.diff(reads.indptr) > 0, rows, n_rows, columns)
     top = np.quantile(values[values > 0], 0.98) if (values > 0).any() else 1
     blues = LinearSegmentedColormap.from_list("calls", ["#eaf0f6", "#6baed6", "#08306b"])
-    style = {"cmap": _style.with_missing(blues), "norm": PowerNorm(0.8, 0, top)}
+    style = {"cmap": _style.with_missing(blues), "norm": PowerNorm(0.8, 0, float(top))}
     return _Panel(values, f"{len(order):,} variants", "Entries with an alt read (%)", style)
 
 

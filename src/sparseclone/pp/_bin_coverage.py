@@ -45,8 +45,7 @@ def bin_coverage(
     >>> cn.n_vars, bool(cn.layers["counts"].sum() == meth.layers["total"].sum())
     (100, True)
     """
-    if not isinstance(bin_size, int | float | np.integer) or not 1 <= bin_size < 2**31 or bin_size % 1:
-        raise ValueError(f"bin_size must be a positive whole number of bases; got {bin_size!r}.")
+    _genome.check_window_size(bin_size, "bin_size")
     adata = resolve(data, mod)
     table, segments, cover = plan_features(adata.var, bins, bin_size if bins is None else None)
     if adata.n_obs * len(table) > MAX_ENTRIES:

@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from .. import _keys
 from .._bins import Bins, read_bins
+from .._checks import check_whole
 from .._docs import shared_docs
 from .._models.copy_number import profiles, segments
 from .._models.copy_number.likelihood import CopyNumber
 from .._models.grouped import Clones, Group
 from .._models.labels import one_hot, renumber
 from .._models.modality import Held
+from .._progress import logger
 from .._target import Data, Target, as_seed
 from .._types import Floats, Ints, Seed
 from ._search import Description, cluster
@@ -39,15 +40,13 @@ class CopyNumberSource:
         if not has_data.any():
             return Held(has_data)
         rows = rows[has_data]
-        # BLAS may round differently on more threads.
-        with threadpool_limits(1, "blas"):
-            if bins.layer == _keys.COUNTS:
-                found = segments.from_counts(bins.values[rows], bins.chrom)
-            elif bins.imbalance is None:
-                found = segments.from_states(bins.values[rows], bins.chrom)
-            else:
-                found = segments.from_haplotypes(bins.values[rows], bins.imbalance[rows], bins.chrom)
-            model = CopyNumber(found, has_data)
+        if bins.layer == _keys.COUNTS:
+            found = segments.from_counts(bins.values[rows], bins.chrom)
+        elif bins.imbalance is None:
+            found = segments.from_states(bins.values[rows], bins.chrom)
+        else:
+            found = segments.from_haplotypes(bins.values[rows], bins.imbalance[rows], bins.chrom)
+        model = CopyNumber(found, has_data)
         self._rows[model] = rows
         return model
 
@@ -154,15 +153,17 @@ def _store_ward(
     from .._models.epiclomal import distances
 
     cells = np.flatnonzero(source.has_data)
-    if not 0 < len(cells) <= distances.MAX_CELLS:
+    if not len(cells):
+        logger.warning("No cell has any data in the chosen bins, so none gets a label.")
+        return target.store(key, np.full(target.adata.n_obs, -1), uns={"params": params})
+    if len(cells) > distances.MAX_CELLS:
         raise ValueError(
-            f"method='ward' needs cells × cells memory and takes 1 to {distances.MAX_CELLS:,} cells; "
+            f"method='ward' needs cells × cells memory and takes up to {distances.MAX_CELLS:,} cells; "
             f"{len(cells):,} have data. The default method has no upper limit."
         )
-    if n_clones is not None and not (isinstance(n_clones, int | np.integer) and 1 <= n_clones <= len(cells)):
-        raise ValueError(
-            f"n_clones must be a whole number from 1 to the {len(cells)} cells with data; got {n_clones!r}."
-        )
+    check_whole(n_clones=n_clones)
+    if n_clones is not None and n_clones > len(cells):
+        raise ValueError(f"n_clones={n_clones} exceeds the {len(cells)} cells with data.")
     cuts = distances.ward(_centred(source.bins, cells), max(MAX_WARD_CLONES, n_clones or 1))
     chosen, sizes = n_clones or cuts.best, np.sort(list(cuts.scores))
 

@@ -14,10 +14,13 @@ from .. import _keys, _layers
 from .._covariates import covariate_matrix, covariate_names
 from .._docs import shared_docs
 from .._modalities import Modalities, modality_kinds, shared_cells
+from .._models.grouped import NoDataError
+from .._models.modality import Modality
+from .._models.threads import one_blas_thread
 from .._models.tree.likelihood import MAX_CLONES
 from .._progress import logger
 from .._target import as_seed, clear, materialise, storable, write_clustering
-from .._types import Seed
+from .._types import Ints, Seed
 from ._clone_tree import clone_tree
 from ._copy_number_clones import CopyNumberSource
 from ._epiclones import MethylationSource
@@ -103,23 +106,29 @@ def joint_clones(
     sources = {name: _source(data, name, kind, masks.get(name), covariates) for name, kind in kinds.items()}
     rows = {name: data.mod[name].obs_names.get_indexer(cells) for name in kinds}
     seed, slots = as_seed(rng), _keys.Slots(key_added)
-    clones = find_clones(
-        lambda group: {name: source.modality(rows[name][group]) for name, source in sources.items()},
-        pd.DataFrame({} if split_by is None else {split_by: _column(data, split_by, cells)}, cells),
-        split_by=split_by,
-        n_clones=n_clones,
-        seed=seed,
-    )
-    descriptions = {name: source.describe(clones, name, slots) for name, source in sources.items()}
+    obs = pd.DataFrame({} if split_by is None else {split_by: _column(data, split_by, cells)}, cells)
     params = {"kind": "joint", "modalities": kinds, "n_clones": n_clones, "split_by": split_by, "rng": seed}
-    result = AnnData(obs=pd.DataFrame(index=cells))
-    shared = shared_slots(clones, slots, params | {"covariates": covariate_names(covariates) or None})
-    write_clustering(result, key_added, clones.labels, **shared)
+    params["covariates"] = covariate_names(covariates) or None
+    result = AnnData(obs=obs[[]])
+
+    def build(group: Ints) -> dict[str, Modality[Any]]:
+        return {name: source.modality(rows[name][group]) for name, source in sources.items()}
+
+    try:
+        clones = find_clones(build, obs, split_by=split_by, n_clones=n_clones, seed=seed)
+    except NoDataError as error:
+        logger.warning("%s", error)
+        descriptions = dict.fromkeys(kinds, Description())
+        write_clustering(result, key_added, np.full(len(cells), -1), uns={"params": params})
+    else:
+        with one_blas_thread():
+            descriptions = {name: source.describe(clones, name, slots) for name, source in sources.items()}
+        write_clustering(result, key_added, clones.labels, **shared_slots(clones, slots, params))
 
     data = data.copy() if copy else data
     materialise(data)
     _spread(data, result, key_added, kinds, descriptions)
-    if split_by is None and clones.n_clones <= MAX_CLONES:
+    if split_by is None and 0 < result.obs[key_added].nunique() <= MAX_CLONES:
         clone_tree(data, key_added, n_bootstrap=0, mask_var=mask_var if isinstance(mask_var, str) else None, rng=seed)
     return data if copy else None
 

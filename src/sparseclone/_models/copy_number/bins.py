@@ -12,11 +12,11 @@ MAX_BINS = 2000
 #: Beyond this many segments, only the strongest breakpoints stay.
 MAX_SEGMENTS = 150
 #: The log odds against a breakpoint at any one bin.
-_RARITY = 1.5
+_RARITY = 1.0
 
 
 def pool(chrom: Ints, size: Floats, least: float) -> Ints:
-    """Number runs of neighbouring bins whose sizes add up to about ``least`` or more; -1 for a bin of size zero."""
+    """Label runs of neighbouring bins whose sizes add up to about ``least`` or more; -1 for a bin of size zero."""
     pools, number, held, last = np.full(len(chrom), -1), -1, 0.0, -1
     for index in np.flatnonzero(size > 0):
         if held >= least or chrom[index] != last:
@@ -71,7 +71,7 @@ def worth(centred: Floats, chrom: Ints, size: Floats) -> Floats:
 
 
 def segment(centred: Floats, chrom: Ints, size: Floats, noise: Floats, least: float = 0.0) -> Ints:
-    """Number the runs of bins that move together in all cells, by optimal partitioning of each chromosome.
+    """Label the runs of bins that move together in all cells, by optimal partitioning of each chromosome.
 
     ``centred`` is cells × bins, with a variance of ``noise[cell] / size[bin]`` where nothing happens.
     Only a whole chromosome makes a segment of a size below ``least``.

@@ -28,7 +28,7 @@ def nearest(points: Floats, n_neighbours: int, known: Bools | None = None) -> In
 
 
 def islands(points: Floats) -> Ints:
-    """Number the groups of cells that gaps set apart. A continuum stays one group."""
+    """Label the groups of cells that gaps set apart. A continuum stays one group."""
     near = nearest(points, int(np.clip(len(points) // 8, 2, 10)))
     shape, rows = (len(points),) * 2, np.repeat(np.arange(len(points)), near.shape[1])
     links = sparse.csr_matrix((np.ones(near.size), (rows, near.ravel())), shape)

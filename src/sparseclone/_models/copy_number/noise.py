@@ -1,10 +1,11 @@
 """The noise of segment levels: how much each cell has, and how segments vary together within a clone."""
 
+import math
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy import linalg, optimize
-from scipy.special import gammaln
 
 from ..._types import Floats
 from .neighbours import nearest
@@ -72,30 +73,39 @@ def _fit_parts(scatter: Floats, segments: Segments) -> Floats:
     return covariance
 
 
+@numba.njit(cache=True)
+def _marginal(spectrum: Floats, n_cells: int, freedom: float) -> tuple[float, float]:
+    """Return the log marginal likelihood at the prior's best scale, which Newton's method finds, and that scale."""
+    n_dims, log_scale = len(spectrum), math.log(freedom / n_cells)
+    for value in spectrum:
+        log_scale += math.log(value) / n_dims
+    for _ in range(8):
+        slope, curvature, scale = n_dims * freedom / (freedom + n_cells), 0.0, math.exp(log_scale)
+        for value in spectrum:
+            slope -= scale / (scale + value)
+            curvature += scale * value / (scale + value) ** 2
+        log_scale += max(min(slope / curvature, 2.0), -2.0)
+    marginal, scale = -n_cells * n_dims * log_scale / 2, math.exp(log_scale)
+    for order in range(n_dims):
+        marginal += math.lgamma((freedom + n_cells - order) / 2) - math.lgamma((freedom - order) / 2)
+        marginal -= (freedom + n_cells) * math.log1p(spectrum[order] / scale) / 2
+    return marginal, scale
+
+
 def marginal_precisions(spectrum: Floats, n_cells: int, firmness: float) -> tuple[Floats, float]:
-    """Integrate the covariance out under an inverse Wishart prior whose scale and firmness fit best.
+    """Integrate the covariance out under the inverse Wishart prior that fits best and has at least this firmness.
 
     ``spectrum`` holds the eigenvalues of the scatter matrix, in a basis where the guessed covariance is the identity.
     Returns the expected precision along each eigenvector and the log marginal likelihood.
     """
-    n_dims, order = len(spectrum), np.arange(len(spectrum))
-    if not n_dims:
+    if not len(spectrum):
         return spectrum, 0.0
-
-    def best_scale(freedom: float) -> float:
-        log_scale = np.log(freedom * np.exp(np.log(spectrum).mean()) / n_cells)
-        for _ in range(5):
-            share = 1 / (1 + spectrum * np.exp(-log_scale))
-            step = (n_dims * freedom / (freedom + n_cells) - share.sum()) / (share @ (1 - share))
-            log_scale += max(min(step, 2), -2)
-        return np.exp(log_scale)
-
-    def loss(log_excess: float) -> float:
-        freedom = n_dims + firmness + np.exp(log_excess)
-        scale = best_scale(freedom)
-        volume = (gammaln((freedom + n_cells - order) / 2) - gammaln((freedom - order) / 2)).sum()
-        return (n_cells * n_dims * np.log(scale) + (freedom + n_cells) * np.log1p(spectrum / scale).sum()) / 2 - volume
-
-    best = optimize.minimize_scalar(loss, bounds=(0, np.log(100 * (n_cells + n_dims))), options={"xatol": 3e-3})
-    freedom = n_dims + firmness + np.exp(best.x)
-    return (freedom + n_cells) / (best_scale(freedom) + spectrum), -float(best.fun)
+    least = len(spectrum) + firmness
+    best = optimize.minimize_scalar(
+        lambda log_excess: -_marginal(spectrum, n_cells, least + math.exp(log_excess))[0],
+        bounds=(0, math.log(100 * (n_cells + len(spectrum)))),
+        options={"xatol": 3e-3},
+    )
+    freedom = least + math.exp(best.x)
+    marginal, scale = _marginal(spectrum, n_cells, freedom)
+    return (freedom + n_cells) / (scale + spectrum), marginal

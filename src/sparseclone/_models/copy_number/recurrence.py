@@ -31,10 +31,10 @@ class Recurrence:
         ``members`` is each cell's share in the group. They count only if they show its largest change themselves, as
         a group can also gather the cells of two unrelated events.
         """
+        if self.segments.size @ (np.abs(difference) >= self.segments.least_event) < self.segments.least_extent:
+            return False
         changes = np.zeros(self.segments.chrom.max() + 1)
         np.maximum.at(changes, self.segments.chrom, np.abs(difference))
-        if changes.max() < self.segments.least_event:
-            return False
         n_events = max((np.minimum(changes, 1) ** 2).sum(), 1)
         log_expected = np.log(members.sum() + n_others + 1e-9) + n_events * np.log(rate)
         largest = np.abs(difference).argmax()

@@ -17,7 +17,9 @@ _SHORT = 0.005
 #: Contigs with less than this share of the reads are left out.
 _LEAST_CHROMOSOME = 0.001
 #: A segment holds at least this many reads of the median cell, unless it is a whole chromosome.
-_LEAST_READS = 4
+_LEAST_READS = 2
+#: Where clones differ, the median cell has at least this many reads: fewer fall into groups merely by being whole.
+_READS_PER_DIFFERENCE = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Segments:
     white: Floats  #: Each cell's variance from independent noise, times a segment's size.
     of_bin: Ints  #: Each bin's segment, or -1.
     relative: bool  #: Whether a cell's levels are known only up to a constant.
-    graininess: Floats | float = 0.0  #: The variance that hides the steps between whole numbers of reads.
+    least_extent: float = _SHORT  #: The share of the genome in which clones differ at least.
 
     @property
     def least_event(self) -> float:
@@ -40,7 +42,7 @@ class Segments:
     @property
     def floor(self) -> Floats:
         """The least variance of each segment."""
-        return RESOLUTION**2 * (1 + _SHORT / self.size) + self.graininess
+        return RESOLUTION**2 * (1 + _SHORT / self.size)
 
 
 def from_counts(counts: np.ndarray | sparse.csr_matrix, chrom: Ints) -> Segments:
@@ -65,7 +67,6 @@ def from_counts(counts: np.ndarray | sparse.csr_matrix, chrom: Ints) -> Segments
     # Counts that come in clumps, such as the CpGs of one read, stand for fewer independent reads.
     independent = min(4 / np.median(noise), np.median(depth))
     segments = segment(levels, chrom, size, noise + _SHORT * RESOLUTION**2, _LEAST_READS / independent)
-    typical = independent * np.bincount(segments, size)
     return Segments(
         levels=_levels(sum_columns(reads * value, segments), sum_columns(expected * value, segments)),
         chrom=_first(chrom, segments),
@@ -73,7 +74,7 @@ def from_counts(counts: np.ndarray | sparse.csr_matrix, chrom: Ints) -> Segments
         white=noise,
         of_bin=np.append(segments, -1)[pools],
         relative=True,
-        graininess=4 * np.exp(-typical / 2) / typical,
+        least_extent=max(_SHORT, _READS_PER_DIFFERENCE / independent),
     )
 
 

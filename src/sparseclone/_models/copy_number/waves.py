@@ -7,7 +7,7 @@ between a few breakpoints, it changes at nearly every bin.
 import numpy as np
 
 from ..._types import Floats, Ints
-from .bins import sum_columns, steps
+from .bins import steps, sum_columns
 from .neighbours import islands
 
 _MAX_COMPONENTS = 10
