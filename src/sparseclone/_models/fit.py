@@ -89,7 +89,8 @@ class Mixture:
     def __init__(self, modalities: Sequence[Modality[Any]]) -> None:
         self.modalities = modalities
         self.covered = np.logical_or.reduce([modality.has_data for modality in modalities])
-        self.trial_steps = max(modality.trial_steps for modality in modalities)
+        costly = [modality for modality in modalities if modality.is_costly]
+        self.trial_steps = max(modality.trial_steps for modality in costly or modalities)
         self.max_steps = max(modality.max_steps for modality in modalities)
         self.tolerance = max(modality.tolerance for modality in modalities if modality.has_data.any())
 

@@ -119,7 +119,8 @@ class _Search:
         if costly and cheap and not forced:
             shares = self.screened(fit, clone, shares, cheap, costly)
         to_beat = -np.inf if forced else fit.score
-        return self.mixture.best_split(fit, clone, chain(shares, proposals(costly)), to_beat=to_beat)
+        enough = fit.score + 10 * self.margin if costly else np.inf
+        return self.mixture.best_split(fit, clone, chain(shares, proposals(costly)), to_beat=to_beat, enough=enough)
 
     def screened(
         self, fit: Fit, clone: int, shares: Iterator[Floats], cheap: Sequence[int], costly: Sequence[int]
@@ -170,9 +171,9 @@ class _Search:
         while fit.n_clones < n_clones:
             splits = (self.best_split(fit, clone, forced=True) for clone in range(fit.n_clones))
             best = max(filter(None, splits), key=lambda new: new.score, default=None)
-            if best is None or len(order_by_size(self.labels(best))) < best.n_clones:
+            if best is None:
                 largest = int(fit.posterior.sum(axis=0).argmax())
-                best = best or self.mixture.split(fit, largest, self.rng.random(len(fit.posterior)).round())
+                best = self.mixture.split(fit, largest, self.rng.random(len(fit.posterior)).round())
             fit = self.note(best)
         return fit
 

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from functools import cache
 
+import scipy.linalg  # noqa: F401  The controller knows only the libraries that are loaded, and scipy has its own.
 from threadpoolctl import ThreadpoolController
 
 _pools = cache(ThreadpoolController)

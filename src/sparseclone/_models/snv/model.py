@@ -38,7 +38,6 @@ class SnvState:
 class SnvModel(Modality[SnvState]):
     """Variants carried by patterns of clones."""
 
-    trial_steps = 3
     max_steps = 100
     #: Sweeps after a split in which the patterns keep their weights.
     warm_up = 0
@@ -51,6 +50,7 @@ class SnvModel(Modality[SnvState]):
         self.is_costly = len(self.counts.indices) > 500_000
         #: Whether cells have so few alt reads that their posterior cannot be taken at face value.
         self.is_faint = bool(np.count_nonzero(self.counts.hits) < 40 * self.has_data.sum())
+        self.trial_steps = 3 if self.is_faint or not self.is_costly else 2
         self.tolerance = max(0.05, 4e-6 * len(self.counts.indices))
 
     @classmethod

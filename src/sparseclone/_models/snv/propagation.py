@@ -245,7 +245,7 @@ def sweep(
     """Update every variant and its messages.
 
     ``patterns`` is clones × patterns, ``log_emission`` kinds × (non-carrier, carrier) × levels, at most zero, and
-    ``log_prior`` (patterns · levels) × variants, or × 1. Usage is tallied in one batch of every ``tally_every``, if any.
+    ``log_prior`` (patterns · levels) × variants, or × 1. Usage is tallied in every ``tally_every``-th batch, if any.
     """
     (n_cells, n_clones), (n_kinds, _, n_levels) = posterior.shape, log_emission.shape
     n_variants, n_chunks, n_lanes = (
