@@ -34,9 +34,9 @@ class Inputs:
 
     def __init__(self, cells, features, folder):
         self.cells, self.features, self.folder = cells, features, folder
-        self.meth_options = {"n_cells": 100 * cells, "n_sites": 12_000 * features, "n_regions": 200 * features}
+        self.meth_options = {"n_cells": 200 * cells, "n_sites": 20_000 * features, "n_regions": 400 * features}
         self.meth_options |= {"n_flips": 5 * features, "missing": 0.85, "rng": 801}
-        self.snv_options = {"n_cells": 1000 * cells, "n_variants": 4000 * features, "p": 0.015, "rng": 802}
+        self.snv_options = {"n_cells": 4000 * cells, "n_variants": 5000 * features, "p": 0.01, "rng": 802}
 
     @cached_property
     def meth(self):
@@ -140,9 +140,9 @@ CASES = {
     "pp.assign_regions": lambda d: call(d.meth, d.regions, key_added="assigned"),
     "pp.bin_coverage": lambda d: call(d.meth),
     "pp.concat": lambda d: call(d.halves),
-    "pp.filter_cells": lambda d: call(d.meth, min_sites=1800 * d.features, copy=True),
+    "pp.filter_cells": lambda d: call(d.meth, min_sites=3000 * d.features, copy=True),
     "pp.filter_regions": lambda d: call(d.meth, max_missing=0.85, copy=True),
-    "pp.filter_sites": lambda d: call(d.meth, min_cells=15 * d.cells, copy=True),
+    "pp.filter_sites": lambda d: call(d.meth, min_cells=30 * d.cells, copy=True),
     "pp.filter_variants": lambda d: call(d.snv, copy=True),
     "pp.merge_cells": lambda d: call(d.snv, "label", 8),
     "pp.qc_metrics": lambda d: call(d.meth),

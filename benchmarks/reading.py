@@ -13,7 +13,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import polars as pl
-from common import report, timed
+from common import peak_memory, report, timed
 from distributed import Client, LocalCluster
 from isal import igzip
 from sklearn.metrics import adjusted_rand_score
@@ -48,11 +48,6 @@ def write_cells(folder, n_cells, n_calls, n_sites):
     return np.arange(n_cells) % 3
 
 
-def peak_memory():
-    """The most that this process has held, in bytes (Linux). Unlike getrusage's figure, it is not inherited."""
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-
-
 def parse_only(folder):
     schema = dict(zip("abcdef", [pl.String, pl.Int64, pl.Int64, pl.Float64, pl.Int64, pl.Int64], strict=True))
     for path in folder.iterdir():
@@ -80,7 +75,7 @@ def against_polars(folder, n_cells, n_calls, n_sites):
         "read s": seconds,
         "ratio (limit 3)": seconds / parsing,
         "result GiB": size / GIB,
-        "peak GiB": peak / GIB,
+        "peak GiB": peak,
         "limit GiB": 2 * size / GIB + 1,
     }
 
@@ -131,7 +126,7 @@ def through_zarr(folder, n_cells, n_calls, n_sites):
         "both in memory s": memory_seconds,
         "fit s": fitting,
         "workers lost": lost,
-        "worker peak GiB": max(peaks.values()) / GIB,
+        "worker peak GiB": max(peaks.values()),
         "equal counts": same(streamed, in_memory),
         "equal clones": pd.Series.equals(labels, in_memory.obs["epiclone"]),
         "ARI": adjusted_rand_score(truth, labels.cat.codes),

@@ -19,7 +19,6 @@ from .._progress import logger
 from .._target import write_clustering
 from .._types import Floats
 from ._epiclomal_writer import INPUTS, RESULTS, UNPLACED
-from ._epiclomal_writer import write_epiclomal as write_epiclomal
 from ._escaping import from_text
 from ._files import PathArg
 from ._table import Fields, Table

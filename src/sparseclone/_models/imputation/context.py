@@ -3,7 +3,7 @@
 Sites are numbered in genome order throughout.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numba
@@ -12,10 +12,12 @@ import numpy as np
 from ..._types import Floats, Ints
 from ..counts import Counts
 
-#: The ranges of the kernels, in median gaps between neighbouring sites.
+#: The ranges of the kernels, in median gaps between neighbouring sites. `_decays` relies on their ratios.
 SCALES = np.array([1.0, 4.0, 16.0, 128.0])
 #: A kernel is exactly zero past this many ranges.
 HORIZON = 16.0
+#: Fixed sizes let the compiler unroll the loops.
+_N_KERNELS, _N_TERMS = len(SCALES) + 1, 4
 
 
 @dataclass(frozen=True)
@@ -35,50 +37,81 @@ class Layout:
         return cls(chrom, np.cumsum(gaps), np.cumsum(crossing | (np.diff(region, prepend=-2) != 0) | (region < 0)))
 
 
-@numba.njit(cache=True)
-def _decays(position: Floats, segment: Ints, a: int, b: int, scales: Floats, out: Floats) -> None:
+@numba.njit(cache=True, inline="always")
+def _decays(position: Floats, segment: Ints, a: int, b: int) -> tuple[float, ...]:
+    """Weigh one site from another by each kernel. The narrower ones are powers of the widest, which saves time."""
     distance = abs(position[a] - position[b])
-    for kernel in range(len(scales)):
-        out[kernel] = np.exp(-distance / scales[kernel]) if distance < HORIZON * scales[kernel] else 0.0
-    out[-1] = segment[a] == segment[b]
+    widest = np.exp(-distance / SCALES[3]) * (distance < HORIZON * SCALES[3])
+    wide = widest**8 * (distance < HORIZON * SCALES[2])
+    narrow = wide**4 * (distance < HORIZON * SCALES[1])
+    return narrow**4 * (distance < HORIZON * SCALES[0]), narrow, wide, widest, 1.0 * (segment[a] == segment[b])
 
 
 @numba.njit(cache=True)
-def _nearby(position: Floats, segment: Ints, scales: Floats, sites: Ints, values: Floats, queries: Ints) -> Floats:
-    """Sum the rows of ``values`` around each query, its own site left out: queries × kernels × columns.
+def _nearby(position: Floats, segment: Ints, sites: Ints, values: Floats, queries: Ints) -> Floats:
+    """Sum the rows of ``values`` around each query, its own site left out: queries × kernels × terms.
 
     There is one exponential kernel per scale, and a last one that is flat within the segment. Both ``sites`` and
     ``queries`` rise. One sweep from each side carries the decayed sums along.
     """
-    n_kernels, n_columns = len(scales) + 1, values.shape[1]
-    sums = np.zeros((len(queries), n_kernels, n_columns), np.float32)
-    decay = np.empty(n_kernels)
+    sums = np.zeros((len(queries), _N_KERNELS, _N_TERMS), np.float32)
     for step in (1, -1):
         query, entry, last = (0, 0, 0) if step == 1 else (len(queries) - 1, len(sites) - 1, 0)
-        carried = np.zeros((n_kernels, n_columns))
+        carried = np.zeros((_N_KERNELS, _N_TERMS))
         while 0 <= query < len(queries):
             if 0 <= entry < len(sites) and (queries[query] - sites[entry]) * step > 0:
-                _decays(position, segment, last, sites[entry], scales, decay)
-                for kernel in range(n_kernels):
-                    for column in range(n_columns):
-                        carried[kernel, column] = carried[kernel, column] * decay[kernel] + values[entry, column]
+                decay, row = _decays(position, segment, last, sites[entry]), numba.uintp(entry)
+                for kernel in range(_N_KERNELS):
+                    for term in range(_N_TERMS):
+                        carried[kernel, term] = carried[kernel, term] * decay[kernel] + values[row, term]
                 last = sites[entry]
                 entry += step
             else:
-                _decays(position, segment, last, queries[query], scales, decay)
-                for kernel in range(n_kernels):
-                    for column in range(n_columns):
-                        sums[query, kernel, column] += carried[kernel, column] * decay[kernel]
+                decay, row = _decays(position, segment, last, queries[query]), numba.uintp(query)
+                for kernel in range(_N_KERNELS):
+                    for term in range(_N_TERMS):
+                        sums[row, kernel, term] += carried[kernel, term] * decay[kernel]
                 query += step
     return sums
 
 
-def _means(sums: Floats) -> Floats:
-    """Turn (weight, sums...) on the last axis into a measure of doubt and means shrunk towards zero, in one row."""
-    scale = 1 / (sums[..., :1] + np.float32(0.5))
-    means = sums * scale
-    means[..., 0] = np.sqrt(scale[..., 0])
-    return means.reshape(len(sums), int(np.prod(sums.shape[1:])))
+@numba.njit(cache=True, error_model="numpy")
+def _shrink(sums: Floats) -> None:
+    for row in range(len(sums)):
+        scale = np.float32(1) / (sums[row, 0] + np.float32(0.5))
+        sums[row, 0] = np.sqrt(scale)
+        for term in range(1, _N_TERMS):
+            sums[row, term] *= scale
+
+
+def _to_means(sums: Floats) -> Floats:
+    """Overwrite (weight, sums...) on the last axis with a measure of doubt and means shrunk towards zero."""
+    _shrink(sums.reshape(-1, _N_TERMS))
+    return sums
+
+
+def _flat(values: Floats) -> Floats:
+    return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+
+@numba.njit(cache=True)
+def _add_rows(sums: Floats, sites: Ints, terms: Floats) -> None:
+    for entry in range(len(sites)):
+        for term in range(_N_TERMS):
+            sums[sites[entry], term] += terms[entry, term]
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _against_others(at_site: Floats, sites: Ints, terms: Floats) -> Floats:
+    """Give pooled calls a weight of one, their mean sign, its excess over other cells, and their agreement."""
+    values = np.ones_like(terms)
+    for entry, site in enumerate(sites):
+        others, mean = at_site[site, 0] - terms[entry, 0], terms[entry, 1] / terms[entry, 0]
+        expected = (at_site[site, 1] - terms[entry, 1]) / (others + 0.5)
+        values[entry, 1] = mean
+        values[entry, 2] = mean * others / (others + 0.5) - expected
+        values[entry, 3] = (mean - expected) * expected
+    return values
 
 
 def global_levels(calls: Counts) -> Floats:
@@ -97,50 +130,43 @@ class Context:
 
     def __init__(self, calls: Counts, layout: Layout, groups: Ints, level: Floats) -> None:
         self.calls, self.layout, self.groups, self.level = calls, layout, groups, level
-        self.sign = 2 * calls.hits.astype(np.float32) / calls.trials.astype(np.float32) - 1
-        self.contrast = np.empty_like(self.sign)
+        self.terms = np.ones((len(calls.hits), _N_TERMS), np.float32)
+        self.terms[:, 1] = 2 * calls.hits.astype(np.float32) / calls.trials.astype(np.float32) - 1
+        self.terms[:, 3] = self.terms[:, 1] - np.repeat(level, calls.per_cell)
         for cell in np.flatnonzero(calls.per_cell).tolist():
-            entries = self._entries(cell)
-            sites, sign = calls.indices[entries], self.sign[entries]
-            around = self._nearby(sites, np.column_stack([np.ones_like(sign), sign]), sites, SCALES[1:2])[:, 0]
-            self.contrast[entries] = sign - (around[:, 1] + level[cell]) / (around[:, 0] + 1)
+            sites, terms = self._of_cell(cell)
+            around = self._nearby(sites, terms, sites)[:, 1]
+            terms[:, 2] = terms[:, 1] - (around[:, 1] + level[cell]) / (around[:, 0] + 1)
         self.at_site = self._pool(np.arange(calls.shape[0]))[1]
 
-    def _entries(self, cell: int) -> slice:
-        return slice(self.calls.indptr[cell], self.calls.indptr[cell + 1])
+    def _nearby(self, sites: Ints, values: Floats, queries: Ints) -> Floats:
+        return _nearby(self.layout.position, self.layout.segment, sites, values, queries)
 
-    def _nearby(self, sites: Ints, values: Floats, queries: Ints, scales: Floats = SCALES) -> Floats:
-        return _nearby(self.layout.position, self.layout.segment, scales, sites, values, queries)
-
-    def _terms(self, cell: int) -> tuple[Ints, Floats]:
-        entries = self._entries(cell)
-        sign = self.sign[entries]
-        terms: np.ndarray = np.column_stack([np.ones_like(sign), sign, self.contrast[entries], sign - self.level[cell]])
-        return self.calls.indices[entries].copy(), terms
+    def _of_cell(self, cell: int) -> tuple[Ints, Floats]:
+        entries = slice(self.calls.indptr[cell], self.calls.indptr[cell + 1])
+        return self.calls.indices[entries].copy(), self.terms[entries]
 
     def _pool(self, cells: Ints) -> tuple[Ints, Floats]:
         """Return the sites that these cells cover, and their summed terms at every site."""
-        pooled = np.zeros((self.calls.shape[1], 4), np.float32)
-        for sites, terms in map(self._terms, cells):
-            pooled[sites] += terms
+        pooled = np.zeros((self.calls.shape[1], _N_TERMS), np.float32)
+        for sites, terms in map(self._of_cell, cells):
+            _add_rows(pooled, sites, terms)
         return np.flatnonzero(pooled[:, 0]).astype(np.int32), pooled
 
     def _surroundings(self, sites: Ints, terms: Floats, queries: Ints) -> Floats:
-        """Average some calls around each query: their sign, their excess over other cells, and their agreement."""
-        others = self.at_site[sites, :2] - terms[:, :2]
-        mean, (sure, expected) = terms[:, 1] / terms[:, 0], (others / (others[:, :1] + 0.5)).T
-        values = np.column_stack([np.ones_like(mean), mean, mean * sure - expected, (mean - expected) * expected])
-        return _means(self._nearby(sites, values, queries))
+        return _flat(_to_means(self._nearby(sites, _against_others(self.at_site, sites, terms), queries)))
 
-    def describe(self, cells: Ints, sites: Ints, wanted: Sequence[Ints] | None = None) -> Iterator[tuple[int, Floats]]:
-        """Yield each position in ``cells`` with a sites × features matrix; of ``sites[wanted[position]]`` if given."""
+    def of_groups(self, cells: Ints, sites: Ints) -> Iterator[tuple[list[int], Floats]]:
+        """Yield the positions in ``cells`` of each group, with the sites × features that its cells share."""
         covered: Ints = np.flatnonzero(self.at_site[:, 0]).astype(np.int32)
-        shrunk = self.at_site[covered, :2] / (self.at_site[covered, :1] + 1)
-        everyone = np.hstack([_means(self.at_site[sites]), _means(self._nearby(covered, shrunk, sites))])
+        shrunk = self.at_site[covered] / (self.at_site[covered, :1] + 1)
+        around = _flat(_to_means(self._nearby(covered, shrunk, sites))[:, :, :2])
+        everyone = [_to_means(self.at_site[sites]), around]
         for group in np.unique(self.groups[cells]):
             covered, pooled = self._pool(np.flatnonzero((self.groups == group) & (group >= 0)))
-            shared = np.hstack([everyone, _means(pooled[sites]), self._surroundings(covered, pooled[covered], sites)])
-            for row in np.flatnonzero(self.groups[cells] == group).tolist():
-                some = slice(None) if wanted is None else wanted[row]
-                own = self._surroundings(*self._terms(cells[row]), sites[some])
-                yield row, np.hstack([shared[some], own, np.full_like(own[:, :1], self.level[cells[row]])])
+            own = [_to_means(pooled[sites]), self._surroundings(covered, pooled[covered], sites)]
+            yield np.flatnonzero(self.groups[cells] == group).tolist(), np.hstack(everyone + own)
+
+    def of_cell(self, cell: int, sites: Ints) -> Floats:
+        """Return the sites × features that a cell's own calls give."""
+        return self._surroundings(*self._of_cell(cell), sites)

@@ -26,27 +26,54 @@ class Network(NamedTuple):
     bias: Floats
     output: Floats
 
-    def predict(self, features: Floats) -> Floats:
-        """Return one probability per row. It does not depend on the other rows, down to the last bit."""
-        return _predict(features, *self)
+    def begin(self, shared: Floats) -> Floats:
+        """Return rows × units from the first features, which many cells share."""
+        return _begin(shared, self.weights[: shared.shape[1]], self.bias)
+
+    def finish(self, units: Floats, own: Floats, level: float) -> Floats:
+        """Add the other features, of which the last is the same in all rows, and return one probability per row.
+
+        It does not depend on the other rows, down to the last bit.
+        """
+        return _finish(units, own, self.weights[-1 - own.shape[1] : -1], level * self.weights[-1], self.output)
+
+
+@numba.njit(cache=True, fastmath={"contract"})
+def _add_features(units: Floats, features: Floats, weights: Floats) -> None:
+    for feature in range(len(weights)):
+        value = features[feature]
+        for unit in range(len(units)):
+            units[unit] += value * weights[feature, unit]
+
+
+@numba.njit(cache=True)
+def _begin(features: Floats, weights: Floats, bias: Floats) -> Floats:
+    units = np.empty((len(features), len(bias)), np.float32)
+    for row in range(len(features)):
+        for unit in range(len(bias)):
+            units[row, unit] = bias[unit]
+        _add_features(units[row], features[row], weights)
+    return units
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "nsz"})
+def _logit(units: Floats, output: Floats) -> float:
+    logit = min(units[0], np.float32(0)) * output[0]
+    for unit in range(len(units)):
+        logit += max(units[unit], np.float32(0)) * output[unit]
+    return logit
 
 
 @njit
-def _predict(features: Floats, weights: Floats, bias: Floats, output: Floats) -> Floats:
+def _finish(begun: Floats, features: Floats, weights: Floats, offset: Floats, output: Floats) -> Floats:
     chance = np.empty(len(features), np.float32)
     for task in numba.prange(-(-len(features) // _ROWS_PER_TASK)):
-        units = np.empty(len(bias), np.float32)
+        units = np.empty(len(output), np.float32)
         for row in range(task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, len(features))):
             for unit in range(len(units)):
-                units[unit] = bias[unit]
-            for feature in range(len(weights)):
-                value = features[row, feature]
-                for unit in range(len(units)):
-                    units[unit] += value * weights[feature, unit]
-            logit = units[0] * output[0]
-            for unit in range(1, len(units)):
-                logit += max(units[unit], np.float32(0)) * output[unit]
-            chance[row] = 1 / (1 + np.exp(-min(max(logit, -10.0), 10.0)))
+                units[unit] = begun[row, unit] + offset[unit]
+            _add_features(units, features[row], weights)
+            chance[row] = 1 / (1 + np.exp(-min(max(_logit(units, output), -10.0), 10.0)))
     return chance
 
 

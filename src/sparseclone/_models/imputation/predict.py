@@ -39,9 +39,11 @@ def learn(calls: Counts, layout: Layout, groups: Ints, rng: np.random.Generator)
         sites, columns = np.unique(hidden.indices, return_inverse=True)
         spans = [slice(hidden.indptr[cell], hidden.indptr[cell + 1]) for cell in cells]
         context = Context(shown, layout, groups, global_levels(shown))
-        for row, described in context.describe(cells, sites, [columns[span] for span in spans]):
-            features.append(described)
-            targets.append(hidden.hits[spans[row]] / hidden.trials[spans[row]])
+        for rows, shared in context.of_groups(cells, sites):
+            for cell, span in ((cells[row], spans[row]) for row in rows):
+                own = context.of_cell(cell, hidden.indices[span])
+                features.append(np.hstack([shared[columns[span]], own, np.full_like(own[:, :1], context.level[cell])]))
+                targets.append(hidden.hits[span] / hidden.trials[span])
     return train(np.vstack(features), np.concatenate(targets, dtype=np.float32), rng)
 
 
@@ -59,7 +61,10 @@ def impute(calls: Counts, layout: Layout, groups: Ints, cells: Ints, sites: Ints
             columns = np.flatnonzero(block[sites] == number)
             columns = columns[np.argsort(sites[columns])]
             context = Context(calls.of_features(block == number), layout, groups, level)
-            for row, described in context.describe(cells, sites[columns].astype(np.int32)):
-                chance[row, columns] = network.predict(described)
-                bar.update()
+            wanted = sites[columns].astype(np.int32)
+            for rows, shared in context.of_groups(cells, wanted):
+                units = network.begin(shared)
+                for row in rows:
+                    chance[row, columns] = network.finish(units, context.of_cell(cells[row], wanted), level[cells[row]])
+                    bar.update()
     return chance

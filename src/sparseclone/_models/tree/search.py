@@ -125,9 +125,9 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
     """Exchange neighbouring subtrees while that pays. Also returns each clade's `Histories.resolutions`."""
     fits = [Histories(item.characters, tree, item.loss) for item in evidence]
     visited: set[Tree] = {tree}
-    for _ in progress(iter(range(4 * len(tree))), desc="Searching trees", unit="round"):
+    for _ in range(4 * len(tree)):
         local, before = {}, tree
-        for clade in shape.inner(before):
+        for clade in progress(shape.inner(before), desc="Searching trees", unit="branch"):
             if clade not in tree or (held is not None and len(clade) == len(tree[-1]) - 1):
                 continue
             trio, local[clade] = _resolutions(fits, clade)
