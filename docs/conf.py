@@ -1,6 +1,7 @@
 import json
 from importlib.metadata import version as installed_version
 
+from docutils import nodes
 from sphinx.util import logging
 
 import sparseclone as spc
@@ -59,6 +60,13 @@ def tutorials(app, env, added, changed, removed):
     return [docname for docname in env.found_docs if docname.startswith("tutorials/")]
 
 
+def drop_progress_bars(app, doctree):
+    for node in list(doctree.findall(nodes.container)):
+        if node.get("mime_type") == "application/vnd.jupyter.widget-view+json":
+            node.parent.parent.remove(node.parent)
+
+
 def setup(app):
+    app.connect("doctree-read", drop_progress_bars)
     app.connect("source-read", mark_skipped)
     app.connect("env-get-outdated", tutorials)

@@ -85,3 +85,18 @@ def test_odd_names_unlabelled_cells_and_one_cell_can_be_drawn(adata):
     ]
     for plot in [ax, *others]:
         plot.figure.draw_without_rendering()
+
+
+def test_plots_default_to_the_clustering_that_is_present(adata):
+    with pytest.raises(KeyError, match=r"tl\.epiclones"):
+        spc.pl.methylation(adata)
+    spc.tl.distance_clusters(adata)
+    assert spc.pl.selection(adata).get_title() == spc.pl.contingency(adata, "label").get_xlabel() == "hamming"
+    for ax in (spc.pl.methylation(adata), spc.pl.locus(adata, adata.var["region"].iloc[0])):
+        assert ax.child_axes[1].get_ylabel() == "hamming (cells)"
+
+
+def test_qc_leaves_out_a_metric_that_is_all_zero(adata):
+    assert [ax.get_ylabel() for ax in spc.pl.qc(adata).axes] == ["CpGs", "Cells", "Mean methylation"]
+    adata.layers["total"] *= 2
+    assert spc.pl.qc(adata).axes[-1].get_ylabel() == "Share of partly methylated CpGs"

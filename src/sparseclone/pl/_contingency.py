@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.optimize import linear_sum_assignment
 
+from .._clusterings import default_key
 from .._docs import shared_docs
-from .._keys import EPICLONE
 from .._select import label_pairs
 from .._target import Data
 from . import _style
@@ -19,7 +19,7 @@ _MAX_NAMED = 50
 def contingency(
     data: Data,
     first: str,
-    second: str = EPICLONE,
+    second: str | None = None,
     *,
     normalize: bool = True,
     mod: str | None = None,
@@ -34,7 +34,8 @@ def contingency(
     data
         An AnnData or a MuData.
     first, second
-        The labels of the rows and of the columns, as in :func:`~sparseclone.tl.compare`.
+        The labels of the rows and of the columns, as in :func:`~sparseclone.tl.compare`. The columns are by
+        default the clustering that is present.
     normalize
         Show percentages of each row, or else numbers of cells.
     {mod}
@@ -51,6 +52,7 @@ def contingency(
     >>> spc.tl.epiclones(adata)
     >>> ax = spc.pl.contingency(adata, "label", "epiclone")
     """
+    second = default_key(data, mod, second)
     table = label_pairs(data, mod, first, second)[2]
     home = table.to_numpy().argmax(axis=0) + len(table)
     rows, columns = linear_sum_assignment(table, maximize=True)

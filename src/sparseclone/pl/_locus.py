@@ -11,7 +11,7 @@ from .._select import cell_groups, in_locus
 from .._target import Data, resolve
 from .._windows import sum_by_region
 from . import _style
-from ._methylation import draw_cells
+from ._methylation import draw_cells, shown_key
 
 _MAX_COLUMNS = 500
 
@@ -30,7 +30,7 @@ def locus(
     locus
         A name in ``var["region"]``, ``"chrom:start-end"`` with both ends included, or a chromosome.
     groupby
-        An ``obs`` column of labels, or `None`.
+        An ``obs`` column of labels, or `None`; by default ``epiclone``, or else the clustering that is present.
     {mod}
     {ax}
 
@@ -44,7 +44,7 @@ def locus(
     >>> adata = spc.datasets.simulate_methylation()
     >>> ax = spc.pl.locus(adata, adata.var["region"].iloc[0], "label")
     """
-    adata = resolve(data, mod)
+    adata, groupby = resolve(data, mod), shown_key(data, mod, groupby)
     cell_groups(data, mod, groupby)
     sites = in_locus(adata.var, locus)
     size = -(-len(sites) // _MAX_COLUMNS)

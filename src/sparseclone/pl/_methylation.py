@@ -4,13 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from .._clusterings import default_key
 from .._docs import shared_docs
 from .._genome import Intervals
 from .._keys import EPICLONE
 from .._models.counts import Counts
 from .._models.embedding import centre, separation, variability
 from .._regions import of_regions, pooled_means, region_calls
-from .._select import cell_groups
+from .._select import cell_groups, label_owner
 from .._target import Data, resolve
 from .._types import Ints
 from . import _style
@@ -41,6 +42,12 @@ def informative_regions(counts: Counts, groups: Ints, n_regions: int | None) -> 
     marked = marked if n_groups > 2 else np.zeros_like(marked)
     higher = higher if n_groups > 2 else means[0] > means[1]
     return covered[chosen[np.lexsort((-strength, higher, marked, strength < strength.max() / 8))]]
+
+
+def shown_key(data: Data, mod: str | None, groupby: str | None) -> str | None:
+    """Let the clustering that is present stand in for epiclones that were never fitted."""
+    unfitted = groupby == EPICLONE and EPICLONE not in label_owner(data, mod, EPICLONE).obs
+    return default_key(data, mod, None) if unfitted else groupby
 
 
 def draw_cells(ax: Axes, data: Data, mod: str | None, groupby: str | None, counts: Counts, cells: Ints) -> None:
@@ -83,7 +90,8 @@ def methylation(
     ----------
     {data}
     groupby
-        An ``obs`` column of labels. With `None`, the most variable regions are drawn.
+        An ``obs`` column of labels; by default ``epiclone``, or else the clustering that is present. With `None`, the
+        most variable regions are drawn.
     n_regions
         How many regions to draw. By default 25 to 100, as many as tell the groups apart.
     regions
@@ -104,6 +112,7 @@ def methylation(
     """
     if n_regions is not None and n_regions < 1:
         raise ValueError(f"n_regions must be at least 1, not {n_regions}.")
+    groupby = shown_key(data, mod, groupby)
     groups, _ = cell_groups(data, mod, groupby)
     counts, table, _ = region_calls(resolve(data, mod), regions, mask_var)
     if len(counts.hits) == 0:

@@ -5,8 +5,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from .._clusterings import default_key
 from .._docs import shared_docs
-from .._keys import EPICLONE
 from .._target import Data
 from ..get import _tables
 from . import _style
@@ -15,7 +15,7 @@ _MAX_LEGEND = 14
 
 
 @shared_docs
-def selection(data: Data, key: str = EPICLONE, *, mod: str | None = None, ax: Axes | None = None) -> Axes:
+def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a clustering's score against the number of clones, and ring the number that was chosen.
 
     There is a line for each group of ``split_by``. Where the tool kept the score of every start, as
@@ -25,7 +25,7 @@ def selection(data: Data, key: str = EPICLONE, *, mod: str | None = None, ax: Ax
     ----------
     {data}
     key
-        The clustering.
+        The clustering; by default the one that is present.
     {mod}
     {ax}
 
@@ -40,6 +40,7 @@ def selection(data: Data, key: str = EPICLONE, *, mod: str | None = None, ax: Ax
     >>> spc.tl.epiclones(adata)
     >>> ax = spc.pl.selection(adata)
     """
+    key = default_key(data, mod, key)
     table = _tables.selection(data, key, mod=mod).sort_values("n_clones")
     result = _tables.result_owner(data, mod, key).uns[key]
     ax = _style.axes(ax)
