@@ -6,10 +6,13 @@ from scipy.special import entr
 from ..._types import Bools, Floats
 from .graded import Graded
 
-#: How strongly scatter counts against a split. At 3, its sides must lie about four standard deviations apart.
-_STRICTNESS = 3.0
-#: No cell's squared residual counts for more than this many medians.
+#: How strongly scatter counts against a split. Its sides must lie four to five standard deviations apart.
+_STRICTNESS = 5.0
+#: Among this many cells or more, no cell's squared residual counts for more than this many medians.
+_CROWD = 5.5
 _OUTLIER = 16.0
+#: The shares of pure evidence between which a split comes to count as discrete.
+_MOSTLY_PURE = (0.55, 0.7)
 #: A split loses its evidence as the covariates explain from this to this share of its variance.
 _EXPLAINED = (0.6, 0.8)
 
@@ -29,8 +32,8 @@ class Scatter:
         self.splits, self.posterior = splits, posterior
         self.nodes: list[Bools] = []  #: The clones that each split parts.
         #: For each split: the excess variance within its sides and within the clones, the cost in nats of naming
-        #: each cell's side, and the cells on its smaller side.
-        self.in_sides, self.in_clones, self.cost, self.smaller = np.zeros((4, splits.shape[1]))
+        #: each cell's side, the cells on its smaller side, and the nats that it would gain were its shifts known.
+        self.in_sides, self.in_clones, self.cost, self.smaller, self.separation = np.zeros((5, splits.shape[1]))
         sizes, before = posterior.sum(axis=0) + 1e-9, np.zeros(len(splits), np.int64)
         for number, side in enumerate(splits.T):
             after = np.unique(2 * before + side, return_inverse=True)[1]
@@ -42,22 +45,26 @@ class Scatter:
             before, members = after, posterior @ parted * (information[:, number] > 0.01)
             if not members.any():
                 continue
+            self.separation[number] = 0.5 * (posterior @ contrast**2) @ information[:, number]
             noise = np.sqrt(information[:, number])
             position = (along[:, number] - posterior @ contrast * pull[:, number]) / noise
             sides = posterior @ (after[:, None] == np.arange(after.max() + 1))
             for excess, groups in ((self.in_sides, sides), (self.in_clones, posterior)):
-                excess[number] = _excess(position, np.hstack([groups, graded.design[:, 1:]]) * noise[:, None], members)
+                known = np.hstack([groups, graded.design[:, 1:]]) * noise[:, None]
+                excess[number] = _excess(position, known, members, groups @ groups.sum(axis=0) >= _CROWD)
 
-    def discount(self, evidence: Floats) -> Floats:
+    def discount(self, evidence: Floats, pure: Floats) -> Floats:
         """Cut down each split's evidence unless its cells fall into two separate groups.
 
-        Divided by the scatter, the evidence measures only how far the sides lie apart. A split keeps its full
+        Divided by the scatter, the separation measures only how far the sides lie apart. A split keeps its full
         evidence if this well exceeds its cost, and soon loses it otherwise. Later splits play no part, so none can
-        gain by tidying an earlier one.
+        gain by tidying an earlier one. A split whose evidence is mostly ``pure``, from switches that are pure
+        in the clones, is discrete whatever its scatter.
         """
         temperature = 1 + _STRICTNESS * self.in_sides
-        passed = np.clip((evidence / temperature - self.cost) / (0.3 * self.cost + 1), 0, 1)
-        return np.minimum(evidence * np.maximum(passed, temperature**-3), evidence)
+        passed = np.clip((self.separation / temperature - self.cost) / (0.3 * self.cost + 1), 0, 1)
+        passed = np.maximum(passed, np.interp(pure / np.maximum(evidence, 1), _MOSTLY_PURE, (0, 1)))
+        return np.minimum(evidence, evidence * np.maximum(passed, temperature**-3))
 
     def unexplained(self, covariates: Floats) -> Floats:
         """Return one for each split, falling to zero where the covariates alone tell its cells' sides.
@@ -87,10 +94,10 @@ def _regress(values: Floats, known: Floats, weight: Floats) -> tuple[Floats, flo
     return values - known @ fitted[:, 0], max(weight.sum() - np.trace(fitted[:, 1:]), 1)
 
 
-def _excess(values: Floats, known: Floats, members: Floats) -> float:
+def _excess(values: Floats, known: Floats, members: Floats, crowded: Bools) -> float:
     """Return by how much the members' residual variance surely exceeds one."""
     residual, freedom = _regress(values, known, members)
     squares = residual**2
     core = np.sort(squares[members >= 0.5 * members.max()])
-    capped = np.minimum(squares, _OUTLIER * max(core[len(core) // 2], 1))
+    capped = np.where(crowded, np.minimum(squares, _OUTLIER * max(core[len(core) // 2], 1)), squares)
     return max(members @ capped / freedom - 1 - np.sqrt(2 / freedom), 0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._types import Floats
+from ..._types import Bools, Floats
 from .background import precision
 from .entries import Entries, outer
 
@@ -16,6 +16,8 @@ _RIDGE = 0.02
 _NOISE_PRIOR = 200.0
 #: No cell counts as less noisy than this multiple of what the background expects.
 _LEAST_NOISE = 0.85
+#: A cell whose global shift is like no other's is likely degraded, and counts as this much noisier.
+_STRAY_NOISE = 20.0
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,9 @@ class Graded:
     region can pass for a clone: only regions that vary together can.
     """
 
-    def __init__(self, residuals: Entries, design: Floats) -> None:
+    def __init__(self, residuals: Entries, design: Floats, stray: Bools) -> None:
         self.design = design
-        self.by_region = self._guarded(residuals)
+        self.by_region = self._guarded(residuals, stray)
         self.by_cell = self.by_region.transposed
         self.covariance = np.ascontiguousarray(self._covariance(self.by_region).transpose(1, 2, 0))
 
@@ -65,13 +67,14 @@ class Graded:
         _, curvature = by_region.times(self.design[:, :0], outer(self.design, self.design))
         return np.linalg.inv(precision(curvature, self.design))
 
-    def _guarded(self, residuals: Entries) -> Entries:
+    def _guarded(self, residuals: Entries, stray: Bools) -> Entries:
         """Play down the cells that scatter more than others, and mix each entry's squared score into its weight."""
         kept = 1 - np.minimum(residuals.leverages(self.design, self._covariance(residuals)), 0.9)
         seen, expected = residuals.column_sums(residuals.score**2), residuals.column_sums(residuals.weight * kept)
         prior = _NOISE_PRIOR * expected.sum() / max(len(kept), 1) + 1e-9
         typical = (seen.sum() + prior) / (expected.sum() + prior)
         noise = np.maximum((seen + prior * typical) / (expected + prior), _LEAST_NOISE)
+        noise[stray] *= _STRAY_NOISE
         weight = (1 / noise).astype(np.float32)[residuals.indices]
         score = residuals.score * weight
         weight *= 2 * residuals.weight

@@ -12,7 +12,7 @@ from . import proposals
 from .background import effective_calls, fit_background
 from .discreteness import Scatter
 from .graded import Graded
-from .shift import Shifts
+from .shift import Shifts, stray_cells
 from .switches import find_switches
 from .weights import mix
 
@@ -54,7 +54,7 @@ class Methylation(Modality[State]):
         self.switches = find_switches(background)
         residuals, design = background.residuals, background.design
         del background
-        self.graded = Graded(residuals, design)
+        self.graded = Graded(residuals, design, stray_cells(self.shift, self.has_data))
 
     def start(self) -> State:
         """Return the state of one clone."""
@@ -90,12 +90,14 @@ class Methylation(Modality[State]):
 
         score, information = contrasts.score[:, at], contrasts.information[:, at]
         strength = score**2 / (information + 0.1) + 1e-9
-        evidence = by_split + (strength / strength.sum(axis=0)) @ extra
-        correction = -switches.lone_cost(shares.explained(sharp) if self.learn else 0)
+        by_split[:, at] += strength / strength.sum(axis=0) * extra
+        evidence, pure = by_split.sum(axis=1), sharp[: state.branches.shape[1]].sum(axis=0)
+        correction = -switches.lone_cost(shares.explained(sharp).sum() if self.learn else 0)
         if self.learn:
             mean[:, at] += sharp.sum(axis=0) * score / (information + 1)
             scatter = Scatter(self.graded, mean, variance, posterior, state.splits)
-            log_likelihood, evidence = scatter.temper(log_likelihood), scatter.discount(evidence)
+            log_likelihood = scatter.temper(log_likelihood)
+            evidence = scatter.discount(evidence, np.maximum(by_split[:, at] @ pure, 0))
             if self.covariates.shape[1]:
                 evidence = np.minimum(evidence, evidence * scatter.unexplained(self.covariates))
             if not switches.quiet:
@@ -113,7 +115,7 @@ class Methylation(Modality[State]):
     def _weigh(self, state: State, graded: Floats, sharp: Floats) -> tuple[Floats, ...]:
         """Turn the log Bayes factors of graded and of sharp changes into priors, posteriors and evidence.
 
-        A switch is either graded or sharp. The evidence is that of each split's graded shifts, and what each switch
+        A switch is either graded or sharp. The evidence is that of each split's graded shift in each region, and what each switch
         adds by perhaps being sharp.
         """
         at, plain = self.switches.regions, np.ones(self.sums.shape[1])
@@ -130,7 +132,7 @@ class Methylation(Modality[State]):
         kinds = by_kind(by_size(graded[..., at], None)[2], state.kinds)[0]
         sizes, graded_chances, evidence = by_size(graded, plain > 0.5 if self.learn else None)
         kinds, sharp_chances, extra = by_kind(evidence[:, at], kinds)
-        return sizes, kinds, graded_chances * plain, sharp_chances, evidence.sum(axis=1), extra
+        return sizes, kinds, graded_chances * plain, sharp_chances, evidence, extra
 
     def propose_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterator[Floats]:
         """Cut along switches, along the residuals' leading axes, and by global shift."""

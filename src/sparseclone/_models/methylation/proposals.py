@@ -60,7 +60,8 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
         images = np.hstack([images, block])
     axes = basis @ np.linalg.eigh(basis.T @ images)[1][:, :-3:-1]
     for axis in axes.T:
-        yield two_means(axis / depth[:, 0])
+        ordered = np.sort(axis)
+        yield two_means(np.clip(axis, ordered[1], ordered[-2]) if len(cells) > 5 else axis)
 
 
 def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:

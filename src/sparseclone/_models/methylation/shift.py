@@ -13,7 +13,7 @@ from .background import Background
 CLONE_COST = 2.0
 #: The cells' worth of weight that the pooled spread has in each clone's own.
 _SPREAD_PRIOR = 6.0
-#: Shifts follow Student's t within a clone, so that a degraded cell does not drag it.
+#: Shifts follow Student's t within a clone: nearly normal, but no cell's density underflows.
 _DEGREES = 50.0
 #: A gap is explained once the clones tell this share of the information on its sides.
 _EXPLAINED = 0.8
@@ -26,6 +26,8 @@ _MIN_EVIDENCE = 5.0
 _WIDE = (0.6, 1.1)
 _MIN_RATIO = 3.5
 _WIDE_EVIDENCE = 13.0
+#: A shift this many logits from the nearest other one is a stray.
+_STRAY = 0.8
 _EDGES = 48
 
 
@@ -82,6 +84,16 @@ class Shifts:
         within = entr(counts).sum() - entr(counts.sum(axis=0)).sum()
         overall = entr(counts.sum(axis=1)).sum() - entr(counts.sum())
         return overall - within, overall
+
+
+def stray_cells(shift: Floats, covered: Bools) -> Bools:
+    """Mark the cells, among ten or more, whose shift is far from every other's."""
+    stray, cells = np.zeros(len(shift), bool), np.flatnonzero(covered)
+    if len(cells) >= 10:
+        cells = cells[np.argsort(shift[cells])]
+        steps = np.diff(shift[cells], prepend=-np.inf, append=np.inf)
+        stray[cells] = np.minimum(steps[1:], steps[:-1]) > _STRAY
+    return stray
 
 
 def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:

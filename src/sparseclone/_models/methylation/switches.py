@@ -48,11 +48,11 @@ class Shares:
         """Branches × switches: the share inside less the share outside, if the two are free."""
         return (self.sides[0] - self.sides[1]) @ _SHARES
 
-    def explained(self, chances: Floats) -> float:
-        """Return the expected number of switches whose states follow the clones, or nearly so."""
+    def explained(self, chances: Floats) -> Floats:
+        """Return each switch's chance that its states follow the clones, or nearly so."""
         pure, free = np.split(chances[:-1], 2)
         purity = np.interp(np.abs(self.distance), (_NEARLY_PURE, 0.9), (0, 1))
-        return float((pure + free * purity).sum() + chances[-1] @ purity.max(axis=0))
+        return (pure + free * purity).sum(axis=0) + chances[-1] * purity.max(axis=0)
 
     def expected(self, chances: Floats, *, purify: bool) -> Floats:
         """Return clones × switches × shares: the posterior, given that of the kinds in `log_factors`.
