@@ -37,7 +37,8 @@ def test_shifts_bound_the_enumerated_evidence(coupling):
             for on in product([0, 1], repeat=3)
         ]
     ) - stats.multivariate_normal(cov=noise_covariance).logpdf(mean)
-    fit = shifts.fit_shifts(precision, np.array([size]), mean[None], mean[None], log_odds)
+    means = np.array([mean, -mean / 2])
+    fit = shifts.fit_shifts(precision, np.array([size, 2 * size]), means, means, log_odds)
     direction, offset = fit.discriminants(precision)
     bound = size * (direction[0] @ mean - offset[0]) - fit.prices[0]
     assert -1e-9 <= exact - bound <= (0.3 if coupling else 1e-9)

@@ -122,8 +122,7 @@ def clones(
     )
     for (name, panel), (ax, bar) in zip(panels.items(), axes.T[-len(panels) :], strict=True):
         _draw(ax, bar, name, panel, edges, _style.runs(labels[order])[0])
-    holder = next(item for item in (data, *data.mod.values()) if column.name in item.obs)
-    colors = _style.clone_colors(holder, str(column.name))
+    colors = _style.clone_colors(data, groupby)
     strip = _style.clone_strip(axes[0, -len(panels)], labels[order], names, colors, groupby, width=0.05)
     if branches is not None:
         (ax, spare), (starts, ends) = axes[:, 0], _style.runs(labels[order])

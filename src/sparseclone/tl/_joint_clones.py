@@ -107,7 +107,13 @@ def joint_clones(
     rows = {name: data.mod[name].obs_names.get_indexer(cells) for name in kinds}
     seed, slots = as_seed(rng), _keys.Slots(key_added)
     obs = pd.DataFrame({} if split_by is None else {split_by: _column(data, split_by, cells)}, cells)
-    params = {"kind": "joint", "modalities": kinds, "n_clones": n_clones, "split_by": split_by, "rng": seed}
+    params: dict[str, Any] = {
+        "kind": "joint",
+        "modalities": kinds,
+        "n_clones": n_clones,
+        "split_by": split_by,
+        "rng": seed,
+    }
     params["covariates"] = covariate_names(covariates) or None
     result = AnnData(obs=obs[[]])
 

@@ -37,6 +37,8 @@ class CopyNumber(Modality[State]):
     """
 
     tolerance = 0.1
+    #: Whether several clones may have one karyotype.
+    may_share = True
 
     def __init__(self, segments: Segments, has_data: Bools) -> None:
         self.segments, self.has_data = segments, has_data
@@ -93,10 +95,12 @@ class CopyNumber(Modality[State]):
         It shares where shifts of its own do not pay, or are no more than single cells show by chance.
         """
         karyotype, n_cells = np.arange(len(sizes)), posterior.sum(axis=0)
+        if not self.may_share:
+            return karyotype
         direction, offset = shifts.discriminants(precision)
         fit = sizes[:, None] * (means @ direction.T - offset)
-        rate = self.recurrence.rate(means, posterior.argmax(axis=1))
-        order = np.argsort(-n_cells, kind="stable")
+        rate = self.recurrence.rates(means, posterior.argmax(axis=1))
+        order = np.argsort(-sizes, kind="stable")
         leaders = [order[0]]
         for clone in order[1:]:
             closest = leaders[fit[clone, leaders].argmax()]
@@ -128,10 +132,14 @@ class CopyNumber(Modality[State]):
             shift = self.update(self.regroup(state, trial, origin), trial).state.shift
             return not np.array_equal(shift[clone], shift[-1])
 
-        return islice(filter(is_distinct, self.force_splits(state, posterior, clone, rng)), _PROPOSALS)
+        return islice(filter(is_distinct, self._cuts(state, posterior, clone)), _PROPOSALS)
 
     def force_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> list[Floats]:
-        """Return every cut of the clone, the most promising first."""
+        """Return every cut of the clone. The clones asked for must differ, so from now on none shares a karyotype."""
+        self.may_share = False
+        return self._cuts(state, posterior, clone)
+
+    def _cuts(self, state: State, posterior: Floats, clone: int) -> list[Floats]:
         cells = np.flatnonzero(self.has_data)
         members = posterior[cells, clone] > 0.5
         if members.sum() < 2 or not self.whiten.size:

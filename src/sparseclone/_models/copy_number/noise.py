@@ -11,6 +11,9 @@ from ..._types import Floats
 from .neighbours import nearest
 from .segments import Segments
 
+#: Without this much, a few dozen cells could pass any difference between their clones off as covariance.
+_LEAST_FIRMNESS = 50.0
+
 
 class Guess(NamedTuple):
     """The noise as it looks before the clones are known."""
@@ -26,7 +29,7 @@ def guess_noise(segments: Segments) -> Guess:
     """Measure the noise by how cells differ from their nearest."""
     levels, floor = segments.levels, segments.floor
     if len(levels) < 3:
-        return Guess(np.ones(len(levels)), np.diag(floor), 0.0)
+        return Guess(np.ones(len(levels)), np.diag(floor), _LEAST_FIRMNESS)
     near = nearest(levels / np.sqrt(floor + np.median(segments.white) / segments.size), 5)
     inflation = 1 + 1 / near.shape[1]
     residuals = (levels - levels[near].mean(axis=1)) / np.sqrt(inflation)
@@ -35,7 +38,7 @@ def guess_noise(segments: Segments) -> Guess:
     scatter = (residuals.T * weights) @ residuals / len(levels) + np.diag(floor)
     squares = residuals**2 * weights[:, None] + 0.1 * floor
     kurtosis = np.median((squares**2).mean(axis=0) / squares.mean(axis=0) ** 2)
-    return Guess(weights, _fit_parts(scatter, segments), len(levels) * max(kurtosis - 4, 0))
+    return Guess(weights, _fit_parts(scatter, segments), max(len(levels) * (kurtosis - 4), _LEAST_FIRMNESS))
 
 
 def _cell_weights(residuals: Floats, white: Floats, segments: Segments) -> Floats:

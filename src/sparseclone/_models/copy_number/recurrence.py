@@ -4,6 +4,9 @@ In an unstable genome every chromosome is lost or gained in a few cells. Gaussia
 such group.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from ..._types import Floats, Ints
@@ -20,12 +23,21 @@ class Recurrence:
         self.segments, self.levels = segments, levels
         self.threshold = np.maximum(3 * np.sqrt(np.outer(segments.white, 1 / segments.size)), segments.least_event)
 
-    def rate(self, means: Floats, labels: Ints) -> float:
-        """Return the share of cells that depart from their clone, at a typical place in the genome."""
-        rates = (np.abs(self.levels - means[labels]) > self.threshold).mean(axis=0)
-        return max(np.quantile(rates, 0.5, weights=self.segments.size, method="inverted_cdf"), _LEAST_RATE)
+    def rates(self, means: Floats, labels: Ints) -> Callable[[float], float]:
+        """Return the share of cells that depart from their clone at a typical place, by the least departure."""
+        departures = np.abs(self.levels - means[labels])
+        departures *= departures > self.threshold
 
-    def beyond_chance(self, difference: Floats, members: Floats, n_others: float, rate: float) -> bool:
+        @cache
+        def rate(least: float) -> float:
+            shares = (departures > least).mean(axis=0)
+            return max(np.quantile(shares, 0.5, weights=self.segments.size, method="inverted_cdf"), _LEAST_RATE)
+
+        return rate
+
+    def beyond_chance(
+        self, difference: Floats, members: Floats, n_others: float, rate: Callable[[float], float]
+    ) -> bool:
         """Tell whether more cells share this difference from ``n_others`` than chance would bring together.
 
         ``members`` is each cell's share in the group. They count only if they show its largest change themselves, as
@@ -36,7 +48,9 @@ class Recurrence:
         changes = np.zeros(self.segments.chrom.max() + 1)
         np.maximum.at(changes, self.segments.chrom, np.abs(difference))
         n_events = max((np.minimum(changes, 1) ** 2).sum(), 1)
-        log_expected = np.log(members.sum() + n_others + 1e-9) + n_events * np.log(rate)
+        # Only departures nearly as large as the group's own could have made it.
+        chance = rate(round(0.7 * min(changes.max(), 1), 1))
+        log_expected = np.log(members.sum() + n_others + 1e-9) + n_events * np.log(chance)
         largest = np.abs(difference).argmax()
         mean = members @ self.levels[:, largest] / (members.sum() + 1e-9)
         shows = (self.levels[:, largest] - mean) / difference[largest] > -0.5

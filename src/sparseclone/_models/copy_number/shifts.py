@@ -52,16 +52,23 @@ def _sweep(precision: Floats, pull: Floats, sizes: Floats, shift: Floats, log_od
 
 
 def fit_shifts(precision: Floats, sizes: Floats, means: Floats, start: Floats, log_odds: float) -> Shifts:
-    """Improve the shifts ``start`` of clones with these mean levels and total weights."""
-    shift = start.copy()
+    """Improve the shifts ``start`` of clones with these mean levels and total weights.
+
+    The means add up to zero, so the heaviest clone's shifts follow from the others': it has them wherever they have
+    any, at no price.
+    """
+    shift, heaviest = start.copy(), sizes.argmax()
     chance, mean, spread = _sweep(precision, (means - shift) @ precision, sizes, shift, log_odds)
+    variance = chance * (spread + mean**2) - shift**2
     slab_price = (np.log(_SLAB / spread) + (spread + mean**2) / _SLAB - 1) / 2
     price = chance * slab_price - entr(chance) - entr(1 - chance)
-    shifted, unshifted = chance.sum() + 1, (1 - chance).sum() + 1
+    chance[heaviest] = price[heaviest] = variance[heaviest] = 0
+    shift[heaviest] = chance.max(axis=0) * (means[heaviest] - np.median(means[heaviest] - shift[heaviest]))
+    shifted, unshifted = chance.sum() + 1, chance[1:].size - chance.sum() + 1
     return Shifts(
         mean=shift,
-        variance=chance * (spread + mean**2) - shift**2,
+        variance=variance,
         prices=(price - chance * log_odds + np.logaddexp(0, log_odds)).sum(axis=1),
         total_price=price.sum() - betaln(shifted, unshifted),
-        log_odds=np.log(shifted / unshifted),
+        log_odds=np.log(shifted / unshifted) if len(sizes) > 1 else log_odds,
     )
