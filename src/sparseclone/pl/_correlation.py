@@ -1,5 +1,7 @@
 """Correlations along the genome."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from mudata import MuData
@@ -68,9 +70,11 @@ def correlation(
         if has_room and len(named) < n_labels:
             named.append(row)
             text = _style.plain(table["feature" if params["kind"] == "rna" else "region"].iloc[row])
-            side = "left" if x[row] < edges[-1] * 0.85 else "right"
-            offset = (3 if side == "left" else -3, 0)
-            ax.annotate(text, (x[row], r[row]), offset, textcoords="offset points", ha=side, va="center", size="small")
+            side = "left" if x[row] < edges[-1] * 0.1 else "right" if x[row] > edges[-1] * 0.9 else "center"
+            # Names point away from zero, where the points are fewest.
+            offset = (0, np.copysign(16, r[row]) * (1 if abs(r[row]) < 0.8 else -1))
+            style: dict[str, Any] = {"ha": side, "va": "center", "size": "small", "textcoords": "offset points"}
+            ax.annotate(text, (x[row], r[row]), offset, arrowprops={"arrowstyle": "-", "linewidth": 0.5}, **style)
     wide = lengths >= edges[-1] / 60
     ax.set_xticks((edges[:-1] + lengths / 2)[wide], list(map(_style.plain, chrom_key(chroms)[wide])), size="small")
     partner = "expression" if params["kind"] == "rna" else "copy number"

@@ -57,7 +57,8 @@ def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax:
             legend.append((line, _style.plain(group)))
     chosen = table[table["chosen"].astype(bool)]
     rings = ax.scatter(chosen["n_clones"], chosen["score"], s=150, facecolors="none", edgecolors="#d55e00", zorder=3)
-    ax.legend(*zip(*legend, (rings, "Chosen"), strict=True))
+    rises = table["score"].iloc[-1] > table["score"].iloc[0] and len(parts) == 1
+    ax.legend(*zip(*legend, (rings, "Chosen"), strict=True), loc="lower right" if rises else "best")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.margins(0.08)
     score = result.get("score_name") or "Log evidence over one clone"
