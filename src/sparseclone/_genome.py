@@ -125,7 +125,11 @@ def read_intervals(source: Intervals) -> pd.DataFrame:
     A name comes from the file's fourth column, or from a table's ``name`` column or index of texts; else it is
     ``chrom:start-end``.
     """
+    if not isinstance(source, pd.DataFrame | str | PathLike):
+        raise TypeError(f"Regions are a BED file's path or a DataFrame of chrom, start and end; got {source!r:.60}.")
     given = source if isinstance(source, pd.DataFrame) else _read_bed(source)
+    if list(given)[:3] == [0, 1, 2]:  # A BED file that pandas read without a header.
+        given = given.rename(columns=dict(enumerate(_HEADINGS)))
     lower = {str(column).lower(): column for column in given}
     found = {name: next((lower[h] for h in headings if h in lower), None) for name, headings in _HEADINGS.items()}
     if None in (found[CHROM], found[START], found[END]):

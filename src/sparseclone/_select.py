@@ -20,10 +20,16 @@ MAX_PAIRS = 10_000_000
 
 
 def chosen_items(names: pd.Index, selection: Selection, argument: str) -> Ints:
-    """Resolve names, positions, a slice or one boolean per item; `None` selects all."""
+    """Resolve names, positions, a slice or one boolean per item; `None` selects all.
+
+    Booleans that are indexed by the names are matched by name, as a MuData's are to a modality.
+    """
     everything = np.arange(len(names))
     if selection is None or isinstance(selection, slice):
         return everything if selection is None else everything[selection]
+    if isinstance(selection, pd.Series) and selection.dtype.kind == "b" and not selection.index.equals(names):
+        named = selection.index.is_unique and names.isin(selection.index).all()
+        selection = selection.reindex(names) if named else selection
     chosen = np.atleast_1d(np.asarray(selection))
     if chosen.size == 0:
         return everything[:0]
@@ -85,6 +91,8 @@ def cell_groups(data: Data, mod: str | None, key: str | None) -> tuple[Ints, Seq
 
 def labeling(data: Data, mod: str | None, key: str) -> pd.Series:
     """Return a column of labels by cell name. A MuData's may be its own, ``"mod:key"``, or that of one modality."""
+    if not isinstance(key, str):
+        raise TypeError(f"Labels are given by the name of an obs column, not as a {type(key).__name__}.")
     if mod is not None or not isinstance(data, MuData):
         return _layers.obs_column(label_owner(data, mod, key).obs, key)
     name, _, column = key.partition(":")

@@ -1,10 +1,12 @@
 from functools import partial
 
+import pandas as pd
 import pytest
 
 import sparseclone as spc
 
 read_table = partial(spc.io.read_copy_number, format="table")
+read_bismark = partial(spc.io.read_methylation, format="bismark")
 
 
 def read_bed(path):
@@ -17,9 +19,14 @@ def read_bed(path):
         (read_bed, "1\t0\t10\n1\t20\t30\nTotal\t20\t40\n", "line 3: 'Total' is not the name of a chromosome"),
         (read_table, "cell,1:0-5,1:5-9\na,1,2\nb,3,4\nGrand Total,4,6\n", "'Grand Total' looks like a summary"),
         (read_table, "cell,1:0-5,1:5-9,sum\na,1,2,3\n", "'sum' looks like a summary, not a bin"),
+        (read_table, "chr,start,end,a,b\n1,0,5,2,2\n2,0,5,2,3\n", "rows are bins"),
+        (read_table, "bin,a,b\n1:0-5,2,2\n1:5-10,2,3\n", "rows are bins"),
+        (read_table, "cell,chr1_0_5,chr1_5_10,ploidy\na,1,2,2\n", "'ploidy' is not named like the bins"),
+        (read_bismark, "\x1f", "truncated"),
+        (read_bismark, "this is not a table\n", r"found 5 columns, not 6\.$"),
     ],
 )
-def test_a_spreadsheets_totals_are_refused(tmp_path, read, text, message):
+def test_what_would_be_misread_is_refused(tmp_path, read, text, message):
     (tmp_path / "table.txt").write_text(text)
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "table.txt")
@@ -36,3 +43,21 @@ def test_a_spreadsheets_totals_are_refused(tmp_path, read, text, message):
 def test_formats_go_by_their_usual_names(tmp_path, read, format, text):
     (tmp_path / "cell.txt").write_text(text)
     assert read(tmp_path / "cell.txt", format=format).layers["total"].toarray().tolist() == [[2]]
+
+
+@pytest.mark.parametrize(
+    "sheet", ["sep=;\ncell;patient\nc;A\n", "patient,sample\nA,c\nB,d\n", "cell,patient,\nc,A,x\n"]
+)
+def test_sheets_as_spreadsheets_save_them(tmp_path, sheet):
+    (tmp_path / "c.cov").write_text("1\t5\t5\t50\t1\t1\n")
+    (tmp_path / "sheet.csv").write_text(sheet)
+    adata = read_bismark(tmp_path / "c.cov", sample_sheet=tmp_path / "sheet.csv")
+    assert adata.obs["patient"].to_dict() == {"c": "A"}
+
+
+def test_regions(tmp_path, caplog):
+    (path := tmp_path / "c.cov").write_text("1\t5\t5\t50\t1\t1\n")
+    assert read_bismark(path, regions=pd.DataFrame([["chr1", 0, 9, "a"]])).var["region"].tolist() == ["a"]
+    assert read_bismark(path, regions=pd.DataFrame([["2", 0, 9]])).n_vars == 0 and "No cell has any" in caplog.text
+    with pytest.raises(TypeError, match="BED file's path or a DataFrame"):
+        read_bismark(path, regions=["1:1-9"])

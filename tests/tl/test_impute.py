@@ -109,3 +109,8 @@ def test_refusals_leave_the_object_alone(imputed):
 def test_the_counts_cannot_be_overwritten():
     with pytest.raises(ValueError, match="replace the counts"):
         spc.tl.impute(spc.datasets.simulate_methylation(10, 100, n_regions=4), "label", key_added="total")
+
+
+def test_a_mask_is_matched_by_name(imputed):
+    mask = imputed.obs["label"] == "0"
+    assert spc.get.imputed(imputed, "label", cells=mask[::-1], sites=[0]).index.equals(mask.index[mask])

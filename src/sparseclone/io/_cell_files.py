@@ -94,7 +94,7 @@ def read_sheet(sheet: Sheet) -> pd.DataFrame:
         return sheet
     path = existing(sheet)
     with closing(text_lines(path)) as lines:
-        top = list(islice(lines, 100))
+        top = [entry for entry in islice(lines, 100) if not re.fullmatch(r'"?sep=."?', entry[1])]  # Excel's hint
     # A line that starts with # is a comment, unless it heads the rows below it.
     at = next((at for at, (_, line) in enumerate(top) if not line.startswith("#")), 0)
     if at and (mark := separator_of(top[at][1])) != " " and top[at - 1][1].count(mark) == top[at][1].count(mark):
@@ -110,7 +110,7 @@ def read_sheet(sheet: Sheet) -> pd.DataFrame:
         fail(path, None, str(error).strip())
     table = table.fillna("").apply(lambda column: column.str.strip())
     table = table.loc[(table != "").any(axis=1), (table != "").any()]
-    headings = [heading.lstrip("# ") or "cell" for heading in table.iloc[0]]
+    headings = [text.lstrip("# ") or (f"column {at + 1}" if at else "cell") for at, text in enumerate(table.iloc[0])]
     if len(set(headings)) < len(headings):
         fail(path, number, f"the headings {headings} are not distinct.")
     table = table.iloc[1:].set_axis(headings, axis=1).reset_index(drop=True)
@@ -145,7 +145,13 @@ def cell_table(names: Iterable[str], sheet: Sheet | None = None, *, complete: bo
     table = read_sheet(sheet)
     keys = _own_names(table)
     options = [(_column(table, _CELL_HEADINGS), pd.Index(keys))] if keys is not None else []
-    for column in dict.fromkeys([_column(table, _PATH_HEADINGS), *table.columns[:1]]):
+    for column in dict.fromkeys(
+        [
+            _column(table, _PATH_HEADINGS),
+            *table.columns[:1],
+            *([] if keys else table.select_dtypes(["object", "string"])),
+        ]
+    ):
         if column is not None:
             texts = [str(value) for value in table[column]]
             options += [(column, pd.Index(texts)), (column, pd.Index([cell_name(text) for text in texts]))]

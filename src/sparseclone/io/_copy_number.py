@@ -18,11 +18,13 @@ from ._bins import Binned, bins_from_names, compact, smallest_step
 from ._cell_files import Paths, Sheet, cell_table, existing, find_cells, read_sheet
 from ._format_names import format_name
 from ._table import Table
-from ._text import ContentError, check_names, factorize, fail, sorted_codes
+from ._text import ContentError, check_names, factorize, fail, heading_key, sorted_codes
 from ._variants import check_size, numbered
 
 _CELL, _PAIR = "cell", "haplotypes"
 _WHOLE_LAYERS, _REAL_LAYERS = (STATE, STATE_A, STATE_B, COUNTS), ("copy", "ratio", "baf")
+#: Names that leave no doubt that they are coordinates.
+_BIN_NAME = r"(?i)(.+:\d+([-:]\d+)?|chr\w+?[_.]\d+([-_.]\d+)?)"
 _FLAGS = ("valid", "ideal", "keep", "is_low_mappability")
 _PER_BIN, _PER_CELL = ("gc", "map", "normal_count"), ("sample_id", "library_id", "passage")
 _KINDS = (
@@ -170,6 +172,15 @@ def _freec(paths: Paths, options: _Options) -> AnnData:
     return _assemble(files[0].parent, rows.with_columns(end=pl.col(START) + size), obs, None)
 
 
+def _check_orientation(path: Path, cells: list[str], headings: list[str]) -> None:
+    """Refuse a table whose rows are the bins, or in which other columns stand among the bins."""
+    is_bin, is_row_bin = (pd.Series(names, dtype=str).str.fullmatch(_BIN_NAME) for names in (headings[1:], cells))
+    if {START, END} <= {*map(heading_key, headings)} or (not is_bin.any() and cells and is_row_bin.all()):
+        fail(path, None, "its rows are bins, but this format has a row per cell and a column per bin; transpose it.")
+    if is_bin.any() and not is_bin.all():
+        fail(path, None, f"the column {headings[1 + is_bin.argmin()]!r} is not named like the bins; is it one?")
+
+
 def _table(path: Path, options: _Options) -> AnnData:
     table = Table(path, header=True)
     if table.width < 2:
@@ -179,6 +190,7 @@ def _table(path: Path, options: _Options) -> AnnData:
     rows = table.read({_CELL: (0, str)} | bins, optional=bins.keys())
     values = rows.select(list(bins)).to_numpy(order="c")
     table.require(rows, ~(values < 0).any(axis=1), "the cell {cell} has a negative value.")
+    _check_orientation(path, rows[_CELL].to_list(), [table.header[0], *names])
     var = bins_from_names(names, options.bin_size).assign(**{USABLE: ~np.isnan(values).all(axis=0)})
     obs = cell_table(check_names(path, rows[_CELL].to_list(), "cell"), options.sheet)
     return AnnData(obs=obs, var=var, layers={options.layer: compact(values)})

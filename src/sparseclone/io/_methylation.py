@@ -16,6 +16,7 @@ from anndata import AnnData
 from .. import _genome
 from .._genome import IntervalIndex, Intervals
 from .._keys import CHROM, POS, REGION
+from .._progress import logger
 from . import _methscan
 from ._calls import Columns
 from ._cell_files import Paths, Sheet, cell_table, existing, find_cells
@@ -151,6 +152,8 @@ def _batches(files: list[Path]) -> list[range]:
 
 
 def _chroms(columns: Columns) -> pd.Categorical:
+    if not len(columns.pos):
+        logger.warning("No cell has any call left. Do the regions and the context match the files?")
     codes = np.arange(len(columns.chroms), dtype=np.min_scalar_type(-1 - len(columns.chroms)))
     return pd.Categorical.from_codes(np.repeat(codes, np.diff(columns.bounds)), pd.Index(columns.chroms, dtype=str))
 

@@ -1,7 +1,6 @@
 """The layouts of per-cell methylation files, and the one parser that reads them."""
 
 import re
-from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -123,10 +122,9 @@ def parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
 
 def _fits(path: Path, format: str) -> bool:
     try:
-        deque(_parse(path, layouts_of(format)), maxlen=0)
+        return sum(rows.height for rows in _parse(path, layouts_of(format))) > 0
     except ReadError:
         return False
-    return True
 
 
 def _choose(path: Path, layouts: tuple[Layout, ...]) -> tuple[Table, Layout]:

@@ -57,6 +57,8 @@ def is_gzip(path: Path) -> bool:
             file.seek(-len(head), 2)
             if file.read() != _BGZIP_END:
                 raise ReadError(f"{path}: the bgzip file is truncated (its end marker is missing).")
+    if head == _BGZIP_END[:1]:
+        raise ReadError(f"{path}: the gzip file is truncated after its first byte.")
     return head[:2] == _BGZIP_END[:2]
 
 

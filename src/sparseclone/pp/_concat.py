@@ -145,9 +145,8 @@ def _merge_var(stacked: pd.DataFrame, feature: Ints) -> pd.DataFrame:
     first = np.empty(feature.max(initial=-1) + 1, np.int64)
     first[feature[::-1]] = np.arange(len(feature))[::-1]
     codes = {column: pd.factorize(stacked[column])[0] for column in stacked if column not in _IDENTITY}
-    var = stacked.drop(columns=[name for name, code in codes.items() if (code != code[first][feature]).any()]).iloc[
-        first
-    ]
+    disputed = [name for name, code in codes.items() if (code != code[first][feature]).any()]
+    var = stacked.drop(columns=disputed).iloc[first]
     names = pd.Series(var.index)
     if CHROM in var:
         spelled, chrom = pd.Categorical(var[CHROM]), chrom_column(stacked[CHROM])[first]
@@ -161,9 +160,7 @@ def _merge_var(stacked: pd.DataFrame, feature: Ints) -> pd.DataFrame:
 
 def _merge_obs(adatas: dict[str, AnnData], label: str | None, overwrite: bool) -> pd.DataFrame:
     obs = _stack([without_results(adata, adata.obs) for adata in adatas.values()], "outer")
-    for column in obs.columns[
-        obs.dtypes.map(pd.api.types.is_object_dtype).to_numpy(bool)
-    ]:  # Mixed types cannot be saved.
+    for column in [name for name in obs if obs[name].dtype == object]:  # Mixed types cannot be saved.
         is_flag = pd.api.types.infer_dtype(obs[column]) == "boolean"
         obs[column] = obs[column].astype("boolean") if is_flag else obs[column].astype(str).astype("category")
     sample = pd.Categorical.from_codes(

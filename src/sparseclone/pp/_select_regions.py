@@ -14,6 +14,7 @@ from .._checks import check_share, check_whole
 from .._docs import shared_docs
 from .._models.counts import Counts
 from .._models.epiclomal.epigenotypes import in_regions
+from .._models.epiclomal.factors import MAX_COMPONENTS
 from .._models.epiclomal.selection import fisher_test, interquartile_range, nmf_spread
 from .._progress import logger
 from .._target import Data, Target, as_seed, resolve, storable
@@ -96,6 +97,8 @@ def filter_regions(
     """
     check_share(max_missing=max_missing, min_coverage=min_coverage, min_cell_share=min_cell_share)
     sums, region, table = _region_sums(resolve(data, mod), None)
+    if table.empty:
+        raise ValueError("No feature lies in a region, so none would be left.")
     n_cells, n_loci = max(sums.shape[0], 1), table["n_loci"].to_numpy()
     missing = (n_cells * n_loci - np.bincount(sums.indices, sums.trials, len(table))) / (n_cells * n_loci)
     poor = sums.trials / n_loci[sums.indices] < min_coverage
@@ -148,7 +151,7 @@ def select_regions(
     min_score
         The lowest score to select. The paper's large inputs have an IQR of at least 0.01.
     n_components
-        The rank of the NMF.
+        The rank of the NMF, at most 200.
     bulk
         Two samples, each as :func:`~sparseclone.tl.refine_with_bulk` takes it. Their reads at the CpGs of `data` count.
     fdr
@@ -182,7 +185,8 @@ def select_regions(
         raise ValueError("method='bulk' needs two samples to compare: bulk=(first, second).")
     if method != "bulk" and bulk is not None:
         raise ValueError(f"bulk is used only by method='bulk', not {method!r}.")
-    check_whole(n_loci=n_loci, n_regions=n_regions, n_components=n_components, min_reads=min_reads)
+    check_whole(n_loci=n_loci, n_regions=n_regions, min_reads=min_reads)
+    check_whole(n_components=n_components, most=MAX_COMPONENTS)
     check_share(fdr=fdr, min_score=min_score or 0)
     if method != "bulk" and n_loci is None and n_regions is None and min_score is None:
         n_loci = _DEFAULT_LOCI

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .. import _genome, _keys, _layers, _tree
 from .._bins import read_bins
-from .._checks import check_share
+from .._checks import check_share, check_whole
 from .._clusterings import default_key, owner_of
 from .._docs import shared_docs
 from .._modalities import Modalities, modality_kinds
@@ -200,7 +200,7 @@ def clone_tree(
         The group that branches off first, such as normal cells. Methylation and read depth do not show which state
         is the older, so without it their tree is rooted at its midpoint.
     n_bootstrap
-        The number of resamples of the features behind the support values.
+        The number of resamples of the features behind the support values, at most 10,000.
     min_support
         Inner branches with less support are collapsed.
     {mask_var}
@@ -230,8 +230,7 @@ def clone_tree(
     """
     key, seed = default_key(data, mod, groupby), as_seed(rng)
     check_share(min_support=min_support)
-    if not 0 <= n_bootstrap <= 10_000:
-        raise ValueError(f"n_bootstrap must be from 0 to 10,000; got {n_bootstrap}.")
+    check_whole(n_bootstrap=n_bootstrap, least=0, most=10_000)
     if not isinstance(earlier := owner_of(data, mod).uns.get(key, {}), Mapping):
         raise ValueError(f"The tree would replace uns[{key!r}], which holds something else; move that first.")
     params: dict[str, Any] = {"outgroup": outgroup, "n_bootstrap": n_bootstrap, "min_support": min_support}

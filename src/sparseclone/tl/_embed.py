@@ -13,6 +13,7 @@ from .._regions import of_regions, region_calls
 from .._target import Data, Target, as_seed, resolve
 from .._types import Seed
 
+#: Memory grows with the square of this.
 MAX_COMPS = 50
 
 
@@ -61,9 +62,8 @@ def embed(
     >>> adata.obsm["X_methylation"].shape
     (100, 10)
     """
-    check_whole(n_comps=n_comps, n_regions=n_regions)
-    if n_comps > MAX_COMPS:
-        raise ValueError(f"n_comps={n_comps} is above the limit of {MAX_COMPS}; memory grows with its square.")
+    check_whole(n_comps=n_comps, most=MAX_COMPS)
+    check_whole(n_regions=n_regions)
     counts = region_calls(resolve(data, mod), regions, mask_var).counts
     if len(counts.hits) == 0:
         raise ValueError("No cell has a call in the chosen regions, so there is nothing to embed.")

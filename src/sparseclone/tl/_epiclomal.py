@@ -140,13 +140,13 @@ def epiclomal(
         ``"region"`` gives each cluster a mean per region: ``var["region"]``, whose unassigned CpGs are left out, or
         else windows. ``"basic"`` gives it one mean for all CpGs.
     n_starts
-        The number of starts. The first ones are one cluster and the cuts of :func:`distance_clusters` (of 1,000
-        random cells, if there are more), and the rest are random. It takes `max_clones` starts to try every size.
+        The number of starts, up to a million. The first ones are one cluster and the cuts of :func:`distance_clusters`
+        (of 1,000 random cells, if there are more), and the rest are random. It takes `max_clones` to try every size.
     init
         Run one fit from this partition instead: an ``obs`` column, or a label per cell. A Series indexed by cell
         names is matched by name. Cells with a missing label join in after the first step.
     max_clones
-        The most clusters that a start may have (K).
+        The most clusters that a start may have (K), up to 1,000.
     n_clones
         Return the best fit with this many clusters, not the one at the elbow.
     min_gain
@@ -194,7 +194,8 @@ def epiclomal(
         raise ValueError(f"model must be 'region' or 'basic'; got {model!r}.")
     if init is not None and n_clones is not None:
         raise ValueError("init sets the number of clusters, so n_clones cannot be given too.")
-    check_whole(n_starts=n_starts, max_clones=max_clones, n_clones=n_clones, max_iter=max_iter)
+    check_whole(n_starts=n_starts, max_iter=max_iter, most=1_000_000)
+    check_whole(max_clones=max_clones, n_clones=n_clones, most=1_000)
     check_share(min_gain=min_gain, min_split_gain=min_split_gain, tol=tol)
     settings: dict[str, Any] = {
         "error_prior": _positive("error_prior", error_prior, (2, 2)),

@@ -35,7 +35,7 @@ def nmf(
     ----------
     {data}
     n_components
-        The rank of the factorisation.
+        The rank of the factorisation, at most 200.
     {mod}
     max_iter
         The most sweeps over the components.
@@ -58,7 +58,8 @@ def nmf(
     >>> adata.obsm["X_nmf"].shape
     (60, 4)
     """
-    check_whole(n_components=n_components, max_iter=max_iter)
+    check_whole(n_components=n_components, most=factors.MAX_COMPONENTS)
+    check_whole(max_iter=max_iter)
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
     calls = _layers.methylation_calls(target.adata)
     region, regions = cpg_regions(target.adata, _layers.feature_mask(target.adata, mask_var))

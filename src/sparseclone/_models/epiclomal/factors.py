@@ -9,6 +9,9 @@ from ..counts import Counts
 _NIPALS_STEPS = 100
 _NMF_RIDGE = 0.1
 
+#: The highest rank that users may ask for.
+MAX_COMPONENTS = 200
+
 
 def column_means(sums: Counts) -> Floats:
     """Average each region's means over the cells that have one; zero where none has."""
