@@ -40,7 +40,25 @@ MADE_BY = {
 }
 
 #: What may follow a result's key and an underscore in a slot name. A rerun clears exactly these.
-SUFFIXES = ("prob", "posterior", "profile", "evidence", "shift", "branch", "branch_prob", "uncertain", r"level_\d+")
+SUFFIXES = (
+    "prob",
+    "posterior",
+    "profile",
+    "evidence",
+    "shift",
+    "branch",
+    "branch_prob",
+    "uncertain",
+    r"level_\d+(_branch(_prob)?)?",
+)
+
+
+def check_key(key: str) -> None:
+    """Refuse a key whose results could not be stored, or would replace what describes the features."""
+    if not isinstance(key, str) or key in ("", ".", "..") or "/" in key:
+        raise ValueError(f"key_added must be a name without a slash, which files cannot hold; got {key!r}.")
+    if key in (CHROM, POS, START, END, REGION, "ref", ALT):
+        raise ValueError(f"key_added={key!r} would replace var[{key!r}], which describes the features.")
 
 
 @dataclass(frozen=True)

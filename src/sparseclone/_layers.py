@@ -31,6 +31,10 @@ def layer(adata: AnnData, name: str) -> Any:
         present = [key for key in adata.layers if key is not None]
         hint = f" It is written by {_READERS[name]}." if name in _READERS else ""
         raise KeyError(f"layers[{name!r}] is missing; the layers here are {present}.{hint}")
+    if hasattr(adata.layers[name], "compute"):
+        raise TypeError(
+            f"layers[{name!r}] is lazy. Load it with anndata.read_zarr, or give pp.aggregate the store's path."
+        )
     return adata.layers[name]
 
 
@@ -128,6 +132,8 @@ def feature_mask(adata: AnnData, mask_var: str | ArrayLike | None) -> Bools | No
         if mask_var not in adata.var:
             raise KeyError(f"mask_var: var[{mask_var!r}] is missing.")
         mask_var = adata.var[mask_var]
+    elif isinstance(mask_var, pd.Series) and mask_var.index.is_unique and adata.var_names.isin(mask_var.index).all():
+        mask_var = mask_var.reindex(adata.var_names).infer_objects()
     mask = np.asarray(mask_var)
     if mask.dtype != bool or mask.shape != (adata.n_vars,):
         raise ValueError(f"mask_var needs {adata.n_vars} booleans, one per feature; got {mask.dtype} {mask.shape}.")

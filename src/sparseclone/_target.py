@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from ._keys import FORMAT, Slots
+from ._keys import FORMAT, Slots, check_key
 from ._progress import logger
 from ._types import Floats, Ints, Seed
 
@@ -86,6 +86,7 @@ def write_clustering(
     ``profile`` (features × clones) follow them. ``levels`` are coarser labels, the finest first. ``obs`` and ``var``
     map further full column names, which `Slots.owns` must recognise, to their values.
     """
+    check_key(key)
     slots, names = Slots(key), clone_names(int(labels.max(initial=-1)) + 1)
     columns: dict[str, Any] = {key: categorical(labels)}
     clear(data, key)

@@ -129,6 +129,20 @@ def test_bad_counts_are_named_and_change_nothing(case, value, cause):
     assert key in adata.uns
 
 
+@pytest.mark.parametrize("key", ["region", "a/b", ""])
+def test_harmful_keys_are_refused(case, key):
+    with pytest.raises(ValueError, match="key_added"):
+        case[0](case[3], key_added=key)
+    assert "region" in case[3].var
+
+
+def test_a_mask_with_names_is_aligned(case):
+    tool, _, _, adata = case
+    mask = adata.var["region"].astype(int) % 6 == 0
+    results = [tool(adata, mask_var=given, copy=True).obs for given in (mask.to_numpy(), mask[::-1])]
+    pd.testing.assert_frame_equal(*results)
+
+
 def test_a_missing_layer_is_named(case):
     tool, _, layer, adata = case
     del adata.layers[layer]

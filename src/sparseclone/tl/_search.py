@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _layers
-from .._keys import Slots
+from .._keys import Slots, check_key
 from .._models.grouped import Clones, NoDataError, search_groups
 from .._models.modality import Modality
 from .._models.threads import one_blas_thread
@@ -74,6 +74,7 @@ def cluster(
     **params: Any,
 ) -> Any:
     """Search one modality of this ``kind`` (meth, snv or cn), store the result and return what the tool should."""
+    check_key(key)
     seed, slots, obs = as_seed(rng), Slots(key), target.adata.obs
     params = {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
     if split_by is not None and split_by not in obs and split_by in target.data.obs:

@@ -11,7 +11,7 @@ from .. import _keys, _layers
 from .._docs import shared_docs
 from .._models.grouped import Clones, Group
 from .._models.labels import renumber
-from .._models.snv.linkage import redundant_variants
+from .._models.snv.linkage import loci, redundant_variants
 from .._models.snv.model import SnvModel
 from .._models.snv.presence import without_strays
 from .._target import Data, Target, categorical
@@ -27,15 +27,17 @@ class SnvSource:
         if _keys.TOTAL not in adata.layers:
             self.reads = without_strays(self.reads)
         self.independent = self.reads
+        self.locus: Ints | None = None
         self.rows: dict[SnvModel, Ints] = {}
         if _keys.CHROM in adata.var and _keys.POS in adata.var:
-            chrom, pos = adata.var[_keys.CHROM].factorize()[0], pd.to_numeric(adata.var[_keys.POS], errors="coerce")
-            redundant = redundant_variants(self.reads, chrom, pos.to_numpy(float, na_value=np.nan))
+            chrom = adata.var[_keys.CHROM].factorize()[0]
+            pos = pd.to_numeric(adata.var[_keys.POS], errors="coerce").to_numpy(float, na_value=np.nan)
+            self.locus, redundant = loci(chrom, pos), redundant_variants(self.reads, chrom, pos)
             self.independent = self.reads.of_features(~redundant if redundant.any() else None)
 
     def modality(self, rows: Ints) -> SnvModel:
         """Build the likelihood for these rows."""
-        model = SnvModel.of(self.independent.of_cells(rows))
+        model = SnvModel.of(self.independent.of_cells(rows), self.locus)
         self.rows[model] = rows
         return model
 
@@ -44,7 +46,7 @@ class SnvSource:
         model, state = cast("SnvModel", group.modalities[name]), group.state(name)
         if self.independent is not self.reads:
             reads = self.reads.of_cells(self.rows[model])
-            model = SnvModel(model.observation.part(reads, state.parameters), is_panel=model.is_panel)
+            model = SnvModel(model.observation.part(reads, state.parameters), model.locus, is_panel=model.is_panel)
             state = model.adopt(state, group.result.fit.posterior)
         return model.describe(state)
 

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 #: A cut that gains this much goes to the search as it is.
 _BEYOND_DOUBT = 500.0
-#: The least and the most variants that a cut must hold without; one in 200 between.
-_LONE_VARIANTS = 3, 10
+#: The least and the most loci that a cut must hold without; one per 200 variants between.
+_LONE_LOCI = 3, 10
+_MAX_LONE_VARIANTS = 20
 _CLEAR_GAIN = 0.5
 
 
@@ -26,7 +27,7 @@ def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float
     """Return each cell's chance of the new side, and what the cut gains over one clone.
 
     With sparse reads, a few variants that vary on their own, as by allele-specific expression, cannot be told from
-    two clones. There the gain is that without the variants that drive the cut most.
+    two clones. There the gain is that without the loci that drive the cut most.
     """
     counts, residuals = model.counts, model.observation.residuals()
     shares: Iterable[Floats] = starts(residuals, rng, hints=model.is_faint)
@@ -38,7 +39,9 @@ def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float
     if model.is_panel or not isinstance(model.observation, Reads) or gain <= 0:
         return share, gain
     drive = influence(residuals, share)
-    top = np.argsort(-drive)[: np.clip(len(model.lanes.variants) // 200, *_LONE_VARIANTS)]
+    top = np.argsort(-drive)[:_MAX_LONE_VARIANTS]
+    lone = list(dict.fromkeys(model.locus[top]))[: np.clip(len(model.lanes.variants) // 200, *_LONE_LOCI)]
+    top = top[np.isin(model.locus[top], lone) & (drive[top] > 0)]
     if gain > 20 + 2 * drive[top].sum() or len(model.lanes.variants) <= len(top):
         return share, gain if len(model.lanes.variants) > len(top) else -np.inf
     rest = counts.of_features(~np.isin(np.arange(counts.shape[1]), top))

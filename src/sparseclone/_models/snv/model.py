@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._types import Bools, Floats
+from ..._types import Bools, Floats, Ints
 from ..counts import Counts
 from ..modality import Modality, Update
 from .cuts import best_cut
@@ -42,10 +42,11 @@ class SnvModel(Modality[SnvState]):
     #: Sweeps after a split in which the patterns keep their weights.
     warm_up = 0
 
-    def __init__(self, observation: Observation[Any], *, is_panel: bool) -> None:
+    def __init__(self, observation: Observation[Any], locus: Ints, *, is_panel: bool) -> None:
         self.observation, self.lanes, self.counts = observation, observation.lanes, observation.counts
         #: Whether the variants are few or deeply read, so that single ones matter.
         self.is_panel = is_panel
+        self.locus = locus
         self.has_data = self.counts.per_cell > 0
         self.is_costly = len(self.counts.indices) > 500_000
         #: Whether cells have so few alt reads that their posterior cannot be taken at face value.
@@ -54,16 +55,17 @@ class SnvModel(Modality[SnvState]):
         self.tolerance = max(0.05, 4e-6 * len(self.counts.indices))
 
     @classmethod
-    def of(cls, counts: Counts) -> Self:
-        """Model these reads; by presence alone if none of them is a reference read."""
+    def of(cls, counts: Counts, locus: Ints | None = None) -> Self:
+        """Model these reads; by presence alone if none is a reference read. ``locus`` groups nearby variants."""
         observation = Reads(counts) if (counts.hits < counts.trials).any() else Presence(counts)
         n_variants = len(observation.lanes.variants)
         is_deep = counts.trials.sum(dtype=int) > 5 * n_variants * np.count_nonzero(counts.per_cell)
-        return cls(observation, is_panel=n_variants < _FEW_VARIANTS or bool(is_deep))
+        locus = np.arange(counts.shape[1]) if locus is None else locus
+        return cls(observation, locus, is_panel=n_variants < _FEW_VARIANTS or bool(is_deep))
 
     def part(self, counts: Counts, parameters: Any) -> Self:
         """Model some of the entries, to look for a cut in them."""
-        part = type(self)(self.observation.part(counts, parameters), is_panel=self.is_panel)
+        part = type(self)(self.observation.part(counts, parameters), self.locus, is_panel=self.is_panel)
         if np.count_nonzero(counts.hits) < 10 * np.count_nonzero(part.has_data):
             # Near the limit of detection a true split grows slowly, and early EM steps would starve it.
             part.warm_up, part.trial_steps = 3, 10
