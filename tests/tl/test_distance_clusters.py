@@ -79,3 +79,11 @@ def test_region_methods_take_aggregated_data():
     assert adata.obs["euclidean"].equals(summed.obs["euclidean"])
     with pytest.raises(ValueError, match="needs single CpGs"):
         spc.tl.distance_clusters(summed, "hamming")
+
+
+def test_profiles_are_the_clusters_methylation():
+    adata = spc.datasets.simulate_methylation(60, 1_000, n_regions=10, missing=0.3)
+    spc.tl.distance_clusters(adata, n_clones=3, mask_var=np.arange(1_000) > 0)
+    profiles, labels = spc.get.profiles(adata), {"labels_true": adata.obs["label"], "labels_pred": adata.obs["hamming"]}
+    assert profiles.iloc[0].isna().all() and profiles.iloc[1:].notna().all(axis=None)
+    assert spc.metrics.hamming_distance(adata.varm["label_profile"], profiles, **labels) < 0.001

@@ -96,8 +96,6 @@ def test_tiny_input(shape, warm_start):
 
 
 def test_errors_leave_the_object_alone(adata, monkeypatch):
-    with pytest.raises(ValueError, match="No cell has an alt read"):
-        spc.tl.sbm(adata, mask_var=np.zeros(90, bool))
     with pytest.raises(ValueError, match="exceeds max_blocks"):
         spc.tl.sbm(adata, min_blocks=9, max_blocks=4)
     with pytest.raises(KeyError, match="init needs"):
@@ -113,3 +111,17 @@ def test_graph_tool_without_its_private_setting(monkeypatch):
     monkeypatch.delattr(module, "_q_cache_max_n")
     with graph_tool._session(0, warm=True) as gt:
         assert gt.Graph(2).num_vertices() == 2
+
+
+def test_profiles_show_who_carries_what():
+    adata = spc.datasets.simulate_snv(n_cells=400, n_variants=500, p=0.2)
+    spc.tl.sbm(adata)
+    means = spc.get.profiles(adata, "sbm").groupby(adata.var["label"], observed=True).mean()
+    np.testing.assert_allclose(means, [[1, 1], [0, 1], [1, 0]], atol=0.05)
+
+
+def test_no_reads_give_no_labels(caplog):
+    adata = spc.datasets.simulate_snv(n_cells=10, n_variants=10)
+    adata.layers["alt"] = np.zeros(adata.shape)
+    spc.tl.sbm(adata)
+    assert adata.obs["sbm"].isna().all() and adata.var["sbm"].isna().all() and "none gets a label" in caplog.text

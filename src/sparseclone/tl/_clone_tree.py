@@ -17,6 +17,7 @@ from .._clusterings import default_key, owner_of
 from .._docs import shared_docs
 from .._modalities import Modalities, modality_kinds
 from .._models.copy_number.bins import pool, sum_columns
+from .._models.threads import one_blas_thread
 from .._models.tree.levels import depth_evidence, methylation_evidence, state_evidence
 from .._models.tree.likelihood import MAX_CLONES, Histories
 from .._models.tree.search import TreeFit, fit_tree
@@ -142,14 +143,15 @@ def infer_tree(
         )
         mask = _layers.feature_mask(adata, None if unmasked else mask_var)
         summaries[name] = _evidence(adata, kind, labels, len(names), mask)
-    fit = fit_tree(
-        [evidence for evidence, _ in summaries.values()],
-        len(names),
-        outgroup=None if outgroup is None else names.index(str(outgroup)),
-        n_bootstrap=n_bootstrap,
-        min_support=min_support,
-        seed=seed,
-    )
+    with one_blas_thread():
+        fit = fit_tree(
+            [evidence for evidence, _ in summaries.values()],
+            len(names),
+            outgroup=None if outgroup is None else names.index(str(outgroup)),
+            n_bootstrap=n_bootstrap,
+            min_support=min_support,
+            seed=seed,
+        )
     branches, clades = _branch_table(fit, names)
     origins = {
         name: _origins(histories, *summary, clades, branches.index)

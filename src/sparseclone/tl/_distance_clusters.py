@@ -9,12 +9,21 @@ from numpy.typing import ArrayLike
 from .. import _cpgs, _layers
 from .._checks import check_whole
 from .._docs import shared_docs
+from .._models.counts import Counts
 from .._models.epiclomal import distances
 from .._models.labels import renumber
+from .._models.pooling import sum_by_label
 from .._progress import logger
 from .._target import Data, Target, as_seed
-from .._types import Ints, Seed
+from .._types import Bools, Floats, Ints, Seed
 from .._windows import cpg_regions, sum_by_region
+
+
+def _profile(calls: Counts, labels: Ints, mask: Bools | None) -> Floats:
+    """Return features × clusters: the methylated share of a cluster's calls and of one that is the feature's mean."""
+    hits, trials = (sum_by_label(calls.matrix(x), labels, int(labels.max()) + 1) for x in (calls.hits, calls.trials))
+    hits += (hits.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
+    return np.where(True if mask is None else mask, hits / (trials + 1), np.nan).T
 
 
 @shared_docs
@@ -60,7 +69,8 @@ def distance_clusters(
 
     Returns
     -------
-    ``obs[K]``. The tree's cuts into fewer clusters are ``obs[K + "_level_1"]``, …, the finest first. ``uns[K]`` holds
+    ``obs[K]``, and each cluster's methylation in ``varm[K + "_profile"]``, shrunk by one call towards the mean.
+    The tree's cuts into fewer clusters are ``obs[K + "_level_1"]``, …, the finest first. ``uns[K]`` holds
     ``selection`` (the index, or DensityCut's stability, by number of clusters), ``imputed`` and ``params``.
 
     Examples
@@ -80,12 +90,13 @@ def distance_clusters(
     adata, key = target.adata, method if key_added is None else key_added
     mask = _layers.feature_mask(adata, mask_var)
     if method in distances.BY_REGION:
-        counts = _layers.methylation_calls(adata)
+        calls = _layers.methylation_calls(adata)
         region, regions = cpg_regions(adata, mask)
         # One mean per cell holds too little, so the CpGs of a lone region count as regions.
-        counts = sum_by_region(counts, region, len(regions)) if len(regions) > 1 else counts.of_features(region >= 0)
+        counts = sum_by_region(calls, region, len(regions)) if len(regions) > 1 else calls.of_features(region >= 0)
     else:
-        counts = _cpgs.site_calls(adata, f"method={method!r}").of_features(mask)
+        calls = _cpgs.site_calls(adata, f"method={method!r}")
+        counts = calls.of_features(mask)
     cells = np.flatnonzero(counts.per_cell)
     if len(cells) > distances.MAX_CELLS:
         raise ValueError(
@@ -117,4 +128,5 @@ def distance_clusters(
         "score_name": "Stability" if method == "densitycut" else "Calinski-Harabasz",
         "imputed": cuts.imputed,
     }
-    return target.store(key, labels(chosen), levels=[labels(k) for k in sizes[::-1] if 1 < k < chosen], uns=uns)
+    levels = [labels(k) for k in sizes[::-1] if 1 < k < chosen]
+    return target.store(key, labels(chosen), profile=_profile(calls, labels(chosen), mask), levels=levels, uns=uns)

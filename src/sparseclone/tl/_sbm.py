@@ -1,14 +1,18 @@
 """The stochastic block model of SBMClone."""
 
+import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from .. import _keys, _layers
+from .._blocks import BlockMatrix, Side
 from .._checks import check_whole
 from .._docs import shared_docs
 from .._models import graph_tool
-from .._target import Data, Target, as_seed, categorical
-from .._types import Ints, Seed
+from .._models.counts import Counts
+from .._progress import logger
+from .._target import Data, Target, as_seed, categorical, clone_names
+from .._types import Floats, Ints, Seed
 
 
 def _start(adata: AnnData, init: str | None, mask_var: str | ArrayLike | None, seed: int) -> tuple[Ints, Ints]:
@@ -24,6 +28,12 @@ def _start(adata: AnnData, init: str | None, mask_var: str | ArrayLike | None, s
         adata = AnnData(shape=adata.shape, layers=layers)
         snv_clones(adata, mask_var=mask, rng=seed)
     return _layers.groups(adata.obs, key)[0], _layers.groups(adata.var, key)[0]
+
+
+def _profile(calls: Counts, cells: Ints, variants: Ints) -> Floats:
+    sides = (Side("", labels, clone_names(int(labels.max()) + 1)) for labels in (cells, variants))
+    densities = BlockMatrix(calls.matrix(np.ones(len(calls.hits), np.int32)), *sides).densities
+    return np.where(variants[:, None] >= 0, (densities / densities.max(axis=0)).T[variants], np.nan)
 
 
 @shared_docs
@@ -76,6 +86,9 @@ def sbm(
         The blocks of cells and of variants; missing for those without an alt read.
     ``obs[K + "_level_1"]``, ``var[K + "_level_1"]``, …
         If `nested`, each coarser level. The last has one block of cells and one of variants.
+    ``varm[K + "_profile"]``
+        How often each block of cells shows a variant's block, relative to the one that shows it most. Where they are
+        equally deep, this is the share of the cells that carry it.
     ``uns[K]``
         ``description_length`` in nats, ``n_levels`` (the blocks themselves count as one) and ``params``.
 
@@ -94,12 +107,17 @@ def sbm(
         raise ValueError(f"min_blocks, {min_blocks}, exceeds max_blocks, {max_blocks}.")
     if init is not None and not warm_start:
         raise ValueError("init is a warm start, so it cannot go with warm_start=False.")
+    params = {"nested": nested, "warm_start": warm_start, "init": init, "n_sweeps": n_sweeps, "rng": seed}
+    params |= {"min_blocks": min_blocks, "max_blocks": max_blocks}
     graph_tool.load()
     reads = _layers.variant_reads(target.adata).of_features(_layers.feature_mask(target.adata, mask_var))
     if not reads.hits.any():
-        raise ValueError("No cell has an alt read in the chosen variants, so there are no blocks to find.")
+        logger.warning("No cell has an alt read in the chosen variants, so none gets a label.")
+        var = {key_added: categorical(np.full(reads.shape[1], -1))}
+        return target.store(key_added, np.full(reads.shape[0], -1), var=var, uns={"params": params})
+    calls = reads.where(reads.hits > 0)
     blocks = graph_tool.fit_blocks(
-        reads.where(reads.hits > 0),
+        calls,
         _start(target.adata, init, mask_var, seed) if warm_start else None,
         nested=nested,
         min_blocks=min_blocks,
@@ -107,12 +125,11 @@ def sbm(
         n_sweeps=n_sweeps,
         seed=seed,
     )
-    params = {"nested": nested, "warm_start": warm_start, "init": init, "n_sweeps": n_sweeps, "rng": seed}
-    params |= {"min_blocks": min_blocks, "max_blocks": max_blocks}
     columns = [key_added, *map(slots.level, range(1, len(blocks.variants)))]
     return target.store(
         key_added,
         blocks.cells[0],
+        profile=_profile(calls, blocks.cells[0], blocks.variants[0]),
         levels=blocks.cells[1:],
         var=dict(zip(columns, map(categorical, blocks.variants), strict=True)),
         uns={"params": params, "description_length": blocks.description_length, "n_levels": len(blocks.cells)},
