@@ -6,6 +6,7 @@ import pytest
 import sparseclone as spc
 
 read_table = partial(spc.io.read_copy_number, format="table")
+read_hmmcopy = partial(spc.io.read_copy_number, format="hmmcopy")
 read_bismark = partial(spc.io.read_methylation, format="bismark")
 
 
@@ -22,6 +23,9 @@ def read_bed(path):
         (read_table, "chr,start,end,a,b\n1,0,5,2,2\n2,0,5,2,3\n", "rows are bins"),
         (read_table, "bin,a,b\n1:0-5,2,2\n1:5-10,2,3\n", "rows are bins"),
         (read_table, "cell,chr1_0_5,chr1_5_10,ploidy\na,1,2,2\n", "'ploidy' is not named like the bins"),
+        (read_table, "cell;1:0-5;1:5-9\na;1.200;2\n", "line 2: the cell a has a fraction"),
+        (read_hmmcopy, "cell_id,chr,start,end,state\na,1,1,5,2\nTotal,2,6,9,2\n", "'Total' looks like a summary"),
+        (read_bismark, "<b>1</b>\t5\t5\t50\t1\t1\n", "not the name of a chromosome"),
         (read_bismark, "\x1f", "truncated"),
         (read_bismark, "this is not a table\n", r"found 5 columns, not 6\.$"),
     ],
@@ -46,7 +50,13 @@ def test_formats_go_by_their_usual_names(tmp_path, read, format, text):
 
 
 @pytest.mark.parametrize(
-    "sheet", ["sep=;\ncell;patient\nc;A\n", "patient,sample\nA,c\nB,d\n", "cell,patient,\nc,A,x\n"]
+    "sheet",
+    [
+        "Our cells,\n\ncell,patient\nc,A\n",
+        "sep=;\ncell;patient\nc;A\n",
+        "patient,sample\nA,c\nB,d\n",
+        "cell,patient,\nc,A,x\n",
+    ],
 )
 def test_sheets_as_spreadsheets_save_them(tmp_path, sheet):
     (tmp_path / "c.cov").write_text("1\t5\t5\t50\t1\t1\n")
@@ -61,3 +71,10 @@ def test_regions(tmp_path, caplog):
     assert read_bismark(path, regions=pd.DataFrame([["2", 0, 9]])).n_vars == 0 and "No cell has any" in caplog.text
     with pytest.raises(TypeError, match="BED file's path or a DataFrame"):
         read_bismark(path, regions=["1:1-9"])
+
+
+def test_semicolons_go_with_decimal_commas(tmp_path):
+    (tmp_path / "c.cov").write_text("sep=;\n1;5;5;50;1;1\n")
+    (tmp_path / "sheet.csv").write_text("cell;dose;note\nc;1,5;a,b\n")
+    obs = read_bismark(tmp_path / "c.cov", sample_sheet=tmp_path / "sheet.csv").obs
+    assert obs.loc["c"].tolist() == [1.5, "a,b"]

@@ -88,6 +88,11 @@ def find_cells(
     return files, cell_table(names, table, complete=True)
 
 
+def _is_header(line: str) -> bool:
+    fields = [heading_key(field.strip('"')) for field in line.split(separator_of(line))]
+    return separator_of(line) != " " and not {*_CELL_HEADINGS, *_PATH_HEADINGS}.isdisjoint(fields)
+
+
 def read_sheet(sheet: Sheet) -> pd.DataFrame:
     """Read a table with one row per cell. Columns of plain numbers become numbers; ``007`` stays text."""
     if isinstance(sheet, pd.DataFrame):
@@ -99,6 +104,8 @@ def read_sheet(sheet: Sheet) -> pd.DataFrame:
     at = next((at for at, (_, line) in enumerate(top) if not line.startswith("#")), 0)
     if at and (mark := separator_of(top[at][1])) != " " and top[at - 1][1].count(mark) == top[at][1].count(mark):
         at -= not re.match(r"(?i)\W*(cell|barcode|path|file)(_?(id|name))?\W*" + mark, top[at][1])
+    # A title may stand above a header that shows itself by its heading for the cells.
+    at = next((row for row, (_, line) in enumerate(top[:10]) if row >= at and _is_header(line)), at)
     number, header = top[at] if top else (0, "")
     if not header:
         fail(path, None, "the table is empty.")
@@ -110,19 +117,22 @@ def read_sheet(sheet: Sheet) -> pd.DataFrame:
         fail(path, None, str(error).strip())
     table = table.fillna("").apply(lambda column: column.str.strip())
     table = table.loc[(table != "").any(axis=1), (table != "").any()]
+    if (table.iloc[0] == "").sum() > max(1, table.shape[1] // 2):
+        fail(path, number, "most headings are empty; is this a title? Head the column of cells 'cell'.")
     headings = [text.lstrip("# ") or (f"column {at + 1}" if at else "cell") for at, text in enumerate(table.iloc[0])]
     if len(set(headings)) < len(headings):
         fail(path, number, f"the headings {headings} are not distinct.")
     table = table.iloc[1:].set_axis(headings, axis=1).reset_index(drop=True)
     key = _column(table, _CELL_HEADINGS + _PATH_HEADINGS) or headings[0]
-    return table.apply(lambda column: column if column.name == key else _typed(column))
+    return table.apply(lambda column: column if column.name == key else _typed(column, separator))
 
 
-def _typed(column: pd.Series) -> pd.Series:
+def _typed(column: pd.Series, separator: str) -> pd.Series:
     column = column.mask(column.isin(["", "NA", "NaN", "nan", "None"]))
     if column.str.lower().isin(["true", "false"]).all():
         return column.str.lower() == "true"
-    numbers = pd.to_numeric(column, errors="coerce")
+    # Spreadsheets write semicolons where the comma is the decimal mark.
+    numbers = pd.to_numeric(column.str.replace(",", ".") if separator == ";" else column, errors="coerce")
     return numbers if numbers.count() == column.count() and not column.str.match(r"0\d").any() else column
 
 

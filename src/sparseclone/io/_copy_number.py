@@ -105,9 +105,9 @@ def _assemble(
     return AnnData(obs=obs, var=var, layers=layers)
 
 
-def _with_cells(rows: pl.DataFrame, sheet: Sheet | None) -> tuple[pl.DataFrame, pd.DataFrame]:
+def _with_cells(path: Path, rows: pl.DataFrame, sheet: Sheet | None) -> tuple[pl.DataFrame, pd.DataFrame]:
     cell, names = sorted_codes(rows[_CELL])
-    rows, obs = rows.with_columns(cell=cell), cell_table(names, sheet)
+    rows, obs = rows.with_columns(cell=cell), cell_table(check_names(path, names, "cell"), sheet)
     firsts = rows.unique(_CELL, keep="first").sort(_CELL)
     return rows, obs.assign(
         **{key: pd.Categorical(firsts[key].to_list()) for key in _PER_CELL if key in rows and key not in obs}
@@ -120,14 +120,14 @@ def _chisel(path: Path, options: _Options) -> AnnData:
     rows = _read_headed(table, _CHISEL, _CHISEL_EXTRAS)
     table.require(rows, pl.col(STATE_A).is_not_null(), "the copy numbers '{haplotypes}' are not like '2|1'.")
     rows = rows.with_columns(state=pl.col(STATE_A) + pl.col(STATE_B))
-    return _assemble(path, *_with_cells(rows, options.sheet), options.bin_size)
+    return _assemble(path, *_with_cells(path, rows, options.sheet), options.bin_size)
 
 
 def _hmmcopy(path: Path, options: _Options) -> AnnData:
     table = Table(path)
     table.index("state", "integer_copy_number", "reads")
     rows = _from_one_based(table, _read_headed(table, _HMMCOPY, _HMMCOPY_EXTRAS))
-    return _assemble(path, *_with_cells(rows, options.sheet), options.bin_size, table.find("median") is not None)
+    return _assemble(path, *_with_cells(path, rows, options.sheet), options.bin_size, table.find("median") is not None)
 
 
 def _tenx(path: Path, options: _Options) -> AnnData:
@@ -190,6 +190,7 @@ def _table(path: Path, options: _Options) -> AnnData:
     rows = table.read({_CELL: (0, str)} | bins, optional=bins.keys())
     values = rows.select(list(bins)).to_numpy(order="c")
     table.require(rows, ~(values < 0).any(axis=1), "the cell {cell} has a negative value.")
+    table.require(rows, ~(values % 1 > 0).any(axis=1), "the cell {cell} has a fraction; counts and states are whole.")
     _check_orientation(path, rows[_CELL].to_list(), [table.header[0], *names])
     var = bins_from_names(names, options.bin_size).assign(**{USABLE: ~np.isnan(values).all(axis=0)})
     obs = cell_table(check_names(path, rows[_CELL].to_list(), "cell"), options.sheet)

@@ -16,20 +16,21 @@ from ._text import (
     BLANKS,
     MAX_WHOLE,
     MISSING,
+    SUMMARY,
     Condition,
     decode,
     fail,
     heading_key,
     is_number,
-    is_summary,
     require,
     separator_of,
     text_blocks,
     text_lines,
 )
 
-_REMARK = r'^"?([#%]|(track|browser)(\s|$))'
+_REMARK = r'^"?([#%]|(track|browser)(\s|$)|sep=."?\s*$)'
 _SPREADSHEET_ERROR = r'^"?#(N/A|[A-Z/0]+[!?])'
+_CHROM_NAME = rf"(?i)(?!{SUMMARY}$|[\"#*])[!-;=?-~]+"
 _DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
 #: For each name, a column's index or heading, and whether it holds text, whole numbers from zero, or any numbers.
@@ -141,9 +142,7 @@ class Table:
     def _check_chroms(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Refuse what cannot name a chromosome, and restore a number that was saved as ``1.0``."""
         names = rows[CHROM].rle().struct.field("value").unique()
-        if bad := [
-            name for name in names if name in MISSING or is_summary(name) or not re.fullmatch(r"[!$-~][!-~]*", name)
-        ]:
+        if bad := [name for name in names if name in MISSING or not re.fullmatch(_CHROM_NAME, name)]:
             self.require(rows, ~pl.col(CHROM).is_in(bad), "'{chrom}' is not the name of a chromosome.")
         floats = [name for name in names if is_number(name) and not name.isdecimal() and float(name).is_integer()]
         return (

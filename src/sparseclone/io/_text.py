@@ -19,6 +19,8 @@ BLOCK_BYTES = 2**23
 MAX_WHOLE = 2**31 - 1
 MISSING = ("", ".", "NA", "N/A", "#N/A", "NaN", "nan", "-nan", "None", "NULL", "null")
 
+#: What spreadsheets call the rows and columns that they add to a table.
+SUMMARY = r"((grand |sub)?totals?:?|sum|mean|average)"
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 BLANKS = " \t\r\ufeff\xa0"
 type Condition = pl.Expr | pl.Series | np.ndarray
@@ -103,16 +105,11 @@ def is_number(text: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) is not None
 
 
-def is_summary(name: str) -> bool:
-    """Tell whether a row or column is named like the totals that a spreadsheet adds."""
-    return re.fullmatch(r"(grand |sub)?totals?:?|sum|mean|average", name.strip(), re.IGNORECASE) is not None
-
-
 def check_names(path: PathArg, names: list[str], what: str) -> list[str]:
     """Refuse a list of cells, or of other things, that repeats a name or holds a spreadsheet's totals."""
-    if (index := pd.Index(names)).has_duplicates:
+    if (index := pd.Index(names, dtype=str)).has_duplicates:
         fail(path, None, f"the {what} {index[index.duplicated()][0]!r} is listed twice.")
-    for name in filter(is_summary, names[:1] + names[-3:]):
+    for name in index[index.str.fullmatch(SUMMARY, case=False)]:
         fail(path, None, f"{name!r} looks like a summary, not a {what}; remove it, or rename the {what}.")
     return names
 
