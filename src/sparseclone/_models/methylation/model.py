@@ -115,8 +115,8 @@ class Methylation(Modality[State]):
     def _weigh(self, state: State, graded: Floats, sharp: Floats) -> tuple[Floats, ...]:
         """Turn the log Bayes factors of graded and of sharp changes into priors, posteriors and evidence.
 
-        A switch is either graded or sharp. The evidence is that of each split's graded shift in each region, and what each switch
-        adds by perhaps being sharp.
+        A switch is either graded or sharp. The evidence is that of each split's graded shift in each region, and what
+        each switch adds by perhaps being sharp.
         """
         at, plain = self.switches.regions, np.ones(self.sums.shape[1])
 
