@@ -188,3 +188,7 @@ def test_real_cells(shared, name, most_wrong):
     table = pd.crosstab(adata.obs["label"], adata.obs["epiclone"])
     assert table.shape == (2, 2)
     assert adata.n_obs - table.max(axis=1).sum() <= most_wrong
+
+
+def test_no_cells(adata):
+    assert n_clones(adata[:0].copy()) == 0

@@ -61,7 +61,7 @@ def newton_step(entries: Entries, design: Floats, coefficients: Floats) -> Float
     """Improve each row's regression on a design with standard normal priors, by at most about two logits."""
     gradient, curvature = entries.times(design, outer(design, design))
     step = np.linalg.solve(precision(curvature, design), (gradient - coefficients)[..., None])[..., 0]
-    moves = np.einsum("rp,pq,rq->r", step, design.T @ design / len(design), step, optimize=design.shape[1] > 8)
+    moves = np.einsum("rp,pq,rq->r", step, design.T @ design / max(len(design), 1), step, optimize=design.shape[1] > 8)
     return coefficients + step / np.maximum(np.sqrt(moves) / 2, 1)[:, None]
 
 
