@@ -211,4 +211,4 @@ def find_switches(background: Background) -> Switches:
     measured = background.dispersion[np.diff(background.residuals.indptr) > 0]
     quiet = len(measured) > 0 and np.median(measured) < _QUIET and _fit_one_tree(on, seen)
     costs = np.cumsum([0, *LONE_COSTS]) * quiet
-    return Switches(regions[keep], on.T, expected.T, table.reshape(len(table), -1), credit, costs)
+    return Switches(regions[keep], on.T, expected.T, table.reshape(len(table), tilt.size), credit, costs)
