@@ -13,7 +13,7 @@ from sparseclone._models.labels import order_by_size, renumber
 from sparseclone._models.search import search
 from sparseclone._models.snv.model import SnvModel
 
-EXACT = runpy.run_path(str(next(Path(__file__).parents[1].rglob("exact_methylation.py"))))
+EXACT = runpy.run_path(str(Path(__file__).with_name("exact_methylation.py")))
 TRUTH = np.array([0, 0, 0, 0, 0, 1, 1, 1])
 
 

@@ -36,7 +36,7 @@ def _are_linked(first: int, second: int, indptr: Ints, cells: Ints, alt: Ints, t
 
 
 def loci(chrom: Ints, pos: Floats) -> Ints:
-    """Number the runs of variants in which each is within `MAX_DISTANCE` of the last."""
+    """Label the runs of variants in which each is within `MAX_DISTANCE` of the last."""
     order, locus = np.lexsort((pos, chrom)), np.zeros(len(pos), np.int64)
     locus[order[1:]] = np.cumsum((np.diff(chrom[order]) != 0) | ~(np.diff(pos[order]) <= MAX_DISTANCE))
     return locus
