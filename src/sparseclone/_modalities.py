@@ -35,7 +35,10 @@ def modality_kinds(data: MuData, modalities: Modalities) -> dict[str, str]:
 
 
 def shared_cells(data: MuData, used: Sequence[str]) -> pd.Index:
-    """List the cells of these modalities, the first one's in its own order. Shared cells must connect them all."""
+    """List the cells of these modalities. Shared cells must connect them all.
+
+    Several modalities' cells are sorted by name, so that a fit does not depend on the order of their rows.
+    """
     for name in used:
         if not (cells := data.mod[name].obs_names).is_unique:
             repeated = cells[cells.duplicated()][0]
@@ -46,4 +49,4 @@ def shared_cells(data: MuData, used: Sequence[str]) -> pd.Index:
         examples = "; ".join(f"{name!r} has {cells[0]!r}" for name, cells in names.items())
         raise ValueError(f"Some modalities share no cell names with the others, so they cannot be aligned: {examples}.")
     first, *others = (data.mod[name].obs_names for name in used)
-    return first.append(others).unique()
+    return first.append(others).unique().sort_values() if others else first

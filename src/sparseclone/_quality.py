@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from fast_array_utils.conv import to_dense
 from scipy import sparse
 
 from . import _layers
-from ._keys import ALT, COUNTS, METHYLATED, STATE
+from ._bins import read_bins
+from ._keys import ALT, COUNTS, METHYLATED, STATE, STATE_A
 from ._types import Floats
 
 type Columns = dict[str, np.ndarray]
@@ -50,15 +50,17 @@ def _variants(adata: AnnData) -> tuple[Columns, Columns]:
 
 
 def _bin_counts(adata: AnnData) -> tuple[Columns, Columns]:
-    counts = _layers.count_matrix(adata, COUNTS)
-    obs, var = _coverage(counts)
+    bins = read_bins(adata, COUNTS, np.ones(adata.n_vars, bool))
+    counts = sparse.csr_matrix(bins.values)
+    obs, var = _coverage(counts[:, np.argsort(bins.features)])
     steps = _sums(abs(counts[:, 1:] - counts[:, :-1]), 1)
     return obs | {"bin_noise": _ratio(steps, obs["n_reads"])}, var
 
 
 def _states(adata: AnnData) -> tuple[Columns, Columns]:
-    states = np.asarray(to_dense(_layers.layer(adata, STATE)))
-    known = states >= 0
+    bins = read_bins(adata, STATE, np.ones(adata.n_vars, bool))
+    states = np.asarray(bins.values)[:, np.argsort(bins.features)]
+    known = ~np.isnan(states)
     n_sites = known.sum(axis=1)
     mean = _ratio(states.sum(axis=1, dtype=float, where=known), n_sites)
     return {"n_sites": n_sites, "mean_state": mean}, {"n_cells": known.sum(axis=0)}
@@ -66,7 +68,7 @@ def _states(adata: AnnData) -> tuple[Columns, Columns]:
 
 def quality(adata: AnnData) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the metrics of the cells and of the features, by the layers that are there."""
-    measures = {METHYLATED: _methylation, ALT: _variants, COUNTS: _bin_counts, STATE: _states}
+    measures = {METHYLATED: _methylation, ALT: _variants, COUNTS: _bin_counts, STATE: _states, STATE_A: _states}
     for name, measure in measures.items():
         if name in adata.layers:
             obs, var = measure(adata)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import _layers
 from ._genome import chrom_key, positions
-from ._keys import CHROM, POS, REGION
+from ._keys import CHROM, MADE_BY, POS, REGION
 from ._target import Data, resolve
 from ._types import Ints
 
@@ -82,25 +82,25 @@ def cell_groups(data: Data, mod: str | None, key: str | None) -> tuple[Ints, Seq
     adata = resolve(data, mod)
     if key is None:
         return np.full(adata.n_obs, -1), []
-    owner = label_owner(data, mod, key)
-    column = _layers.obs_column(owner.obs, key)
+    column = labeling(data, mod, key)
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         raise ValueError(f"obs[{key!r}] holds measurements, not labels; cut it into groups first, as with pandas.qcut.")
-    return _layers.groups(adata.obs if owner is adata else owner.obs[[key]].reindex(adata.obs_names), key)
+    return _layers.groups(column.to_frame(key).reindex(adata.obs_names), key)
 
 
 def labeling(data: Data, mod: str | None, key: str) -> pd.Series:
     """Return a column of labels by cell name. A MuData's may be its own, ``"mod:key"``, or that of one modality."""
     if not isinstance(key, str):
         raise TypeError(f"Labels are given by the name of an obs column, not as a {type(key).__name__}.")
-    if mod is not None or not isinstance(data, MuData):
-        return _layers.obs_column(label_owner(data, mod, key).obs, key)
+    if not isinstance(data, MuData) or (mod is not None and key in resolve(data, mod).obs):
+        return _layers.obs_column(resolve(data, mod).obs, key)
     name, _, column = key.partition(":")
     if name in data.mod and column in data.mod[name].obs:
         return data.mod[name].obs[column]
     holders = [name for name, adata in data.mod.items() if key in adata.obs]
-    if key in data.obs or not holders:
-        return _layers.obs_column(data.obs, key)
+    # With ``mod``, a clustering that only another modality has is not meant: it has yet to be run in this one.
+    if key in data.obs or not holders or (mod is not None and key in MADE_BY):
+        return _layers.obs_column((data if mod is None else label_owner(data, mod, key)).obs, key)
     if len(holders) > 1:
         raise KeyError(f"obs[{key!r}] is in the modalities {holders}; name one, as in '{holders[0]}:{key}'.")
     return data.mod[holders[0]].obs[key]

@@ -36,7 +36,7 @@ def test_methylation_metrics(convert):
     [
         ({"alt": HITS, "total": TOTAL}, "n_variants", [2, 0, 1]),
         ({"alt": HITS}, "n_reads", [201, 0, 1]),
-        ({"counts": TOTAL}, "bin_noise", [397 / 204, np.nan, 202 / 102]),
+        ({"counts": TOTAL}, "bin_noise", [398 / 204, np.nan, 102 / 102]),  # chr2 comes before chrX.
         ({"state": np.array([[2, 2, 0, 4], [np.nan] * 4, [1, np.nan, 3, 5]])}, "mean_state", [2, np.nan, 3]),
     ],
 )
@@ -81,3 +81,14 @@ def test_refusals_leave_the_object_alone():
     with pytest.raises(ValueError, match="no 'partial_share'"):
         spc.pp.filter_cells(make(alt=HITS), max_partial=0.1)
     assert adata.shape == (3, 4)
+
+
+def test_bins_are_read_as_the_copy_number_model_reads_them():
+    var = pd.DataFrame({"chrom": "1", "start": [0, 20, 10], "end": [10, 30, 20]}, [*"abc"])
+    adata = ad.AnnData(var=var, layers={"counts": np.array([[2, 0, 1], [np.nan] * 3])})
+    spc.pp.qc_metrics(adata)
+    assert adata.obs["n_reads"].tolist() == [3, 0] and adata.var["n_cells"].tolist() == [1, 0, 1]
+    assert adata.obs["bin_noise"].iloc[0] == 2 / 3
+    adata.layers = {"state_a": np.ones((2, 3)), "state_b": np.full((2, 3), 2)}
+    spc.pp.qc_metrics(adata)
+    assert adata.obs["mean_state"].tolist() == [3, 3]

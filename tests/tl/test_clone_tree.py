@@ -204,3 +204,15 @@ def test_a_shallow_clone_is_not_taken_for_normal_cells():
     adata.layers["alt"] = alt.tocsr()
     spc.tl.clone_tree(adata, "label", n_bootstrap=0)
     np.testing.assert_allclose(adata.uns["label"]["tree"]["branches"]["n_features"], [1500, 1400, 2100], rtol=0.1)
+
+
+@pytest.mark.parametrize("lacking", ["meth", "snv", "cn"])
+def test_a_clone_that_one_modality_lacks(lacking):
+    mdata = simulate_joint(n_cells=160, depth=3)
+    parts = dict(mdata.mod)
+    parts[lacking] = parts[lacking][mdata.obs["label"][parts[lacking].obs_names] != "3"].copy()
+    parts["snv"].layers.pop("total", None)
+    fewer = mudata.MuData(parts)
+    fewer.obs["label"] = mdata.obs["label"]
+    assert tree(fewer, n_bootstrap=0) <= {frozenset("01"), frozenset("23")}
+    assert np.isfinite(fewer.uns["label"]["tree"]["branches"]["n_features"]).all()

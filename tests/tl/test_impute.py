@@ -114,3 +114,12 @@ def test_the_counts_cannot_be_overwritten():
 def test_a_mask_is_matched_by_name(imputed):
     mask = imputed.obs["label"] == "0"
     assert spc.get.imputed(imputed, "label", cells=mask[::-1], sites=[0]).index.equals(mask.index[mask])
+
+
+@pytest.mark.parametrize("groupby", ["rna:cell_type", "cell_type"])
+def test_groups_known_from_rna(imputed, groupby):
+    meth = imputed.copy()
+    rna = ad.AnnData(obs=meth.obs[["label"]].set_axis(["cell_type"], axis=1)[::-1], var=pd.DataFrame(index=["g"]))
+    del meth.obs["cell_type"], meth.layers["imputed"]
+    spc.tl.impute(md.MuData({"meth": meth, "rna": rna}), groupby, mod="meth")
+    np.testing.assert_array_equal(meth.layers["imputed"], imputed.layers["imputed"])

@@ -77,7 +77,7 @@ def gather(job: Job, *, store: PathArg | None, client: Any) -> AnnData | Path:
 def _pointers(sizes: list[tuple[int, int, int]]) -> tuple[dict[str, Ints], np.dtype]:
     table = np.array([(0, 0, 0), *sizes], np.int64)
     dtype = np.int32 if table[:, 1].sum() < 2**31 else np.int64
-    indptr = {name: np.cumsum(table[:, at], dtype=dtype) for at, name in enumerate(LAYERS)}
+    indptr: dict[str, Any] = {name: np.cumsum(table[:, at], dtype=dtype) for at, name in enumerate(LAYERS)}
     return indptr, count_dtype(table[:, 2].max())
 
 

@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
@@ -14,11 +13,12 @@ from .._docs import shared_docs
 from .._models.copy_number import profiles, segments
 from .._models.copy_number.likelihood import CopyNumber
 from .._models.grouped import Clones, Group
-from .._models.labels import one_hot, renumber
+from .._models.labels import one_hot
 from .._models.modality import Held
 from .._progress import logger
 from .._target import Data, Target, as_seed
 from .._types import Floats, Ints, Seed
+from ._cuts import check_cut, store_cuts
 from ._search import Description, cluster
 
 #: The most clusters that Ward's method chooses by itself.
@@ -162,25 +162,16 @@ def _store_ward(
             f"{len(cells):,} have data. The default method has no upper limit."
         )
     check_whole(n_clones=n_clones)
-    if n_clones is not None and n_clones > len(cells):
-        raise ValueError(f"n_clones={n_clones} exceeds the {len(cells)} cells with data.")
+    check_cut(n_clones, cells)
     cuts = distances.ward(_centred(source.bins, cells), max(MAX_WARD_CLONES, n_clones or 1))
-    chosen, sizes = n_clones or cuts.best, np.sort(list(cuts.scores))
+    covered = np.asarray((source.bins.values > 0).sum(axis=0)).ravel() > 0
 
-    def cut(n_clusters: int) -> Ints:
-        labels = np.full(target.adata.n_obs, -1)
-        labels[cells] = renumber(cuts.labels[n_clusters])
-        return labels
+    def profile(labels: Ints) -> Floats:
+        members = one_hot(labels[cells], int(labels.max()) + 1)
+        return source.profile(cells, members, np.where(covered, covered.cumsum() - 1, -1))
 
-    labels, covered = cut(chosen), np.asarray((source.bins.values > 0).sum(axis=0)).ravel() > 0
-    selection = pd.DataFrame({"n_clones": sizes, "score": map(cuts.scores.get, sizes), "chosen": sizes == chosen})
-    return target.store(
-        key,
-        labels,
-        profile=source.profile(cells, one_hot(labels[cells], chosen), np.where(covered, covered.cumsum() - 1, -1)),
-        levels=[cut(size) for size in range(chosen - 1, 1, -1)],
-        uns={"params": params | {"n_clones": n_clones}, "selection": selection, "score_name": "Calinski-Harabasz"},
-    )
+    uns = {"params": params | {"n_clones": n_clones}, "score_name": "Calinski-Harabasz"}
+    return store_cuts(target, key, cuts, cells=cells, n_clones=n_clones, profile=profile, uns=uns)
 
 
 def _centred(bins: Bins, cells: Ints) -> Floats:

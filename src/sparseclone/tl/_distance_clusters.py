@@ -1,9 +1,9 @@
 """Cluster cells by the distances between their methylation."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from .. import _cpgs, _layers
@@ -11,15 +11,15 @@ from .._checks import check_whole
 from .._docs import shared_docs
 from .._models.counts import Counts
 from .._models.epiclomal import distances
-from .._models.labels import renumber
 from .._models.pooling import sum_by_label
 from .._progress import logger
 from .._target import Data, Target, as_seed
 from .._types import Bools, Floats, Ints, Seed
 from .._windows import cpg_regions, sum_by_region
+from ._cuts import check_cut, store_cuts
 
 
-def _profile(calls: Counts, labels: Ints, mask: Bools | None) -> Floats:
+def _profile(calls: Counts, mask: Bools | None, labels: Ints) -> Floats:
     """Return features × clusters: the methylated share of a cluster's calls and of one that is the feature's mean."""
     hits, trials = (sum_by_label(calls.matrix(x), labels, int(labels.max()) + 1) for x in (calls.hits, calls.trials))
     hits += (hits.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
@@ -103,30 +103,17 @@ def distance_clusters(
             f"tl.distance_clusters needs cells × cells memory, so its limit is {distances.MAX_CELLS:,} cells; "
             f"{len(cells):,} have data. Subsample them, or use tl.epiclones or tl.epiclomal, which have no limit."
         )
-    if n_clones is not None and n_clones > len(cells):
-        raise ValueError(f"n_clones={n_clones} is more than the {len(cells)} cells that have data.")
     params = {"kind": "meth", "method": method, "n_clones": n_clones, "max_clones": max_clones, "impute": impute}
     params["rng"] = as_seed(rng)
     if not len(cells):
         logger.warning("No cell has a call at the CpGs in use, so none gets a label.")
         return target.store(key, np.full(adata.n_obs, -1), uns={"params": params})
 
+    check_cut(n_clones, cells)
     cuts = distances.cluster(counts.of_cells(cells), method, max(max_clones, n_clones or 1), impute=impute)
     if cuts.imputed and impute is None:
         logger.warning("Some pairs of cells share no data, so unseen values were imputed first.")
-    chosen = n_clones or cuts.best
-
-    def labels(n_clusters: int) -> Ints:
-        result = np.full(adata.n_obs, -1)
-        result[cells] = cuts.labels[n_clusters]
-        return renumber(result)
-
-    sizes = np.sort(list(cuts.scores))
-    uns = {
-        "params": params,
-        "selection": pd.DataFrame({"n_clones": sizes, "score": map(cuts.scores.get, sizes), "chosen": sizes == chosen}),
-        "score_name": "Stability" if method == "densitycut" else "Calinski-Harabasz",
-        "imputed": cuts.imputed,
-    }
-    levels = [labels(k) for k in sizes[::-1] if 1 < k < chosen]
-    return target.store(key, labels(chosen), profile=_profile(calls, labels(chosen), mask), levels=levels, uns=uns)
+    score_name = "Stability" if method == "densitycut" else "Calinski-Harabasz"
+    uns = {"params": params, "score_name": score_name, "imputed": cuts.imputed}
+    profile = partial(_profile, calls, mask)
+    return store_cuts(target, key, cuts, cells=cells, n_clones=n_clones, profile=profile, uns=uns)

@@ -165,12 +165,14 @@ def _only_background(calls: Floats, n_cells: Floats) -> Bools:
 
     A shallow clone has few calls too, but they gather on its own variants more than on those of some other clone.
     """
-    mean = np.maximum(calls.mean(axis=1), 1e-9)
+    marked, some = np.zeros(len(calls), bool), calls.any(axis=1)
+    calls, mean = calls[some], calls[some].mean(axis=1)
     together = (calls @ calls.T / calls.shape[1] - np.diag(mean)) / np.outer(mean, mean)
     own, margin = together.diagonal(), 3 * np.sqrt(2 / calls.shape[1]) / mean
-    rates = mean / np.maximum(n_cells, 1)
+    rates = mean / n_cells[some]
     is_even = own < together.min(axis=1) * (1 + _EVEN) + margin
-    return (rates < _FAINT * rates.max()) & is_even & (own + margin < own[rates.argmax()])
+    marked[some] = (rates < _FAINT * rates.max()) & is_even & (own + margin < own[rates.argmax()])
+    return marked
 
 
 def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
@@ -182,7 +184,8 @@ def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
         covered = np.flatnonzero(pooled.any(axis=(0, 1)))
         return Reads(pooled[:, :, covered], covered)
     calls = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, n_clones)
-    seen, n_cells = np.flatnonzero(calls.any(axis=0)), np.bincount(labels[labels >= 0], minlength=n_clones) * 1.0
+    # A clone may have no cell in this modality; its exposure must stay above zero.
+    seen, n_cells = np.flatnonzero(calls.any(axis=0)), np.bincount(labels[labels >= 0], minlength=n_clones).clip(1e-6)
     found = Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=_exposure(calls, n_cells))
     if not len(seen) or not (empty := _only_background(found.values[0], n_cells)).any():
         return found
