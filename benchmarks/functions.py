@@ -56,15 +56,15 @@ class Inputs:
 
     @cached_property
     def joint(self):
-        """More features are those of further draws, laid on chromosomes of their own, for cells sorted by clone."""
-        draws = [spc.datasets.simulate_joint(n_cells=200 * self.cells, rng=803 + at) for at in range(self.features)]
-        order = draws[0].obs["label"].sort_values(kind="stable").index
+        """More features are those of further draws, on chromosomes of their own; cells are paired within clones."""
+        draws = [spc.datasets.simulate_joint(n_cells=500 * self.cells, rng=803 + at) for at in range(self.features)]
+        cells = [draw.obs.sort_values("label").groupby("label").head(50 * self.cells).index for draw in draws]
         modalities = {}
         for name in ("meth", "snv", "cn"):
             parts = []
             for at, draw in enumerate(draws):
-                part = draw[name][draw.obs["label"].sort_values(kind="stable").index].copy()
-                part.obs_names, part.var_names = order, f"{at}_" + part.var_names
+                part = draw[name][cells[at]].copy()
+                part.obs_names, part.var_names = cells[0], f"{at}_" + part.var_names
                 for column in part.var.columns.intersection(["chrom", "region"]):
                     part.var[column] = f"{at}_" + part.var[column].astype(str)
                 parts.append(part)

@@ -18,7 +18,7 @@ def _per_cell(adata: AnnData) -> pd.DataFrame:
     columns = {}
     if _keys.METHYLATED in adata.layers:
         calls = _layers.methylation_calls(adata)
-        hits, trials = (np.bincount(calls.rows, values, adata.n_obs) for values in (calls.hits, calls.trials))
+        hits, trials = (np.ravel(calls.matrix(values).sum(axis=1)) for values in (calls.hits, calls.trials))
         columns = {"mean_cpgs": trials, "mean_methylation": hits / np.where(trials > 0, trials, np.nan)}
     elif _keys.ALT in adata.layers:
         reads = _layers.variant_reads(adata)
