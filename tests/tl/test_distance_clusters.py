@@ -7,6 +7,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score
 
 import sparseclone as spc
+from sparseclone._layers import methylation_calls
+from sparseclone._models.epiclomal import distances
 from sparseclone._models.epiclomal.densitycut import densitycut
 
 
@@ -87,3 +89,10 @@ def test_profiles_are_the_clusters_methylation():
     profiles, labels = spc.get.profiles(adata), {"labels_true": adata.obs["label"], "labels_pred": adata.obs["hamming"]}
     assert profiles.iloc[0].isna().all() and profiles.iloc[1:].notna().all(axis=None)
     assert spc.metrics.hamming_distance(adata.varm["label_profile"], profiles, **labels) < 0.001
+
+
+def test_pairs_are_counted_across_stretches():
+    calls = methylation_calls(spc.datasets.simulate_methylation(30, 20_000, missing=0.5))
+    assert len(calls.hits) > 2 * distances._CACHED_CALLS
+    sides = [calls.matrix(values) for values in (1 - calls.hits, calls.hits)]
+    np.testing.assert_array_equal(distances._pair_table(calls), [[(a @ b.T).toarray() for b in sides] for a in sides])

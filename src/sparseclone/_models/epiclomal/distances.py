@@ -19,6 +19,8 @@ BY_REGION = ("euclidean", "densitycut")
 MAX_CELLS = 5_000
 _MAX_COMPONENTS = 20
 _BLOCK = 1_024
+#: Pairs are counted in stretches of CpGs with about this many calls, which stay in the processor's cache.
+_CACHED_CALLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,17 @@ class Cuts:
 def _count_pairs(indptr: Ints, indices: Ints, hits: Ints, site_ptr: Ints, site_rows: Ints) -> Ints:
     n_cells = len(indptr) - 1
     table = np.zeros((2 * n_cells, 2 * n_cells), np.int32)
-    for cell in range(n_cells):
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            row, site = table[2 * cell + hits[entry]], indices[entry]
-            for other in range(np.uint64(site_ptr[site]), np.uint64(site_ptr[site + 1])):
-                row[site_rows[other]] += 1
+    entries = indptr[:-1].copy()
+    for end in range(_CACHED_CALLS, len(site_rows) + _CACHED_CALLS, _CACHED_CALLS):
+        last = np.searchsorted(site_ptr, end)
+        for cell in range(n_cells):
+            entry = entries[cell]
+            while entry < indptr[cell + 1] and indices[entry] < last:
+                row, site = table[2 * cell + hits[entry]], indices[entry]
+                for other in range(np.uint64(site_ptr[site]), np.uint64(site_ptr[site + 1])):
+                    row[site_rows[other]] += 1
+                entry += 1
+            entries[cell] = entry
     return table
 
 
