@@ -100,3 +100,11 @@ def test_qc_leaves_out_a_metric_that_is_all_zero(adata):
     assert [ax.get_ylabel() for ax in spc.pl.qc(adata).axes] == ["CpGs", "Cells", "Mean methylation"]
     adata.layers["total"] *= 2
     assert spc.pl.qc(adata).axes[-1].get_ylabel() == "Share of partly methylated CpGs"
+
+
+def test_groups_of_another_modality_keep_their_colours():
+    mdata = spc.datasets.simulate_joint(n_cells=60, n_cell_types=2)
+    mdata["rna"].uns["cell_type_colors"] = ["#ff0000", "#0000ff"]
+    mdata["meth"].uns["cell_type_colors"] = ["#111111", "#222222"]
+    strip = spc.pl.methylation(mdata, "rna:cell_type", mod="meth").child_axes[1]
+    assert strip.collections[0].get_array()[:, 0].tolist() == [[1, 0, 0], [0, 0, 1]]

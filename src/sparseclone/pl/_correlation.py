@@ -67,7 +67,9 @@ def correlation(
     named: list[int] = []
     for row in np.flatnonzero(significant)[: 20 * n_labels]:
         has_room = all(abs(x[row] - x[old]) > edges[-1] / 7 or abs(r[row] - r[old]) > 0.15 for old in named)
-        if has_room and len(named) < n_labels:
+        outward = (r - r[row]) * np.sign(r[row])
+        covers = (abs(x - x[row]) < edges[-1] / 25) & (outward > 0.08) & (outward < 0.25) & (abs(r[row]) < 0.8)
+        if has_room and not covers.any() and len(named) < n_labels:
             named.append(row)
             text = _style.plain(table["feature" if params["kind"] == "rna" else "region"].iloc[row])
             side = "left" if x[row] < edges[-1] * 0.1 else "right" if x[row] > edges[-1] * 0.9 else "center"

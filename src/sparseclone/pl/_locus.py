@@ -48,9 +48,8 @@ def locus(
     cell_groups(data, mod, groupby)
     sites = in_locus(adata.var, locus)
     size = -(-len(sites) // _MAX_COLUMNS)
-    column = np.full(adata.n_vars, -1)
-    column[sites] = np.arange(len(sites)) // size
-    counts = sum_by_region(_layers.methylation_calls(adata), column, int(column.max()) + 1)
+    column = np.arange(len(sites)) // size
+    counts = sum_by_region(_layers.methylation_calls(adata[:, sites]), column, int(column.max()) + 1)
     if len(counts.hits) == 0:
         raise ValueError(f"No cell has a call in {locus!r}.")
     ax, cells = _style.axes(ax, (8, 4.5)), np.flatnonzero(counts.per_cell)

@@ -69,7 +69,7 @@ def clone_colors(data: Data, key: str, mod: str | None = None) -> dict[str, str]
     """
     column = labeling(data, mod, key)
     names, name, modalities = _categories(column), str(column.name), getattr(data, "mod", {})
-    own = modalities.get(mod or key.partition(":")[0], data)
+    own = modalities.get(key.partition(":")[0] if name != key else mod, data)
     places = [(item, name) for item in (own, data, *modalities.values())]
     places += [(data, f"{modality}:{name}") for modality in modalities]
     places = [(item, label) for item, label in places if label in item.obs]
