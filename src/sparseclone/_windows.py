@@ -98,7 +98,7 @@ def join_loci(
         joined = join_windows(sums, same_chrom, start[first], end[last], np.add.reduceat(n_cpgs, first))
         if joined[-1] + 1 == len(joined):
             break
-        locus, sums = joined[locus], sum_by_region(sums, joined, int(joined[-1]) + 1)
+        locus, sums = joined[locus].astype(np.intp), sum_by_region(sums, joined, int(joined[-1]) + 1)
         first = np.flatnonzero(np.diff(locus, prepend=-1))
     if len(first) == len(windows):
         return region, windows, sums

@@ -82,7 +82,7 @@ class Graded:
         weight /= 3
         return replace(residuals, score=score, weight=weight)
 
-    def contrasts(self, posterior: Floats, splits: Floats) -> Contrasts:
+    def contrasts(self, posterior: Floats, splits: Bools) -> Contrasts:
         """Sum up the cells for the clones × splits indicators, each made orthogonal to those before it."""
         score, overlap = (part.T for part in self.by_region.times(posterior, outer(self.design, posterior)))
         overlap = np.ascontiguousarray(overlap).reshape(self.design.shape[1], len(splits), -1)
@@ -112,7 +112,7 @@ class Graded:
         imitated[0] -= 0.5 * (shift**2 + own) / self.design[0, 0]
         first, second = np.triu_indices(n_clones, 1)
         apart = own[first] + own[second] - 2 * together[first, second]
-        linear, quadratic, pulls = self.by_cell.times(shift.T, imitated.reshape(-1, shift.shape[1]).T, apart.T)
+        linear, quadratic, pulls = self.by_cell.times(shift.T, np.vstack(imitated).T, apart.T)
         pull = np.zeros((len(posterior), n_clones, n_clones))
         pull[:, first, second] = pull[:, second, first] = 0.5 * pulls
         quadratic = np.einsum("ip,ipk->ik", self.design, quadratic.reshape(len(linear), -1, n_clones))

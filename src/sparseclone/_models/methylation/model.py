@@ -92,7 +92,7 @@ class Methylation(Modality[State]):
         strength = score**2 / (information + 0.1) + 1e-9
         by_split[:, at] += strength / strength.sum(axis=0) * extra
         evidence, pure = by_split.sum(axis=1), sharp[: state.branches.shape[1]].sum(axis=0)
-        correction = -switches.lone_cost(shares.explained(sharp).sum() if self.learn else 0)
+        correction = -switches.lone_cost(float(shares.explained(sharp).sum()) if self.learn else 0)
         if self.learn:
             mean[:, at] += sharp.sum(axis=0) * score / (information + 1)
             scatter = Scatter(self.graded, mean, variance, posterior, state.splits)
@@ -105,7 +105,7 @@ class Methylation(Modality[State]):
                 evidence = np.minimum(evidence, evidence * company) - _LONE_CELL_PRICE * (1 - company)
                 correction -= np.clip(extra.sum(), 0, switches.price * len(evidence))
         log_likelihood += switches.messages(shares.expected(sharp, purify=state.fresh))
-        correction += evidence.sum() - (posterior * log_likelihood).sum()
+        correction += float(evidence.sum() - (posterior * log_likelihood).sum())
         if self.shifts is not None:
             by_shift, credit = self.shifts.update(posterior)
             log_likelihood, correction = log_likelihood + by_shift, correction + credit

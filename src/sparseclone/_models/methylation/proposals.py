@@ -51,7 +51,7 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
         return rows.times(rows.transposed.times(vectors)[0])[0] / depth
 
     basis, images = np.zeros((len(cells), 0)), np.zeros((len(cells), 0))
-    block = rng.standard_normal((len(cells), min(_BLOCK, len(cells))))
+    block: Floats = rng.standard_normal((len(cells), min(_BLOCK, len(cells))))
     for _ in range(_DEPTH):
         block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
         if not block.size:

@@ -117,7 +117,7 @@ def find_gaps(ordered: Floats, blur: float) -> list[tuple[float, float]]:
     first, last = rank[list(np.unravel_index(evidence.argmax(), evidence.shape))]
     if evidence.max() < _MIN_EVIDENCE:
         return []
-    place = (ordered[first] + ordered[last]) / 2
+    place = float(ordered[first] + ordered[last]) / 2
     sides = np.split(ordered, [np.searchsorted(ordered, place)])
     return [(place, float(evidence.max())), *(gap for side in sides for gap in find_gaps(side, blur))]
 

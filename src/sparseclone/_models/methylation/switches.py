@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from ..._types import Floats, Ints
+from ..._types import Bools, Floats, Ints
 from .background import Background, effective_calls, newton_step
 from .entries import Entries
 
@@ -158,12 +158,13 @@ def _log_ratio(hits: Floats, worth: Floats, levels: Floats) -> Floats:
     return hits * (logit(levels[1]) - logit(levels[0])) + worth * np.log((1 - levels[1]) / (1 - levels[0]))
 
 
-def _expected_states(ratio: Floats, seen: Floats, share: Floats, design: Floats) -> Floats:
+def _expected_states(ratio: Floats, seen: Bools, share: Floats, design: Floats) -> Floats:
     """Regress the hidden states on the background's regressors; return the log odds of being on."""
     n_rows, n_cells = ratio.shape
     pattern = np.arange(n_rows + 1) * n_cells, np.tile(np.arange(n_cells, dtype=np.int32), n_rows)
-    design, coefficients = 3 * design, np.zeros((n_rows, design.shape[1]))
-    odds = logit(share) + np.zeros(n_cells)
+    design = 3 * design
+    coefficients: Floats = np.zeros((n_rows, design.shape[1]))
+    odds: Floats = logit(share) + np.zeros(n_cells)
     for _ in range(12 if design.shape[1] > 1 else 3):
         prior = expit(odds)
         score, weight = expit(odds + ratio) - prior, seen * prior * (1 - prior)
@@ -173,7 +174,7 @@ def _expected_states(ratio: Floats, seen: Floats, share: Floats, design: Floats)
     return odds
 
 
-def _fit_one_tree(on: Floats, seen: Floats) -> bool:
+def _fit_one_tree(on: Floats, seen: Bools) -> bool:
     """Tell whether no two switches show all four combinations of states, as independent ones soon do."""
     states = np.concatenate([seen & (on > 0.99), seen & (on < 0.01)]).astype(np.float32)
     together = (states @ states.T).reshape(2, len(on), 2, len(on))
