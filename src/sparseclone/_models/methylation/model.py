@@ -103,7 +103,7 @@ class Methylation(Modality[State]):
             if not switches.quiet:
                 company = np.clip(scatter.smaller - 1, 0, 1)
                 evidence = np.minimum(evidence, evidence * company) - _LONE_CELL_PRICE * (1 - company)
-                correction -= np.clip(extra.sum(), 0, switches.price * len(evidence))
+                correction -= float(np.clip(extra.sum(), 0, switches.price * len(evidence)))
         log_likelihood += switches.messages(shares.expected(sharp, purify=state.fresh))
         correction += float(evidence.sum() - (posterior * log_likelihood).sum())
         if self.shifts is not None:
