@@ -119,6 +119,18 @@ def real_cells():
         }
 
 
+def stability(seeds):
+    """Refit on random 80% shares of the real cells."""
+    for key in ("hou2016", "smallwood2014", "angermueller2016"):
+        adata, found = ad.read_h5ad(shared("data", f"{key}.h5ad")), []
+        for seed in seeds:
+            kept = np.sort(np.random.default_rng(seed).permutation(adata.n_obs)[: round(0.8 * adata.n_obs)])
+            obs = spc.tl.epiclones(adata[kept], copy=True).obs
+            found.append((obs["epiclone"].nunique() == 2, v_measure_score(obs["label"], obs["epiclone"])))
+        two_clones, v_measure = np.mean(found, axis=0)
+        yield {"data": key, "runs": len(found), "two_clones": two_clones, "v_measure": v_measure}
+
+
 def main(n_seeds=30):
     seeds = range(FIRST_SEED, FIRST_SEED + n_seeds)
     runs, cells = simulations(seeds)
@@ -132,6 +144,7 @@ def main(n_seeds=30):
     crossed = pd.DataFrame([row for miss in (0.8, 0.95) for row in cell_types(seeds, miss)])
     report("epiclones_covariates", crossed.groupby("miss").mean().reset_index())
     report("epiclones_real", real_cells())
+    report("epiclones_stability", stability(seeds[:10]))
 
 
 if __name__ == "__main__":

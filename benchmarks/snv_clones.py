@@ -1,5 +1,7 @@
 """Accuracy of tl.snv_clones, on seeds that played no part in its development."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from common import from_reads, report, sketch
@@ -52,6 +54,37 @@ def accuracy():
     report("snv_calibration", table.reset_index(drop=True))
 
 
+def clades(adata, truth):
+    """Return the true labels below each node of the tree, a found clone standing for its commonest true label."""
+    spc.tl.clone_tree(adata, "snv_clone")
+    meaning, stack, found = pd.crosstab(codes(adata), truth).idxmax(axis=1), [[]], set()
+    for token in re.findall(r"[()]|(?<=[(,])\d+", adata.uns["snv_clone"]["newick"]):
+        if token == "(":
+            stack.append([])
+        elif token == ")":
+            below = stack.pop()
+            found.add(tuple(sorted(below)))
+            stack[-1] += below
+        else:
+            stack[-1].append(meaning[int(token)])
+    return found
+
+
+def trees():
+    true_clades, right = {tuple(map(int, clade)) for clade in ("01", "234567", "23", "4567", "45", "67")}, []
+    for seed in SEEDS:
+        adata, truth = DATA["tree, p = 0.02"](seed)
+        spc.tl.snv_clones(adata)
+        right.append(true_clades <= clades(adata, truth))
+    adata = DATA["OV2295"](0)[0]
+    spc.tl.snv_clones(adata)
+    lines = pd.crosstab(codes(adata), codes(adata, "sample")).idxmax(axis=1).value_counts()
+    found = clades(adata, codes(adata, "sample"))
+    are_clades = [size == 1 or (line,) * size in found for line, size in lines.items()]
+    rows = [("tree, p = 0.02: the true tree", right), ("OV2295: cell lines that are clades", are_clades)]
+    report("snv_trees", [{"check": check, "right": sum(values), "of": len(values)} for check, values in rows])
+
+
 def stability():
     rows = []
     for name in ("breast S0", "OV2295, 10% of reads", "donors"):
@@ -66,6 +99,7 @@ def stability():
 
 def main():
     accuracy()
+    trees()
     stability()
 
 
