@@ -1,6 +1,7 @@
 """The logger and the progress bars."""
 
 import logging
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,4 +12,5 @@ def progress(items: Iterable[Any] | None = None, *, desc: str, total: int | None
     """Make a bar that shows in terminals and notebooks once the work has lasted two seconds."""
     from tqdm.auto import tqdm
 
-    return tqdm(items, desc=desc, total=total, unit=unit, delay=2, leave=False, disable=None)
+    disable = False if "ipykernel" in sys.modules else None  # None: show in terminals only.
+    return tqdm(items, desc=desc, total=total, unit=unit, delay=2, leave=False, disable=disable)

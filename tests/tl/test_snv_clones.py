@@ -94,9 +94,13 @@ def test_one_variant_of_a_deep_panel_defines_a_clone(fractions):
     rng, truth = np.random.default_rng(0), np.repeat([0, 1], [150, 50])
     total, chance = rng.poisson(40, (200, 10)), np.full((2, 10), 0.5)
     chance[:, 0] = fractions
-    score, n_clones = fit(reads(rng.binomial(total, chance[truth]), total), truth)
+    adata = reads(rng.binomial(total, chance[truth]), total)
+    score, n_clones = fit(adata, truth)
     assert n_clones == 2
     assert score > 0.9
+    carried = np.greater(fractions, 0.1)
+    np.testing.assert_array_equal(adata.varm["snv_clone_profile"].iloc[0] > 0.5, carried)
+    assert adata.var["snv_clone"].nunique() == (1 if carried.all() else 2)
 
 
 def test_stray_reads_in_deep_data_without_totals_are_errors():

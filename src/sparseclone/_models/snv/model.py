@@ -213,6 +213,8 @@ class SnvModel(Modality[SnvState]):
     def describe(self, state: SnvState) -> tuple[Floats, np.ndarray]:
         """Return the chance of carrying, variants × clones, and the likeliest patterns; NaN and -1 where unseen."""
         assert state.belief is not None
-        carries, chance = state.patterns.carries, state.belief.sum(axis=1)
-        carrying = carries @ chance + ~carries @ state.belief[:, self.observation.level_is_gain].sum(axis=1)
-        return self._by_variant(carrying.clip(0, 1).T, np.nan), self._by_variant(chance.argmax(axis=0), -1)
+        carries, is_gain = state.patterns.carries, self.observation.level_is_gain
+        chance = state.belief[:, ~is_gain].sum(axis=1)
+        # A loss of heterozygosity changes a variant's fraction in some clones, but all of them carry it.
+        chance[carries.all(axis=0)] += state.belief[:, is_gain].sum(axis=(0, 1))
+        return self._by_variant((carries @ chance).clip(0, 1).T, np.nan), self._by_variant(chance.argmax(axis=0), -1)

@@ -1,0 +1,23 @@
+"""Files written in each released format must open, whole, in every later release. Never rewrite them."""
+
+from pathlib import Path
+
+import mudata
+import pytest
+
+import sparseclone as spc
+
+
+@pytest.mark.parametrize(
+    ("mod", "key"), [("meth", "epiclone"), ("meth", "epiclomal"), ("snv", "snv_clone"), ("snv", "sbm")]
+)
+def test_format_1(mod, key):
+    adata = mudata.read_h5mu(Path(__file__).parent / "data" / "format-1.h5mu")[mod]
+    sizes = adata.obs[key].value_counts().to_dict()
+    assert adata.uns[key]["format"] == 1
+    assert spc.get.clones(adata, key)["n_cells"].to_dict() == sizes
+    assert set(spc.get.profiles(adata, key)) == set(sizes)
+    assert (spc.pl.methylation if mod == "meth" else spc.pl.blocks)(adata, key).has_data()
+    if key in ("epiclone", "snv_clone"):
+        assert spc.get.selection(adata, key).query("chosen")["n_clones"].item() == len(sizes)
+        assert spc.pl.tree(adata, key).has_data()
