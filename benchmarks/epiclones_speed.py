@@ -1,13 +1,12 @@
 """The speed of tl.epiclones beside Epiclomal's protocol, and its time and memory on 50 million calls."""
 
 import multiprocessing
-import resource
 from concurrent.futures import ProcessPoolExecutor
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-from common import from_signs, report, sketch, timed
+from common import from_signs, peak_memory, report, sketch, timed
 from scipy import sparse
 from sklearn.metrics import v_measure_score
 
@@ -61,7 +60,7 @@ def large_fit(n_cells, read_cpgs):
         "calls": adata.layers["total"].nnz,
         "cpgs_per_read": read_cpgs,
         "seconds": seconds,
-        "peak_gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "peak_gib": peak_memory(),
         "clones_of_5": adata.obs["epiclone"].nunique(),
         "v_measure": v_measure_score(adata.obs["label"], adata.obs["epiclone"]),
     }

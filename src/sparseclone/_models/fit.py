@@ -18,6 +18,10 @@ _MAX_DROPS = 8
 _STEADY = 0.05
 
 
+def _summed(updates: Sequence[Update[Any]]) -> Floats:
+    return sum((update.log_likelihood for update in updates[1:]), updates[0].log_likelihood)
+
+
 @dataclass(frozen=True)
 class Fit:
     """A posterior over cells with the modalities' answers that gave it."""
@@ -54,7 +58,7 @@ class Fit:
     @property
     def log_likelihood(self) -> Floats:
         """Cells × clones, over all modalities."""
-        return sum((update.log_likelihood for update in self.updates[1:]), self.updates[0].log_likelihood)
+        return _summed(self.updates)
 
     @property
     def shares(self) -> Floats:
@@ -99,9 +103,8 @@ class Mixture:
         updates = [modality.update(state, posterior) for modality, state in zip(self.modalities, states, strict=True)]
         n_clones, sizes = posterior.shape[1], np.einsum("ik->k", posterior)
         log_prior = digamma(sizes + 1) - digamma(sizes.sum() + n_clones)
-        log_likelihood = sum((update.log_likelihood for update in updates[1:]), updates[0].log_likelihood)
         before = posterior
-        posterior, cells = _assign(np.ascontiguousarray(log_likelihood, np.float64), log_prior, self.covered)
+        posterior, cells = _assign(np.ascontiguousarray(_summed(updates), np.float64), log_prior, self.covered)
         prevalences = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + n_clones) + gammaln(n_clones) - sizes @ log_prior
         relabellings = gammaln(n_clones + 1)
         evidence = float(cells + prevalences + relabellings + sum(update.correction for update in updates))

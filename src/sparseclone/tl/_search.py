@@ -13,6 +13,7 @@ from .._models.grouped import Clones, NoDataError, search_groups
 from .._models.modality import Modality
 from .._models.threads import one_blas_thread
 from .._progress import logger
+from .._select import label_owner
 from .._target import Target, as_seed
 from .._types import Floats, Ints, Seed
 
@@ -77,8 +78,8 @@ def cluster(
     check_key(key)
     seed, slots, obs = as_seed(rng), Slots(key), target.adata.obs
     params = {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
-    if split_by is not None and split_by not in obs and split_by in target.data.obs:
-        obs = target.data.obs[[split_by]].reindex(obs.index)
+    if split_by is not None and (owner := label_owner(target.data, target.mod, split_by)) is not target.adata:
+        obs = owner.obs[[split_by]].reindex(obs.index)
     try:
         clones = find_clones(
             lambda rows: {kind: source.modality(rows)}, obs, split_by=split_by, n_clones=n_clones, seed=seed

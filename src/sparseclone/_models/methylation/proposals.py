@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..._types import Floats, Ints
+from ..two_means import two_means
 from .entries import Entries
 from .shift import Shifts
 from .switches import Switches
@@ -18,11 +19,10 @@ _SEEDS = 8
 _STEPS = 20
 
 
-def two_means(values: Floats) -> Floats:
+def _upper_side(values: Floats) -> Floats:
     """Mark the values above the cut that leaves the least variance."""
-    ordered, below = np.sort(values - values.mean()), np.arange(1, len(values))
-    explained = np.cumsum(ordered)[:-1] ** 2 / (below * below[::-1])
-    return (values - values.mean() > ordered[explained.argmax()]).astype(np.float64)
+    ordered = np.sort(values)
+    return (values > ordered[two_means(ordered) - 1]).astype(np.float64)
 
 
 def _centred(by_cell: Entries, cells: Ints, emphasis: Floats) -> Entries:
@@ -61,7 +61,7 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
     axes = basis @ np.linalg.eigh(basis.T @ images)[1][:, :-3:-1]
     for axis in axes.T:
         ordered = np.sort(axis)
-        yield two_means(np.clip(axis, ordered[1], ordered[-2]) if len(cells) > 5 else axis)
+        yield _upper_side(np.clip(axis, ordered[1], ordered[-2]) if len(cells) > 5 else axis)
 
 
 def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
@@ -98,7 +98,7 @@ def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
 def along_shifts(shifts: Shifts, cells: Ints) -> Iterator[Floats]:
     """Cut at each gap in global shift, and around the cut that leaves the least variance."""
     value = shifts.value[cells]
-    below = 1 - two_means(value).mean()
+    below = 1 - _upper_side(value).mean()
     near = (0, -0.04, 0.04, -0.08, 0.08) if shifts.trust and value.std() > 0.5 else (0,)
     for place in (*(place for place, _ in shifts.gaps), *np.quantile(value, np.clip(below + np.array(near), 0, 1))):
         yield (value > place).astype(np.float64)

@@ -42,8 +42,10 @@ def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float
     top = np.argsort(-drive)[:_MAX_LONE_VARIANTS]
     lone = list(dict.fromkeys(model.locus[top]))[: np.clip(len(model.lanes.variants) // 200, *_LONE_LOCI)]
     top = top[np.isin(model.locus[top], lone) & (drive[top] > 0)]
-    if gain > 20 + 2 * drive[top].sum() or len(model.lanes.variants) <= len(top):
-        return share, gain if len(model.lanes.variants) > len(top) else -np.inf
+    if len(model.lanes.variants) <= len(top):
+        return share, -np.inf
+    if gain > 20 + 2 * drive[top].sum():
+        return share, gain
     rest = counts.of_features(~np.isin(np.arange(counts.shape[1]), top))
     return share, min(gain, _bisect(model.part(rest, model.observation.first_guess), [share])[1])
 

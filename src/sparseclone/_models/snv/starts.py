@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from ..._types import Floats
 from ..counts import Counts
+from ..two_means import two_means
 from .observation import Residuals
 
 _LANCZOS_STEPS = 24
@@ -47,12 +48,6 @@ def influence(residuals: Residuals, share: Floats) -> Floats:
     contrast = share - share.mean()
     difference = entries.T @ contrast - variant_offset * (cell_offset @ contrast)
     return difference**2 / ((variance + 1) * contrast.var() + 1e-12)
-
-
-def two_means(ordered: Floats) -> int:
-    """Return how many of these sorted values lie below their best cut in two."""
-    below = np.arange(1, len(ordered))
-    return int((np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * below[::-1])).argmax()) + 1
 
 
 def _two_sides(values: Floats) -> tuple[Floats, bool]:
