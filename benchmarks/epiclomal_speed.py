@@ -8,10 +8,10 @@ from common import report, shared, sketch, timed
 from sklearn.metrics import v_measure_score
 
 import sparseclone as spc
-from sparseclone._layers import methylation_calls
-from sparseclone._models.epiclomal.runs import pack
-from sparseclone._models.epiclomal.variational import Model, fit
-from sparseclone._windows import cpg_regions
+from sparseclone._data.layers import methylation_calls
+from sparseclone._modalities.methylation.windows import cpg_regions
+from sparseclone._models.published.epiclomal.runs import pack
+from sparseclone._models.published.epiclomal.variational import Model, fit
 
 
 def smallwood():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sparseclone._covariates import covariate_matrix
+from sparseclone._data.covariates import covariate_matrix
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sparseclone._layers import methylation_calls
-from sparseclone._windows import cpg_regions, sum_by_region
+from sparseclone._data.layers import methylation_calls
+from sparseclone._modalities.methylation.windows import cpg_regions, sum_by_region
 
 
 def test_windows_close_by_count_span_and_chromosome():

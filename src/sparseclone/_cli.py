@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import sparseclone as spc
 
-from ._keys import EPICLONE, SNV_CLONE
+from ._data.keys import EPICLONE, SNV_CLONE
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -58,8 +58,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(command: str, output: Path, **options: Any) -> str:
     import matplotlib
 
-    from .io._escaping import table_as_text
-    from .io._files import atomic
+    from ._text.escaping import table_as_text
+    from ._utils.files import atomic
 
     matplotlib.use("agg")
     if output.exists() and not output.is_dir():

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 from scipy.special import logsumexp
 
-from sparseclone._models.counts import Counts
+from sparseclone._models.core.counts import Counts
 from sparseclone._models.methylation.graded import EFFECT_SD
 from sparseclone._models.methylation.model import SIZES, Methylation
 from sparseclone._models.methylation.switches import IMPURE_COST

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from sparseclone._models.copy_number import bins, noise, shifts
+from sparseclone._models.copy_number import coarsen as bins
+from sparseclone._models.copy_number import noise, shifts
 
 
 def test_marginal_equals_the_product_of_predictive_densities():

@@ -7,10 +7,10 @@ import pytest
 from scipy import sparse
 from scipy.special import betaln, logsumexp
 
-from sparseclone._models.fit import Mixture
 from sparseclone._models.methylation.entries import Entries
 from sparseclone._models.methylation.shift import find_gaps
 from sparseclone._models.methylation.weights import mix
+from sparseclone._models.search.mixture import Mixture
 
 exact = runpy.run_path(str(Path(__file__).with_name("exact_methylation.py")))
 TRUTH = np.array([0, 0, 0, 0, 1, 1, 1, 1])

@@ -7,10 +7,10 @@ import pytest
 from anndata import AnnData
 from scipy.special import betaln, logsumexp, softmax
 
-from sparseclone import _layers
-from sparseclone._models.fit import Mixture
-from sparseclone._models.labels import order_by_size, renumber
-from sparseclone._models.search import search
+from sparseclone._data import layers as _layers
+from sparseclone._models.core.labels import order_by_size, renumber
+from sparseclone._models.search.climb import search
+from sparseclone._models.search.mixture import Mixture
 from sparseclone._models.snv.model import SnvModel
 
 EXACT = runpy.run_path(str(Path(__file__).with_name("exact_methylation.py")))

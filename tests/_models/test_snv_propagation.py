@@ -5,7 +5,7 @@ import pytest
 from anndata import AnnData
 from scipy.special import logsumexp, softmax
 
-from sparseclone import _layers
+from sparseclone._data import layers as _layers
 from sparseclone._models.snv.lanes import WIDTH, lay_out
 from sparseclone._models.snv.patterns import Patterns
 from sparseclone._models.snv.propagation import _exp, _log, sweep

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import sparseclone as spc
-from sparseclone.io import _text
-from sparseclone.io._methylation_formats import FORMATS
+from sparseclone._text import stream as _text
+from sparseclone.io.methylation.formats import FORMATS
 
 COV = "chr1\t10\t10\t75\t3\t1\nchr1\t24\t24\t0\t0\t2\nchr2\t7\t7\t100\t12\t0\n"
 CALLS = {("chr1", 10): (3, 4), ("chr1", 24): (0, 2), ("chr2", 7): (12, 12)}

@@ -10,9 +10,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import sparseclone as spc
-from sparseclone._cluster import run_tasks
-from sparseclone.io import _gather
-from sparseclone.io._files import atomic
+from sparseclone._utils.files import atomic
+from sparseclone._utils.tasks import run_tasks
+from sparseclone.io.methylation import gather as _gather
 from sparseclone.pp import _aggregate
 
 REGIONS = pd.DataFrame({"chrom": ["2", "1", "1"], "start": [0, 50, 0], "end": [300, 400, 100]})

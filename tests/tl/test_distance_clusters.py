@@ -7,9 +7,9 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score
 
 import sparseclone as spc
-from sparseclone._layers import methylation_calls
-from sparseclone._models.epiclomal import distances
-from sparseclone._models.epiclomal.densitycut import densitycut
+from sparseclone._data.layers import methylation_calls
+from sparseclone._models.published.epiclomal import distances
+from sparseclone._models.published.epiclomal.densitycut import densitycut
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from scipy.special import digamma, entr, expit, gammaln, softmax
 from sklearn.metrics import v_measure_score
 
 import sparseclone as spc
-from sparseclone._imputation import epiclomal_imputation
-from sparseclone._models.epiclomal import distances, protocol
+from sparseclone._modalities.methylation.imputation import epiclomal_imputation
+from sparseclone._models.published.epiclomal import distances, protocol
 
 
 @pytest.fixture

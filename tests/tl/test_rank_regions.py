@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import sparseclone as spc
-from sparseclone._models import differential
+from sparseclone._models.stats import differential
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sparseclone as spc
-from sparseclone._bulk import bulk_reads
+from sparseclone._modalities.methylation.bulk import bulk_reads
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from mudata import MuData
 from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
-from sparseclone._models import graph_tool
+from sparseclone._models.published import graph_tool
 
 
 def agreement(table, key, truth="label"):

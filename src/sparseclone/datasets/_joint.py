@@ -10,11 +10,11 @@ from mudata import MuData
 from scipy import sparse
 from scipy.special import softmax
 
-from .. import _keys
-from .._docs import shared_docs
-from .._genome import window_table
-from .._target import as_seed, categorical, clone_names
-from .._types import Bools, Floats, Ints, Seed
+from .._data import keys as _keys
+from .._data.target import as_seed, categorical, clone_names
+from .._genome.intervals import window_table
+from .._utils.docs import shared_docs
+from .._utils.types import Bools, Floats, Ints, Seed
 
 MODALITIES = ("meth", "snv", "cn", "rna")
 MAX_CELLS = 50_000

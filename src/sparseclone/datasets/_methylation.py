@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _keys
-from .._docs import shared_docs
-from .._target import categorical, clone_names
-from .._types import Bools, Floats, Ints, Seed
+from .._data import keys as _keys
+from .._data.target import categorical, clone_names
+from .._utils.docs import shared_docs
+from .._utils.types import Bools, Floats, Ints, Seed
 
 _READ_LENGTH, _READ_SPREAD = 10, 2
 _CPG_SPACING, _REGION_SPACING = 20, 5_000

@@ -9,7 +9,7 @@ from anndata import AnnData, OldFormatWarning, read_h5ad
 from mudata import MuData
 from scipy import sparse
 
-from .. import _keys
+from .._data import keys as _keys
 
 _EPICLOMAL = "shahcompbio/Epiclomal/b49b2515cb778909b9a0ed361e9dff69a58659a4/paper_experiments/process_real_data"
 _SMALLWOOD = f"{_EPICLOMAL}/Smallwood2014/process_Smallwood2014/epiclomal_input/0_0.95_10000"

@@ -10,10 +10,10 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .. import _keys
-from .._docs import shared_docs
-from .._target import as_seed, categorical, clone_names, storable
-from .._types import Floats, Ints, Seed
+from .._data import keys as _keys
+from .._data.target import as_seed, categorical, clone_names, storable
+from .._utils.docs import shared_docs
+from .._utils.types import Floats, Ints, Seed
 
 NORMAL = "normal"
 MAX_ENTRIES = 500_000_000
@@ -205,7 +205,8 @@ def simulate_snv(
 
 def _estimate(like: AnnData, groupby: str) -> _Scenario:
     """Measure the blocks of labelled data."""
-    from .. import _layers, get, tl
+    from .. import get, tl
+    from .._data import layers as _layers
 
     by = groupby
     if by not in like.var:

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from .._blocks import block_matrix
-from .._docs import shared_docs
-from .._target import Data
+from .._data.target import Data
+from .._modalities.snv.blocks import block_matrix
+from .._utils.docs import shared_docs
 
 
 @shared_docs

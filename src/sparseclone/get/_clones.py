@@ -5,12 +5,13 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .. import _keys, _layers
-from .._blocks import is_call
-from .._clusterings import default_key, owner_of
-from .._docs import shared_docs
-from .._select import labeling
-from .._target import Data
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.clusterings import default_key, owner_of
+from .._data.select import labeling
+from .._data.target import Data
+from .._modalities.snv.blocks import is_call
+from .._utils.docs import shared_docs
 
 
 def _per_cell(adata: AnnData) -> pd.DataFrame:

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from .._docs import shared_docs
-from .._imputation import MAX_VALUES, Method, check_size, imputed_slice
-from .._keys import EPICLONE
-from .._select import Selection, chosen_items, in_locus
-from .._target import Data, resolve
-from .._types import Seed
+from .._data.keys import EPICLONE
+from .._data.select import Selection, chosen_items, in_locus
+from .._data.target import Data, resolve
+from .._modalities.methylation.imputation import MAX_VALUES, Method, check_size, imputed_slice
+from .._utils.docs import shared_docs
+from .._utils.types import Seed
 
 
 @shared_docs

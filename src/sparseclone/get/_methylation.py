@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._docs import shared_docs
-from .._genome import Intervals
-from .._imputation import MAX_VALUES, check_size
-from .._regions import pooled_means, region_calls
-from .._select import cell_groups
-from .._target import Data, resolve
+from .._data.select import cell_groups
+from .._data.target import Data, resolve
+from .._genome.intervals import Intervals
+from .._modalities.methylation.imputation import MAX_VALUES, check_size
+from .._modalities.methylation.regions import pooled_means, region_calls
+from .._utils.docs import shared_docs
 
 
 @shared_docs

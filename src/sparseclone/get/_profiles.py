@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from .. import _keys, _layers
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._genome import IntervalIndex, positions
-from .._target import Data, resolve
-from .._types import Ints
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.clusterings import default_key
+from .._data.target import Data, resolve
+from .._genome.intervals import IntervalIndex, positions
+from .._utils.docs import shared_docs
+from .._utils.types import Ints
 
 
 def _regions(var: pd.DataFrame, result: Mapping[str, Any]) -> Ints:

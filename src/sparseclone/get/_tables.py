@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._keys import MADE_BY
-from .._target import Data, resolve
+from .._data.clusterings import default_key
+from .._data.keys import MADE_BY
+from .._data.target import Data, resolve
+from .._utils.docs import shared_docs
 
 type Groups = str | Sequence[str] | None
 

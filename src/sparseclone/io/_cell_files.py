@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._progress import logger
-from ._files import PathArg
-from ._text import decode, fail, heading_key, natural_order, separator_of, text_blocks, text_lines
+from .._text.stream import decode, fail, heading_key, natural_order, separator_of, text_blocks, text_lines
+from .._utils.files import PathArg
+from .._utils.progress import logger
 
 type Paths = PathArg | Iterable[PathArg] | Mapping[str, PathArg]
 type Sheet = PathArg | pd.DataFrame

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .. import _cpgs, _keys
-from .._checks import check_share
-from .._docs import shared_docs
-from .._models.epiclomal.epigenotypes import candidates
-from .._target import Data, resolve
-from .._windows import cpg_regions
+from .._data import keys as _keys
+from .._data.target import Data, resolve
+from .._modalities.methylation import cpgs as _cpgs
+from .._modalities.methylation.windows import cpg_regions
+from .._models.published.epiclomal.epigenotypes import candidates
+from .._utils.checks import check_share
+from .._utils.docs import shared_docs
 
 
 def _paired(labels_true: ArrayLike, labels_pred: ArrayLike) -> pd.DataFrame:

@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from .. import _layers
-from .._blocks import Side, block_matrix
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._keys import Slots
-from .._target import Data, resolve
-from .._types import Ints
+from .._data import layers as _layers
+from .._data.clusterings import default_key
+from .._data.keys import Slots
+from .._data.target import Data, resolve
+from .._modalities.snv.blocks import Side, block_matrix
+from .._utils.docs import shared_docs
+from .._utils.types import Ints
 from . import _style
 
 #: The calls that a tile of a dense block should hold, so that its shade is steady.

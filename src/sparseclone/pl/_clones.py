@@ -12,16 +12,17 @@ from matplotlib.figure import Figure
 from mudata import MuData
 from scipy import sparse
 
-from .. import _layers, _tree
-from .._bins import read_bins
-from .._docs import shared_docs
-from .._genome import chrom_key
-from .._keys import CHROM, COUNTS, JOINT_CLONE
-from .._modalities import Modalities, modality_kinds, shared_cells
+from .._data import branches as _tree
+from .._data import layers as _layers
+from .._data.keys import CHROM, COUNTS, JOINT_CLONE
+from .._data.select import labeling
+from .._genome.intervals import chrom_key
+from .._modalities.copy_number.bins import read_bins
+from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
+from .._modalities.registry import Modalities, modality_kinds, shared_cells
 from .._models.tree.likelihood import MAX_CLONES
-from .._regions import of_regions, pooled_means, region_calls
-from .._select import labeling
-from .._types import Floats, Ints
+from .._utils.docs import shared_docs
+from .._utils.types import Floats, Ints
 from ..tl._clone_tree import infer_tree
 from . import _style
 from ._methylation import informative_regions

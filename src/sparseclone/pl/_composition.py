@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .. import _layers
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._select import labeling
-from .._target import Data
+from .._data import layers as _layers
+from .._data.clusterings import default_key
+from .._data.select import labeling
+from .._data.target import Data
+from .._utils.docs import shared_docs
 from . import _style
 
 #: The most bars, and the most clones.

@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.optimize import linear_sum_assignment
 
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._select import label_pairs
-from .._target import Data
+from .._data.clusterings import default_key
+from .._data.select import label_pairs
+from .._data.target import Data
+from .._utils.docs import shared_docs
 from . import _style
 
 _MAX_WRITTEN = 20

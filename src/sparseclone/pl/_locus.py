@@ -3,13 +3,13 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from .. import _layers
-from .._docs import shared_docs
-from .._genome import chrom_key, positions
-from .._keys import CHROM, EPICLONE
-from .._select import cell_groups, in_locus
-from .._target import Data, resolve
-from .._windows import sum_by_region
+from .._data import layers as _layers
+from .._data.keys import CHROM, EPICLONE
+from .._data.select import cell_groups, in_locus
+from .._data.target import Data, resolve
+from .._genome.intervals import chrom_key, positions
+from .._modalities.methylation.windows import sum_by_region
+from .._utils.docs import shared_docs
 from . import _style
 from ._methylation import draw_cells, shown_key
 

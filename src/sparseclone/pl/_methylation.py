@@ -4,16 +4,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._genome import Intervals
-from .._keys import EPICLONE
-from .._models.counts import Counts
-from .._models.embedding import centre, separation, variability
-from .._regions import of_regions, pooled_means, region_calls
-from .._select import cell_groups, label_owner
-from .._target import Data, resolve
-from .._types import Ints
+from .._data.clusterings import default_key
+from .._data.keys import EPICLONE
+from .._data.select import cell_groups, label_owner
+from .._data.target import Data, resolve
+from .._genome.intervals import Intervals
+from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
+from .._models.core.counts import Counts
+from .._models.stats.embedding import centre, separation, variability
+from .._utils.docs import shared_docs
+from .._utils.types import Ints
 from . import _style
 
 _MAX_NAMED = 50

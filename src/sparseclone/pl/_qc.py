@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from .._docs import shared_docs
-from .._quality import quality
-from .._select import cell_groups
-from .._target import Data, resolve
-from .._types import Ints
+from .._data.select import cell_groups
+from .._data.target import Data, resolve
+from .._modalities.quality import quality
+from .._utils.docs import shared_docs
+from .._utils.types import Ints
 from . import _style
 
 #: The metrics that are drawn against coverage, where the data have them.

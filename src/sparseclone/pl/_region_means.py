@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from .. import _keys, _layers
-from .._checks import check_whole
-from .._docs import shared_docs
-from .._target import Data, resolve
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.target import Data, resolve
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
 from . import _style
 
 _MAX_NAMES = 40

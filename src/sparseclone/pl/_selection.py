@@ -5,9 +5,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._target import Data
+from .._data.clusterings import default_key
+from .._data.target import Data
+from .._utils.docs import shared_docs
 from ..get import _tables
 from . import _style
 

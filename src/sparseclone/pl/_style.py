@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, hsv_to_rgb, to_hex, to_rgb
 from scipy import sparse
 
-from .._keys import Slots
-from .._select import labeling
-from .._target import Data
-from .._types import Floats, Ints
+from .._data.keys import Slots
+from .._data.select import labeling
+from .._data.target import Data
+from .._utils.types import Floats, Ints
 
 #: Okabe and Ito's colours, then Paul Tol's: both sets were made for colour-blind readers.
 PALETTE = (

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .. import _layers, _tree
-from .._clusterings import default_key, owner_of
-from .._docs import shared_docs
-from .._select import labeling
-from .._target import Data
+from .._data import branches as _tree
+from .._data import layers as _layers
+from .._data.clusterings import default_key, owner_of
+from .._data.select import labeling
+from .._data.target import Data
+from .._utils.docs import shared_docs
 from . import _style
 
 #: Every branch is drawn at least this share of the tree's depth long, to have room for its numbers.

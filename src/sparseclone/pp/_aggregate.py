@@ -12,15 +12,15 @@ from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
-from .. import _layers
-from .._docs import shared_docs
-from .._genome import Intervals
-from .._keys import CHROM, END, METHYLATED, POS, REGION, START, TOTAL
-from .._target import Data, resolve
-from .._types import Ints
-from ..io._calls import LAYERS, Calls
-from ..io._files import PathArg
-from ..io._gather import Job, check_store, gather, is_store
+from .._data import layers as _layers
+from .._data.keys import CHROM, END, METHYLATED, POS, REGION, START, TOTAL
+from .._data.target import Data, resolve
+from .._genome.intervals import Intervals
+from .._utils.docs import shared_docs
+from .._utils.files import PathArg
+from .._utils.types import Ints
+from ..io.methylation.calls import LAYERS, Calls
+from ..io.methylation.gather import Job, check_store, gather, is_store
 from ._plan import plan_features
 
 #: The calls that one task adds up.

@@ -1,10 +1,10 @@
 """Say in which region each CpG lies."""
 
-from .._docs import shared_docs
-from .._genome import Intervals, first_region, read_intervals
-from .._keys import REGION
-from .._progress import logger
-from .._target import Data, Target
+from .._data.keys import REGION
+from .._data.target import Data, Target
+from .._genome.intervals import Intervals, first_region, read_intervals
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
 
 
 @shared_docs

@@ -3,11 +3,12 @@
 import numpy as np
 from anndata import AnnData
 
-from .. import _genome, _layers
-from .._bins import N_SITES
-from .._docs import shared_docs
-from .._keys import COUNTS, TOTAL
-from .._target import Data, resolve
+from .._data import layers as _layers
+from .._data.keys import COUNTS, TOTAL
+from .._data.target import Data, resolve
+from .._genome import intervals as _genome
+from .._modalities.copy_number.bins import N_SITES
+from .._utils.docs import shared_docs
 from ._plan import plan_features
 
 #: The most cells × bins; the result is dense.

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _layers
-from .._blocks import is_call
-from .._docs import shared_docs
-from .._keys import TOTAL
-from .._progress import logger
-from .._select import chosen_items
-from .._sites import Sites, listed
-from .._target import Data, resolve
+from .._data import layers as _layers
+from .._data.keys import TOTAL
+from .._data.select import chosen_items
+from .._data.target import Data, resolve
+from .._genome.site_lists import Sites, listed
+from .._modalities.snv.blocks import is_call
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
 from ._subset import keep_only
 
 _MIN_READS = 10

@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _layers
-from .._checks import check_whole
-from .._clusterings import without_results
-from .._docs import shared_docs
-from .._genome import unique_names
-from .._models.pooling import membership
-from .._select import cell_groups
-from .._target import Data, as_seed, resolve
-from .._types import Seed
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.clusterings import without_results
+from .._data.select import cell_groups
+from .._data.target import Data, as_seed, resolve
+from .._genome.intervals import unique_names
+from .._models.core.pooling import membership
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.types import Seed
 
 _ADDITIVE = (_keys.ALT, _keys.METHYLATED, _keys.TOTAL, _keys.COUNTS)
 

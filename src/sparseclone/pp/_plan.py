@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .. import _genome
-from .._genome import IntervalIndex, Intervals
-from .._keys import CHROM, END, POS, REGION, START
-from .._types import Ints
+from .._data.keys import CHROM, END, POS, REGION, START
+from .._genome import intervals as _genome
+from .._genome.intervals import IntervalIndex, Intervals
+from .._utils.types import Ints
 
 
 def plan_features(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .._docs import shared_docs
-from .._progress import logger
-from .._quality import quality
-from .._select import on_chromosomes
-from .._target import Data, Target, resolve
-from .._types import Bools
+from .._data.select import on_chromosomes
+from .._data.target import Data, Target, resolve
+from .._modalities.quality import quality
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Bools
 from ._subset import keep_only
 
 type Bounds = dict[str, tuple[float | None, float | None]]

@@ -8,18 +8,18 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _layers
-from .._bulk import Bulk, bulk_reads
-from .._checks import check_share, check_whole
-from .._docs import shared_docs
-from .._models.counts import Counts
-from .._models.epiclomal.epigenotypes import in_regions
-from .._models.epiclomal.factors import MAX_COMPONENTS
-from .._models.epiclomal.selection import fisher_test, interquartile_range, nmf_spread
-from .._progress import logger
-from .._target import Data, Target, as_seed, resolve, storable
-from .._types import Bools, Ints, Seed
-from .._windows import cpg_regions, sum_by_region
+from .._data import layers as _layers
+from .._data.target import Data, Target, as_seed, resolve, storable
+from .._modalities.methylation.bulk import Bulk, bulk_reads
+from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._models.core.counts import Counts
+from .._models.published.epiclomal.epigenotypes import in_regions
+from .._models.published.epiclomal.factors import MAX_COMPONENTS
+from .._models.published.epiclomal.selection import fisher_test, interquartile_range, nmf_spread
+from .._utils.checks import check_share, check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Bools, Ints, Seed
 from ._subset import keep_only
 
 _DEFAULT_LOCI = 10_000

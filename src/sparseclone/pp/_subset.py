@@ -1,8 +1,8 @@
 """Subset an object in place, as the filters do."""
 
-from .._progress import logger
-from .._target import Data, Target
-from .._types import Bools
+from .._data.target import Data, Target
+from .._utils.progress import logger
+from .._utils.types import Bools
 
 
 def keep_only(data: Data, mod: str | None, keep: Bools, what: str, copy: bool) -> Data | None:

@@ -10,24 +10,27 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .. import _genome, _keys, _layers, _tree
-from .._bins import read_bins
-from .._checks import check_share, check_whole
-from .._clusterings import default_key, owner_of
-from .._docs import shared_docs
-from .._modalities import Modalities, modality_kinds
-from .._models.copy_number.bins import pool, sum_columns
-from .._models.threads import one_blas_thread
+from .._data import branches as _tree
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.clusterings import default_key, owner_of
+from .._data.select import labeling
+from .._data.target import Data, Target, as_seed, materialise, resolve, storable
+from .._genome import intervals as _genome
+from .._modalities.copy_number.bins import read_bins
+from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._modalities.registry import Modalities, modality_kinds
+from .._models.copy_number.coarsen import pool, sum_columns
+from .._models.core.threads import one_blas_thread
 from .._models.tree.levels import depth_evidence, methylation_evidence, state_evidence
 from .._models.tree.likelihood import MAX_CLONES, Histories
-from .._models.tree.search import TreeFit, fit_tree
 from .._models.tree.shape import Clade, children
+from .._models.tree.topology import TreeFit, fit_tree
 from .._models.tree.variants import Calls, Evidence, variant_evidence
-from .._progress import logger
-from .._select import labeling
-from .._target import Data, Target, as_seed, materialise, resolve, storable
-from .._types import Bools, Floats, Ints, Seed
-from .._windows import cpg_regions, sum_by_region
+from .._utils.checks import check_share, check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Bools, Floats, Ints, Seed
 
 _KINDS = {
     _keys.METHYLATED: "meth",

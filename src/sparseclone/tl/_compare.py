@@ -5,10 +5,10 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score, v_measure_score
 from sklearn.utils import Bunch
 
-from .._checks import check_share
-from .._docs import shared_docs
-from .._select import label_pairs
-from .._target import Data
+from .._data.select import label_pairs
+from .._data.target import Data
+from .._utils.checks import check_share
+from .._utils.docs import shared_docs
 
 
 def _splits(table: pd.DataFrame, linked: np.ndarray) -> list[tuple[str, str, str, list[str], list[int]]]:

@@ -6,20 +6,20 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _keys
-from .._bins import Bins, read_bins
-from .._checks import check_whole
-from .._docs import shared_docs
+from .._data import keys as _keys
+from .._data.target import Data, Target, as_seed
+from .._modalities.copy_number.bins import Bins, read_bins
 from .._models.copy_number import profiles, segments
 from .._models.copy_number.likelihood import CopyNumber
-from .._models.grouped import Clones, Group
-from .._models.labels import one_hot
-from .._models.modality import Held
-from .._progress import logger
-from .._target import Data, Target, as_seed
-from .._types import Floats, Ints, Seed
-from ._cuts import check_cut, store_cuts
-from ._search import Description, cluster
+from .._models.core.labels import one_hot
+from .._models.search.grouped import Clones, Group
+from .._models.search.modality import Held
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Floats, Ints, Seed
+from ._dendrogram import check_cut, store_cuts
+from ._find_clones import Description, cluster
 
 #: The most clusters that Ward's method chooses by itself.
 MAX_WARD_CLONES = 10
@@ -150,7 +150,7 @@ def copy_number_clones(
 def _store_ward(
     target: Target, source: CopyNumberSource, key: str, n_clones: int | None, params: dict[str, Any]
 ) -> Data | None:
-    from .._models.epiclomal import distances
+    from .._models.published.epiclomal import distances
 
     cells = np.flatnonzero(source.has_data)
     if not len(cells):

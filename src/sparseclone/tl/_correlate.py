@@ -9,18 +9,18 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .. import _layers
-from .._bins import read_bins
-from .._docs import shared_docs
-from .._genome import Intervals, membership, read_intervals
-from .._keys import CHROM, END, FORMAT, START
-from .._modalities import shared_cells
-from .._models.correlation import correlate_pairs
-from .._progress import logger
-from .._regions import region_calls
-from .._target import materialise, resolve, storable
-from .._types import Floats, Ints
-from ..io._genes import read_genes
+from .._data import layers as _layers
+from .._data.keys import CHROM, END, FORMAT, START
+from .._data.target import materialise, resolve, storable
+from .._genome.genes import read_genes
+from .._genome.intervals import Intervals, membership, read_intervals
+from .._modalities.copy_number.bins import read_bins
+from .._modalities.methylation.regions import region_calls
+from .._modalities.registry import shared_cells
+from .._models.stats.correlation import correlate_pairs
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Floats, Ints
 
 
 @shared_docs

@@ -6,17 +6,18 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _cpgs, _layers
-from .._checks import check_whole
-from .._docs import shared_docs
-from .._models.counts import Counts
-from .._models.epiclomal import distances
-from .._models.pooling import sum_by_label
-from .._progress import logger
-from .._target import Data, Target, as_seed
-from .._types import Bools, Floats, Ints, Seed
-from .._windows import cpg_regions, sum_by_region
-from ._cuts import check_cut, store_cuts
+from .._data import layers as _layers
+from .._data.target import Data, Target, as_seed
+from .._modalities.methylation import cpgs as _cpgs
+from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._models.core.counts import Counts
+from .._models.core.pooling import sum_by_label
+from .._models.published.epiclomal import distances
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Bools, Floats, Ints, Seed
+from ._dendrogram import check_cut, store_cuts
 
 
 def _profile(calls: Counts, mask: Bools | None, labels: Ints) -> Floats:

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import check_whole
-from .._docs import shared_docs
-from .._genome import Intervals
-from .._keys import EMBEDDING
-from .._models.embedding import factorise, variability
-from .._progress import logger
-from .._regions import of_regions, region_calls
-from .._target import Data, Target, as_seed, resolve
-from .._types import Seed
+from .._data.keys import EMBEDDING
+from .._data.target import Data, Target, as_seed, resolve
+from .._genome.intervals import Intervals
+from .._modalities.methylation.regions import of_regions, region_calls
+from .._models.stats.embedding import factorise, variability
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Seed
 
 #: Memory grows with the square of this.
 MAX_COMPS = 50

@@ -11,19 +11,21 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _cpgs, _keys, _layers
-from .._bulk import Bulk, bulk_reads
-from .._checks import check_share, check_whole
-from .._cluster import run_tasks
-from .._docs import shared_docs
-from .._models.epiclomal.protocol import Start, elbow, make_starts, score_starts, summarise
-from .._models.epiclomal.runs import pack
-from .._models.epiclomal.variational import ERROR_PRIOR, Fit, Model
-from .._models.labels import order_by_size, renumber
-from .._progress import logger
-from .._target import Data, Target, as_seed, clone_names
-from .._types import Bools, Floats, Ints, Seed
-from .._windows import cpg_regions, sum_by_region
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.target import Data, Target, as_seed, clone_names
+from .._modalities.methylation import cpgs as _cpgs
+from .._modalities.methylation.bulk import Bulk, bulk_reads
+from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._models.core.labels import order_by_size, renumber
+from .._models.published.epiclomal.protocol import Start, elbow, make_starts, score_starts, summarise
+from .._models.published.epiclomal.runs import pack
+from .._models.published.epiclomal.variational import ERROR_PRIOR, Fit, Model
+from .._utils.checks import check_share, check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.tasks import run_tasks
+from .._utils.types import Bools, Floats, Ints, Seed
 
 _MAX_BATCHES = 64
 

@@ -9,17 +9,18 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _keys, _layers
-from .._covariates import covariate_matrix, covariate_names
-from .._docs import shared_docs
-from .._models.grouped import Clones, Group
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.covariates import covariate_matrix, covariate_names
+from .._data.select import on_chromosomes
+from .._data.target import Data, Target, clone_names
+from .._modalities.methylation.windows import cpg_regions, join_loci, sum_by_region
 from .._models.methylation.model import Methylation
 from .._models.methylation.sites import site_offsets
-from .._select import on_chromosomes
-from .._target import Data, Target, clone_names
-from .._types import Floats, Ints, Seed
-from .._windows import cpg_regions, join_loci, sum_by_region
-from ._search import Description, cluster
+from .._models.search.grouped import Clones, Group
+from .._utils.docs import shared_docs
+from .._utils.types import Floats, Ints, Seed
+from ._find_clones import Description, cluster
 
 #: The most that the number of regions times the squared number of covariate columns may be.
 MAX_REGRESSION_SIZE = 100_000_000

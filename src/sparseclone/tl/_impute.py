@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._docs import shared_docs
-from .._imputation import MAX_VALUES, Method, check_size, imputed_slice
-from .._keys import EPICLONE, IMPUTED, METHYLATED, TOTAL
-from .._progress import logger
-from .._target import Data, Target, resolve
-from .._types import Seed
+from .._data.keys import EPICLONE, IMPUTED, METHYLATED, TOTAL
+from .._data.target import Data, Target, resolve
+from .._modalities.methylation.imputation import MAX_VALUES, Method, check_size, imputed_slice
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Seed
 
 
 @shared_docs

@@ -10,21 +10,22 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .. import _keys, _layers
-from .._covariates import covariate_matrix, covariate_names
-from .._docs import shared_docs
-from .._modalities import Modalities, modality_kinds, shared_cells
-from .._models.grouped import NoDataError
-from .._models.modality import Modality
-from .._models.threads import one_blas_thread
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.covariates import covariate_matrix, covariate_names
+from .._data.target import as_seed, clear, materialise, storable, write_clustering
+from .._modalities.registry import Modalities, modality_kinds, shared_cells
+from .._models.core.threads import one_blas_thread
+from .._models.search.grouped import NoDataError
+from .._models.search.modality import Modality
 from .._models.tree.likelihood import MAX_CLONES
-from .._progress import logger
-from .._target import as_seed, clear, materialise, storable, write_clustering
-from .._types import Ints, Seed
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Ints, Seed
 from ._clone_tree import clone_tree
 from ._copy_number_clones import CopyNumberSource
 from ._epiclones import MethylationSource
-from ._search import Description, Source, find_clones, shared_slots
+from ._find_clones import Description, Source, find_clones, shared_slots
 from ._snv_clones import SnvSource
 
 type Masks = str | Mapping[str, str | ArrayLike] | None

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .. import _layers
-from .._checks import check_whole
-from .._docs import shared_docs
-from .._keys import FORMAT
-from .._models.epiclomal import factors
-from .._progress import logger
-from .._target import Data, Target, as_seed
-from .._types import Seed
-from .._windows import cpg_regions, sum_by_region
+from .._data import layers as _layers
+from .._data.keys import FORMAT
+from .._data.target import Data, Target, as_seed
+from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._models.published.epiclomal import factors
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Seed
 
 
 @shared_docs

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._checks import check_whole
-from .._clusterings import REST, compared_groups, default_key
-from .._docs import shared_docs
-from .._genome import Intervals
-from .._keys import FORMAT
-from .._layers import is_aggregated
-from .._models.differential import ByRegion, Differences, compare_means
-from .._progress import logger, progress
-from .._regions import RegionCalls, region_calls
-from .._select import cell_groups
-from .._target import Data, Target, resolve, storable
+from .._data.clusterings import REST, compared_groups, default_key
+from .._data.keys import FORMAT
+from .._data.layers import is_aggregated
+from .._data.select import cell_groups
+from .._data.target import Data, Target, resolve, storable
+from .._genome.intervals import Intervals
+from .._modalities.methylation.regions import RegionCalls, region_calls
+from .._models.stats.differential import ByRegion, Differences, compare_means
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger, progress
 
 
 def _rows(group: str, tests: Differences, calls: RegionCalls) -> pd.DataFrame:

@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .. import _keys, _layers
-from .._blocks import is_call
-from .._clusterings import REST, compared_groups, default_key
-from .._docs import shared_docs
-from .._models.enrichment import enrichment
-from .._models.pooling import sum_by_label
-from .._progress import logger
-from .._select import cell_groups
-from .._target import Data, Target, resolve, storable
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.clusterings import REST, compared_groups, default_key
+from .._data.select import cell_groups
+from .._data.target import Data, Target, resolve, storable
+from .._modalities.snv.blocks import is_call
+from .._models.core.pooling import sum_by_label
+from .._models.stats.enrichment import enrichment
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
 
 #: The most groups × variants to tabulate.
 MAX_ROWS = 100_000_000

@@ -3,18 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _cpgs, _keys, _layers
-from .._bulk import Bulk, bulk_reads
-from .._checks import check_share, check_whole
-from .._clusterings import default_key
-from .._docs import shared_docs
-from .._models.epiclomal.bulk import reassign
-from .._models.epiclomal.epigenotypes import candidates, differing_regions, in_regions
-from .._models.labels import order_by_size, renumber
-from .._progress import logger
-from .._target import Data, Target, as_seed
-from .._types import Seed
-from .._windows import cpg_regions
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.clusterings import default_key
+from .._data.target import Data, Target, as_seed
+from .._modalities.methylation import cpgs as _cpgs
+from .._modalities.methylation.bulk import Bulk, bulk_reads
+from .._modalities.methylation.windows import cpg_regions
+from .._models.core.labels import order_by_size, renumber
+from .._models.published.epiclomal.bulk import reassign
+from .._models.published.epiclomal.epigenotypes import candidates, differing_regions, in_regions
+from .._utils.checks import check_share, check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Seed
 
 
 @shared_docs

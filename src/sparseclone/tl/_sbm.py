@@ -4,15 +4,16 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _keys, _layers
-from .._blocks import BlockMatrix, Side
-from .._checks import check_whole
-from .._docs import shared_docs
-from .._models import graph_tool
-from .._models.counts import Counts
-from .._progress import logger
-from .._target import Data, Target, as_seed, categorical, clone_names
-from .._types import Floats, Ints, Seed
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.target import Data, Target, as_seed, categorical, clone_names
+from .._modalities.snv.blocks import BlockMatrix, Side
+from .._models.core.counts import Counts
+from .._models.published import graph_tool
+from .._utils.checks import check_whole
+from .._utils.docs import shared_docs
+from .._utils.progress import logger
+from .._utils.types import Floats, Ints, Seed
 
 
 def _start(adata: AnnData, init: str | None, mask_var: str | ArrayLike | None, seed: int) -> tuple[Ints, Ints]:

@@ -7,16 +7,17 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .. import _keys, _layers
-from .._docs import shared_docs
-from .._models.grouped import Clones, Group
-from .._models.labels import renumber
+from .._data import keys as _keys
+from .._data import layers as _layers
+from .._data.target import Data, Target, categorical
+from .._models.core.labels import renumber
+from .._models.search.grouped import Clones, Group
 from .._models.snv.linkage import loci, redundant_variants
 from .._models.snv.model import SnvModel
 from .._models.snv.presence import without_strays
-from .._target import Data, Target, categorical
-from .._types import Floats, Ints, Seed
-from ._search import Description, cluster
+from .._utils.docs import shared_docs
+from .._utils.types import Floats, Ints, Seed
+from ._find_clones import Description, cluster
 
 
 class SnvSource:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import entr
 
-from ..._types import Bools, Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 from .waves import components
 
 

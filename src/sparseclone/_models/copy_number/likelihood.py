@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 from scipy import linalg
 
-from ..._types import Bools, Floats, Ints
-from ..labels import one_hot
-from ..modality import Modality, Update
+from ..._utils.types import Bools, Floats, Ints
+from ..core.labels import one_hot
+from ..search.modality import Modality, Update
 from .cuts import find_cuts
 from .noise import guess_noise, marginal_precisions
 from .recurrence import Recurrence

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..._types import Bools, Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 
 #: Neighbours are drawn from at most this many cells, evenly spaced, so that time stays linear.
 _CANDIDATES = 2000

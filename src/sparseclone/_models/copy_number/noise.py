@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from scipy import linalg, optimize
 
-from ..._types import Floats
+from ..._utils.types import Floats
 from .neighbours import nearest
 from .segments import Segments
 

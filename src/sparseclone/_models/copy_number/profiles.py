@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._types import Floats, Ints
-from .bins import sum_columns
+from ..._utils.types import Floats, Ints
+from .coarsen import sum_columns
 
 #: The bins over which a bin's own bias is told from its copy number.
 _WINDOW = 9

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from ..._types import Floats, Ints
+from ..._utils.types import Floats, Ints
 from .segments import Segments
 
 #: A segment is taken to be changed in at least this share of single cells.

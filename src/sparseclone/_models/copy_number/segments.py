@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..._types import Floats, Ints
-from .bins import MAX_BINS, pool, roughness, segment, sum_columns, worth
+from ..._utils.types import Floats, Ints
+from .coarsen import MAX_BINS, pool, roughness, segment, sum_columns, worth
 from .neighbours import nearest
 from .waves import fit_waves
 

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from scipy.special import betaln, entr
 
-from ..._types import Floats
+from ..._utils.types import Floats
 
 #: The prior variance of a shift that is not zero, in squared copies.
 _SLAB = 0.8**2

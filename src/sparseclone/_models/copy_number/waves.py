@@ -6,8 +6,8 @@ between a few breakpoints, it changes at nearly every bin.
 
 import numpy as np
 
-from ..._types import Floats, Ints
-from .bins import steps, sum_columns
+from ..._utils.types import Floats, Ints
+from .coarsen import steps, sum_columns
 from .neighbours import islands
 
 _MAX_COMPONENTS = 10

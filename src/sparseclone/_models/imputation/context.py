@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from ..._types import Floats, Ints
-from ..counts import Counts
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
 
 #: The ranges of the kernels, in median gaps between neighbouring sites. `_decays` relies on their ratios.
 SCALES = np.array([1.0, 4.0, 16.0, 128.0])

@@ -7,8 +7,8 @@ import numpy as np
 from fast_array_utils.numba import njit
 from scipy.special import expit
 
-from ..._types import Floats
-from ..threads import one_blas_thread
+from ..._utils.types import Floats
+from ..core.threads import one_blas_thread
 
 N_HIDDEN = 31
 N_STEPS = 2500

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._progress import progress
-from ..._types import Floats, Ints
-from ..counts import Counts
+from ..._utils.progress import progress
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
 from .context import Context, Layout, global_levels
 from .network import Network, train
 

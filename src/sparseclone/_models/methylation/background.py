@@ -7,8 +7,8 @@ import numpy as np
 from fast_array_utils.numba import njit
 from scipy.special import logit
 
-from ..._types import Floats, Ints
-from ..counts import Counts
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
 from .entries import Entries, outer, transpose
 from .sites import region_totals
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import entr
 
-from ..._types import Bools, Floats
+from ..._utils.types import Bools, Floats
 from .graded import Graded
 
 #: How strongly scatter counts against a split. Its sides must lie four to five standard deviations apart.

@@ -9,7 +9,7 @@ import numpy as np
 from fast_array_utils.numba import njit
 from scipy import sparse
 
-from ..._types import Floats, Ints
+from ..._utils.types import Floats, Ints
 from .lanes import LANES, sum_row
 
 

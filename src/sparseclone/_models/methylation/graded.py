@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._types import Bools, Floats
+from ..._utils.types import Bools, Floats
 from .background import precision
 from .entries import Entries, outer
 

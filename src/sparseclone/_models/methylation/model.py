@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._types import Bools, Floats
-from ..counts import Counts
-from ..modality import Modality, Update
+from ..._utils.types import Bools, Floats
+from ..core.counts import Counts
+from ..search.modality import Modality, Update
 from . import proposals
 from .background import effective_calls, fit_background
 from .discreteness import Scatter

@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
-from ..._types import Bools, Floats, Ints
-from ..counts import Counts
+from ..._utils.types import Bools, Floats, Ints
+from ..core.counts import Counts
 
 #: Neighbours are joined from this correlation between cells, if it lies this many standard errors above zero.
 _MIN_CORRELATION = 0.15

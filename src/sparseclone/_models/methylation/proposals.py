@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from ..._types import Floats, Ints
-from ..two_means import two_means
+from ..._utils.types import Floats, Ints
+from ..core.two_means import two_means
 from .entries import Entries
 from .shift import Shifts
 from .switches import Switches

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import entr, gammaln, xlogy
 
-from ..._types import Bools, Floats
+from ..._utils.types import Bools, Floats
 from .background import Background
 
 #: The prior cost, in nats, of a clone's own mean and spread.

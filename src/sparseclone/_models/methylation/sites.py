@@ -4,8 +4,8 @@ import numba
 import numpy as np
 from scipy.special import logit
 
-from ..._types import Floats, Ints
-from ..counts import Counts
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
 
 #: Pseudo-counts that shrink a cell's deviation in a region, and a site's deviation from its region.
 _CELL_SHRINKAGE = 0.5

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from ..._types import Bools, Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 from .background import Background, effective_calls, newton_step
 from .entries import Entries
 

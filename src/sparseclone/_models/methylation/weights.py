@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from ..._types import Bools, Floats
+from ..._utils.types import Bools, Floats
 
 _SWEEPS = 3
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._types import Floats
-from ..fit import Fit, Mixture
+from ..._utils.types import Floats
+from ..search.mixture import Fit, Mixture
 from .reads import Reads
 from .starts import influence, single_variant_starts, starts
 

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from scipy.special import gammaln
 
-from ..._types import Bools, Floats, Ints
-from ..two_means import two_means
+from ..._utils.types import Bools, Floats, Ints
+from ..core.two_means import two_means
 
 #: Shapes of the Gamma distribution of depth; the last is as good as no spread.
 _SHAPES = np.array([0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 6, 10, 16, 30, 100, 1e4])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from ..._types import Ints
-from ..counts import Counts
+from ..._utils.types import Ints
+from ..core.counts import Counts
 
 #: Variants per batch.
 WIDTH = 64

@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
-from ..._types import Bools, Floats, Ints
-from ..counts import Counts
+from ..._utils.types import Bools, Floats, Ints
+from ..core.counts import Counts
 
 #: Variants further apart than this are on different reads and, as a rule, in different transcripts.
 MAX_DISTANCE = 5000

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._types import Bools, Floats, Ints
-from ..counts import Counts
-from ..modality import Modality, Update
+from ..._utils.types import Bools, Floats, Ints
+from ..core.counts import Counts
+from ..search.modality import Modality, Update
 from .cuts import best_cut
 from .lanes import WIDTH
 from .observation import Observation

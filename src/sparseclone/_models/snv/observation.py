@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ..._types import Bools, Floats
-from ..counts import Counts
+from ..._utils.types import Bools, Floats
+from ..core.counts import Counts
 from .lanes import Lanes
 from .patterns import Patterns
 from .propagation import Sweep

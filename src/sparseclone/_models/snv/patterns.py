@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._types import Bools, Floats
+from ..._utils.types import Bools, Floats
 
 #: The most patterns kept besides the trunk and each clone's own.
 _MAX_SHARED = 96

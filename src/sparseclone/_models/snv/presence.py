@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from ..._types import Bools, Floats
-from ..counts import Counts
+from ..._utils.types import Bools, Floats
+from ..core.counts import Counts
 from .degrees import Degrees, Groups, balance, below_gap, depths, match_degrees
 from .lanes import lay_out
 from .observation import Observation, Residuals, Terms

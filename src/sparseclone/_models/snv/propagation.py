@@ -12,7 +12,7 @@ import numpy as np
 from fast_array_utils.numba import njit
 from numpy import float32 as f32
 
-from ..._types import Bools, Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 from .lanes import WIDTH, Lanes
 
 #: No emission is below this share of its kind's largest, so that `_FOLD` of them multiply without underflow.

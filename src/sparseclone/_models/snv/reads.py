@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
-from ..._types import Floats, Ints
-from ..counts import Counts
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
 from .lanes import lay_out
 from .observation import Observation, Residuals, Terms
 from .patterns import Patterns

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from ..._types import Floats
-from ..counts import Counts
-from ..two_means import two_means
+from ..._utils.types import Floats
+from ..core.counts import Counts
+from ..core.two_means import two_means
 from .observation import Residuals
 
 _LANCZOS_STEPS = 24

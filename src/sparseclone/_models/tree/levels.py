@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..._types import Floats, Ints
-from ..counts import Counts
-from ..pooling import sum_by_label
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
+from ..core.pooling import sum_by_label
 from .likelihood import Characters
 from .variants import Evidence
 

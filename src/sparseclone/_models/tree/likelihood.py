@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._types import Floats
+from ..._utils.types import Floats
 from .shape import Clade, Tree, children
 
 #: No clone's data count for more than this many nats on one character, so a contaminated clone cannot dominate.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ..._types import Floats
+from ..._utils.types import Floats
 
 type Clade = frozenset[int]
 #: Every clade, with the leaves and the root, ordered so that children come before their parents.

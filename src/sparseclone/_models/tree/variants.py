@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import betaln, expit, gammaln, logit
 
-from ..._types import Bools, Floats, Ints
-from ..counts import Counts
-from ..pooling import sum_by_label
+from ..._utils.types import Bools, Floats, Ints
+from ..core.counts import Counts
+from ..core.pooling import sum_by_label
 from .likelihood import Characters, Histories
 
 #: Three equally likely classes that have the mean and the variance of a standard normal.

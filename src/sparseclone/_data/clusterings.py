@@ -1,0 +1,61 @@
+"""Find the clustering, and the groups in it, that a call means."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import keys as _keys
+from .target import Data, resolve
+
+REST = "rest"
+
+_PREFERRED = (_keys.SNV_CLONE, _keys.EPICLONE, _keys.CN_CLONE, _keys.JOINT_CLONE, _keys.SBM, _keys.EPICLOMAL)
+
+
+def owner_of(data: Data, mod: str | None) -> Data:
+    """Return the modality if one is named, and else the object itself, be it an AnnData or a MuData."""
+    return data if mod is None and hasattr(data, "mod") else resolve(data, mod)
+
+
+def default_key(data: Data, mod: str | None, key: str | None) -> str:
+    """Return ``key``, or else the first of the tools' default keys that is present, or else the only clustering."""
+    if key is not None:
+        return key
+    owner = owner_of(data, mod)
+    for holder in (owner, data):
+        if found := [name for name in _PREFERRED if name in holder.obs]:
+            # Labels that were copied from another object come after those found in this one.
+            return min(found, key=lambda name: name not in holder.uns)
+    made = [name for name, entry in owner.uns.items() if isinstance(entry, Mapping) and name in owner.obs]
+    if len(made) == 1:
+        return made[0]
+    if made:
+        raise ValueError(f"There are several clusterings, {made}; name one.")
+    hint = " For the clones of one modality, pass mod." if hasattr(owner, "mod") else ""
+    raise KeyError(
+        "obs holds no clustering; run tl.snv_clones or tl.epiclones first, "
+        f"or name one of {list(owner.obs)[:20]} with groupby.{hint}"
+    )
+
+
+def compared_groups(names: Sequence[str], groups: str | Sequence[str] | None, reference: str, key: str) -> list[str]:
+    """List the groups to compare with ``reference``, which is a group or `REST`; by default all the others."""
+    tested = list(names) if groups is None else list(dict.fromkeys(map(str, np.atleast_1d(groups))))
+    if unknown := [name for name in [*tested, *{reference} - {REST}] if name not in names]:
+        raise KeyError(f"obs[{key!r}] has no cells in {unknown}; its groups are {names[:20]}.")
+    tested = [name for name in tested if reference == REST or name != reference]
+    if len(names) < 2 or not tested:
+        raise ValueError(f"A comparison needs two different groups; obs[{key!r}] has {names[:20]}.")
+    return tested
+
+
+def without_results(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
+    """Drop clusterings: clone 0 of one sample is not clone 0 of the next."""
+    results = [
+        _keys.Slots(key)
+        for key, value in adata.uns.items()
+        if isinstance(value, Mapping) and {"params", "format"} <= value.keys()
+    ]
+    return table.drop(columns=[column for column in table if any(slots.owns(column) for slots in results)])

@@ -1,0 +1,1 @@
+"""Chromosomes, intervals and the files that list them."""

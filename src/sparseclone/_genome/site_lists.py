@@ -1,0 +1,91 @@
+"""Match variants against a list of sites."""
+
+from collections.abc import Iterable, Iterator
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from .._data.keys import CHROM, POS
+from .._utils.progress import logger
+from .._utils.types import Bools
+from .intervals import SHIFT, chrom_key, positions
+
+type Sites = str | PathLike[str] | pd.DataFrame | Iterable[str] | Iterable[tuple[str, int]]
+
+_HEADINGS = {CHROM: ("chrom", "chr", "chromosome"), POS: ("pos", "position"), "alt": ("alt",)}
+_NAME = r"^(?P<chrom>[^:]+?)[:_](?P<pos>\d+)(?:[:_][A-Za-z]+[:_>/](?P<alt>[A-Za-z,]+))?$"
+
+
+def _from_names(names: pd.Series, known: pd.Index) -> pd.DataFrame:
+    """Parse ``chrom:pos`` and ``chrom:pos:ref:alt``; any other text is a variant's name."""
+    table = names.str.extract(_NAME).assign(name=names)
+    if len(names) and table[POS].isna().all() and not names.isin(known).any():
+        raise ValueError(f"germline: {names.iloc[0]!r} is neither a variant's name nor a site such as '1:12345'.")
+    return table
+
+
+def _from_file(path: str | PathLike[str], known: pd.Index) -> Iterator[pd.DataFrame]:
+    from .._text.stream import fail, text_lines
+    from .._text.table import Table
+
+    if not (table := Table(path)).first and not table.header:
+        return
+    if table.width == 1:
+        lines = pd.Series([line.strip() for _, line in text_lines(table.path)], dtype=str)
+        yield _from_names(lines[(lines != "") & ~lines.str.startswith("#")], known)
+        return
+    found = {name: table.find(*headings) for name, headings in _HEADINGS.items()}
+    if found[CHROM] is None or found[POS] is None:
+        if table.header or (table.width > 2 and table.first[2].isdecimal()):
+            fail(table.path, None, "a table of sites needs columns headed chrom and pos (1-based), or only those two.")
+        found = {CHROM: 0, POS: 1, "alt": 3 if table.width == 4 else None}
+    fields = {name: (at, int if name == POS else str) for name, at in found.items() if at is not None}
+    for block in table.blocks(fields, optional=["alt"]):
+        yield block.to_pandas()
+
+
+def _tables(sites: Sites, known: pd.Index) -> Iterable[pd.DataFrame]:
+    if isinstance(sites, str | PathLike):
+        return _from_file(sites, known)
+    if isinstance(sites, pd.DataFrame):
+        table = sites.rename(columns=lambda name: str(name).lower().lstrip("#"))
+        if CHROM not in table or POS not in table:
+            raise KeyError(f"germline needs the columns chrom and pos; it has {list(sites)}.")
+        return [table.filter(list(_HEADINGS))]
+    names = [":".join(map(str, site)) if isinstance(site, tuple | list) else str(site) for site in sites]
+    return [_from_names(pd.Series(names, dtype=str), known)]
+
+
+def listed(var: pd.DataFrame, sites: Sites) -> Bools:
+    """Mark the variants that are among the sites: by name, or by position and, where both sides give one, by allele."""
+    found, own, n_sites = np.zeros(len(var), bool), None, 0
+    for table in _tables(sites, var.index):
+        n_sites += len(table)
+        if "name" in table:
+            found |= var.index.isin(table["name"])
+            if POS not in var and found.any():
+                continue
+        if (table := table.dropna(subset=[CHROM, POS])).empty:
+            continue
+        if own is None:
+            codes, chroms, pos = positions(var)
+            own = pd.DataFrame({"place": (codes.astype(np.int64) << SHIFT) + pos, "own": _alleles(var)})[codes >= 0]
+        number = pd.Index(chrom_key(chroms)).get_indexer(chrom_key(table[CHROM]))
+        place = (number << SHIFT) + pd.to_numeric(table[POS]).to_numpy(np.int64)
+        near = pd.Series(place).isin(own["place"]).to_numpy()
+        theirs = pd.DataFrame({"place": place[near], "theirs": _alleles(table[near])})
+        pairs = own.reset_index().merge(theirs, on="place")
+        alleles = zip(pairs["own"], pairs["theirs"], strict=True)
+        same = [not a or not b or not set(a.split(",")).isdisjoint(b.split(",")) for a, b in alleles]
+        found[pairs["index"].to_numpy()[np.array(same, bool)]] = True
+    if n_sites and not found.any():
+        logger.warning("None of the %d germline sites is among the variants. Do they use the same genome?", n_sites)
+    return found
+
+
+def _alleles(table: pd.DataFrame) -> np.ndarray:
+    """Return the alt alleles in capitals, or an empty text where there is none."""
+    if "alt" not in table:
+        return np.full(len(table), "", object)
+    return table["alt"].astype("string").fillna("").str.upper().replace(".", "").to_numpy(object)

@@ -1,0 +1,1 @@
+"""Copy number in an AnnData."""

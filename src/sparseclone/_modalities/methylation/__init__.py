@@ -1,0 +1,1 @@
+"""Methylation in an AnnData."""

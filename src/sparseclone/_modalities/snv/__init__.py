@@ -1,0 +1,1 @@
+"""Variants in an AnnData."""

@@ -1,0 +1,1 @@
+"""Counts, labels and the kernels that several models share."""

@@ -1,0 +1,1 @@
+"""The models of Epiclomal and SBMClone."""

@@ -1,0 +1,1 @@
+"""The mixture of clones, and the search for its best fit."""

@@ -1,0 +1,1 @@
+"""Differential tests, enrichment, correlation and embedding."""

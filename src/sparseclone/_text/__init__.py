@@ -1,0 +1,1 @@
+"""Open, decode and parse tables."""

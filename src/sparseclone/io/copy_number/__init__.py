@@ -1,0 +1,1 @@
+"""Readers of copy-number calls and binned counts."""

@@ -1,0 +1,178 @@
+"""Read per-cell methylation calls."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+from anndata import AnnData
+
+from ..._data.keys import CHROM, POS, REGION
+from ..._genome import intervals as _genome
+from ..._genome.intervals import IntervalIndex, Intervals
+from ..._utils.files import PathArg, scratch_folder
+from ..._utils.progress import logger
+from .._cell_files import Paths, Sheet, cell_table, existing, find_cells
+from .._format_names import format_name
+from . import methscan as _methscan
+from .calls import Columns
+from .cell_reader import CellReader
+from .context import Context, Reference
+from .formats import FORMATS, layouts_of
+from .gather import Job, check_store, gather
+
+#: A task reads files until it has this many bytes on disk, or this many files.
+BATCH_BYTES = 2**25
+BATCH_FILES = 64
+
+
+@overload
+def read_methylation(paths: Paths | None = ..., *, format: Any, store: None = ..., **options: Any) -> AnnData: ...
+@overload
+def read_methylation(paths: Paths | None = ..., *, format: Any, store: PathArg, **options: Any) -> Path: ...
+def read_methylation(  # type: ignore[misc]
+    paths: Paths | None = None,
+    *,
+    format: str | Mapping[str, int | str],
+    sample_sheet: Sheet | None = None,
+    context: str | None = "CG",
+    merge_strands: bool = True,
+    reference: PathArg | None = None,
+    modification: str = "m",
+    regions: Intervals | None = None,
+    aggregate: bool = False,
+    window_size: int | None = None,
+    store: PathArg | None = None,
+    client: Any = None,
+) -> AnnData | Path:
+    """Read one file of methylation calls per cell.
+
+    Files may be plain or gzipped, and their rows in any order. An empty file is a cell with no data. A file that
+    contradicts `format` is an error that names the formats it does fit. See :doc:`/formats` for each format.
+
+    Parameters
+    ----------
+    paths
+        A folder, a glob, a file, a list of these, or a dict from cell names to files. Cells are otherwise named after
+        their files. Leave it out to read the files in the ``path`` column of `sample_sheet`.
+    format
+        ``"bismark"`` (the coverage file), ``"bismark_merged"``, ``"bismark_zero"``, ``"bismark_legacy"``,
+        ``"bismark_report"``, ``"bismark_bedgraph"``, ``"allc"``, ``"methyldackel"``, ``"methyldackel_fraction"``,
+        ``"bedmethyl"``, ``"modkit"``, ``"modbam2bed"``, ``"biscuit"``, ``"cgmap"``, ``"methylkit"``, ``"scnmt"``, or
+        ``"methscan"`` (a data folder). For any other table, a dict from what a column holds to its 0-based index or its
+        heading, such as ``{"chrom": 0, "pos": 1, "methylated": 2, "total": 3}``. It may also have ``start`` (0-based,
+        instead of ``pos``), ``unmethylated``, ``percent``, ``fraction``, ``strand`` and ``context``.
+    sample_sheet
+        A CSV or TSV file, or a table, whose columns go to ``obs``. It names cells in a column ``cell``, or its first.
+    context
+        The context to keep, such as ``"CG"``, or ``"WCG"`` and ``"GCH"`` for NOMe data; `None` keeps every row.
+        A file that gives no context is taken to hold CpGs; for other contexts it needs `reference`.
+    merge_strands
+        Add a CpG's two strands at the position of its C, where the format or `reference` tells the strand.
+    reference
+        The genome's FASTA file, plain or gzipped. It then decides each site's context and strand.
+    modification
+        The modification code to keep in modkit's files: ``"m"`` for 5mC, ``"h"`` for 5hmC.
+    regions
+        Keep only the sites in these regions: a BED file, or a table with ``chrom``, ``start`` and ``end``.
+    aggregate
+        Return counts of CpG calls in `regions`, as :func:`~sparseclone.pp.aggregate` does.
+    window_size
+        Return counts of CpG calls in windows of this many bases.
+    store
+        Write a Zarr store here, without holding the result in memory. An earlier store is replaced once all is done.
+    client
+        A `distributed.Client` whose workers do the reading. They must see the same file system.
+
+    Returns
+    -------
+    An AnnData of cells × sites, or the path of `store`. ``layers["methylated"]`` and ``layers["total"]`` count reads;
+    ``var`` has ``chrom``, ``pos`` (1-based) and, with `regions`, ``region``. The sites are all those that some cell
+    covers, in genome order. An aggregated result has ``chrom``, ``start`` and ``end`` instead.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, sparseclone as spc
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "a.cov").write_text("chr1 10 10 75 3 1")
+    ...     _ = pathlib.Path(folder, "b.cov").write_text("chr1 24 24 0 0 2")
+    ...     adata = spc.io.read_methylation(folder, format="bismark")
+    >>> adata.to_df("total")
+       chr1:10  chr1:24
+    a        4        0
+    b        0        2
+    """
+    if not isinstance(format, Mapping):
+        format = format_name(format, [*FORMATS, "methscan"], columns=True)
+    if aggregate and (regions is None) == (window_size is None):
+        raise ValueError("aggregate=True needs either regions or window_size.")
+    size = None if window_size is None else _genome.check_window_size(window_size)
+    wanted = None if context is None else Context.parse(context)
+    store = None if store is None else check_store(store)
+    if format == "methscan":
+        if not isinstance(paths, str | PathLike):
+            raise TypeError("format='methscan' reads one data folder.")
+        folder = Path(paths).expanduser().absolute()
+        obs = cell_table(_methscan.cell_names(folder), sample_sheet)
+    else:
+        layouts = layouts_of(format)
+        files, obs = find_cells(paths, layouts[0].suffixes, sample_sheet)
+    table = None if regions is None else _genome.read_intervals(regions)
+    index = None if table is None else IntervalIndex(table)
+    var: Any = partial(_windows, size) if size else table if aggregate else partial(_sites, table)
+    with ExitStack() as stack:
+        genome = None
+        if reference is not None:
+            scratch = stack.enter_context(scratch_folder(None if store is None else store.parent))
+            genome = Reference.unpack(existing(reference), scratch / "bases")
+        reader = CellReader(wanted, merge_strands, modification, genome, index, aggregate, size)
+        if format == "methscan":
+            batches, load = [range(len(obs))], partial(_methscan.read_folder, reader, folder)
+        else:
+            batches, load = _batches(files), partial(reader.read_files, files, layouts)
+        return gather(Job(obs, batches, load, var, "Reading cells"), store=store, client=client)
+
+
+def _batches(files: list[Path]) -> list[range]:
+    """Group the files into tasks: enough to keep all workers busy, and none too large."""
+    most = min(BATCH_FILES, len(files) // BATCH_FILES + 1)
+    batches, first, size = [], 0, 0
+    for end, file in enumerate(files, 1):
+        size += file.stat().st_size
+        if size >= BATCH_BYTES or end - first == most or end == len(files):
+            batches.append(range(first, end))
+            first, size = end, 0
+    return batches
+
+
+def _chroms(columns: Columns) -> pd.Categorical:
+    if not len(columns.pos):
+        logger.warning("No cell has any call left. Do the regions and the context match the files?")
+    codes = np.arange(len(columns.chroms), dtype=np.min_scalar_type(-1 - len(columns.chroms)))
+    return pd.Categorical.from_codes(np.repeat(codes, np.diff(columns.bounds)), pd.Index(columns.chroms, dtype=str))
+
+
+def _windows(size: int, columns: Columns) -> pd.DataFrame:
+    return _genome.window_table(_chroms(columns), columns.pos, size)
+
+
+def _sites(regions: pd.DataFrame | None, columns: Columns) -> pd.DataFrame:
+    parts = np.split(columns.pos, columns.bounds[1:-1])
+    names = [
+        (f"{chrom}:" + pl.Series(pos).cast(pl.String)).to_arrow()
+        for chrom, pos in zip(columns.chroms, parts, strict=False)
+    ]
+    index = pd.Index(pd.array(pa.chunked_array(names, pa.large_string()), dtype=str))
+    # The names are distinct by construction. Proving that to anndata would take gigabytes for a whole genome.
+    # Should pandas drop this private cache, the proof is made and nothing else changes.
+    getattr(index, "_cache", {})["is_unique"] = True
+    var = pd.DataFrame({CHROM: _chroms(columns), POS: columns.pos.astype(np.int64)}, index, copy=False)
+    if regions is not None:
+        var[REGION] = _genome.first_region(var, regions)
+    return var

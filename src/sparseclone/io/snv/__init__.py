@@ -1,0 +1,1 @@
+"""Readers of variant callers' output."""

@@ -1,0 +1,77 @@
+"""Read structural variants from LUMPY's BEDPE, whose evidence lines name cells."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from ..._data.keys import ALT, CHROM, POS
+from ..._text.stream import fail, sorted_codes, text_lines
+from ..._utils.files import PathArg
+from .._cell_files import existing
+from .variants import Reads, count_matrix, variant_table
+from .vcf import Records
+
+_CALL_FIELDS, _EVIDENCE_FIELDS = 15, 13
+
+
+def _confident(genotypes: PathArg, min_quality: float) -> set[str]:
+    """Return the calls to which SVTyper gives some sample a quality above the least. Breakends are ``7_1``, ``7_2``."""
+    records = Records(Path(genotypes))
+    if "SQ" not in records.numbers:
+        fail(genotypes, None, "the header declares no FORMAT/SQ; is this SVTyper's output?")
+    with closing(iter(records)) as lines:
+        return {
+            (record.ID or "").split("_")[0]
+            for _, record in lines
+            if "SQ" in record.FORMAT and (record.format("SQ") > min_quality).any()
+        }
+
+
+def _call(path: Path, number: int, fields: list[str]) -> tuple[tuple, int]:
+    """Return a call's row of ``var``, with each breakpoint at its interval's middle, and its number of reads."""
+    if len(fields) < _CALL_FIELDS - 2 or not fields[10].startswith("TYPE:") or not fields[11].startswith("IDS:"):
+        advice = f"run LUMPY with -b -e, which writes {_CALL_FIELDS} and lists each call's reads"
+        fail(path, number, f"this is no LUMPY call with evidence: it has {len(fields)} columns; {advice}.")
+    bounds = [fields[at] for at in (1, 2, 4, 5)]
+    if not all(re.fullmatch(r"-?\d{1,10}", bound) for bound in bounds):
+        fail(path, number, f"the coordinates {bounds} are not whole numbers.")
+    left, right = ((int(start) + int(end)) // 2 + 1 for start, end in (bounds[:2], bounds[2:]))
+    n_reads = sum(int(count) for count in re.findall(r",(\d+)(?:;|$)", fields[11]))
+    return (fields[6], fields[0], left, fields[3], right, fields[10][5:], fields[8] + fields[9]), n_reads
+
+
+def read_lumpy(path: Path, *, genotypes: PathArg | None = None, min_quality: float | None = None) -> Reads:
+    """Count each cell's supporting reads for each call."""
+    if min_quality is not None and genotypes is None:
+        raise ValueError("min_quality needs SVTyper's VCF as genotypes=.")
+    calls, lines, promised, cells, variants = [], [], [], [], []
+    for number, line in text_lines(existing(path)):
+        if re.match(r"#|track\s|browser\s|chrom1?\t", line):
+            continue
+        fields = line.strip().split("\t")
+        if not line.startswith("\t"):
+            call, n_reads = _call(path, number, fields)
+            calls.append(call)
+            lines.append(number)
+            promised.append(n_reads)
+        elif not calls or len(fields) < _EVIDENCE_FIELDS - 1:
+            fail(path, number, f"an evidence line follows a call and has {_EVIDENCE_FIELDS} columns; is it cut short?")
+        else:
+            cells.append(fields[0])
+            variants.append(len(calls) - 1)
+    variant = np.array(variants, np.int64)
+    found = np.bincount(variant, minlength=len(calls))
+    for at in np.flatnonzero(found != promised)[:1]:
+        advice = "is the file cut short, or was LUMPY run without -e?"
+        fail(path, lines[at], f"the call has {promised[at]} reads, but {found[at]} evidence lines follow; {advice}")
+    table = pd.DataFrame(calls, columns=["id", CHROM, POS, "chrom2", "pos2", "type", "strands"])
+    cell, names = sorted_codes(pl.Series(cells, dtype=pl.String))
+    alt = count_matrix(cell, variant, np.ones_like(variant), (len(names), len(table)))
+    if genotypes is not None:
+        kept = np.flatnonzero(table["id"].isin(_confident(genotypes, min_quality or 0)))
+        table, alt = table.iloc[kept], alt[:, kept]
+    return Reads(names, variant_table(table.drop(columns="id"), table["id"]), {ALT: alt})

@@ -1,0 +1,64 @@
+"""Put variants and read counts into the SNV layout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from ..._data.keys import ALT, CHROM, POS
+from ..._data.layers import check_counts
+from ..._genome.intervals import chrom_column, unique_names
+from ..._text.stream import fail
+from ..._utils.types import Ints
+from .._cell_files import Sheet, cell_table
+from ..methylation.calls import count_dtype
+
+REF = "ref"
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a file of variants holds: its cells, its variants, and layers of cells × variants."""
+
+    cells: list[str]
+    var: pd.DataFrame
+    layers: dict[str, sparse.csr_matrix]
+
+    def to_anndata(self, sheet: Sheet | None) -> AnnData:
+        """Store the counts compactly, and add the cells' rows of a sheet."""
+        layers = {}
+        for name, matrix in self.layers.items():
+            matrix.eliminate_zeros()
+            check_counts(matrix.data, f"The sum of repeated rows for {name!r}")
+            layers[name] = matrix.astype(count_dtype(matrix.data.max(initial=0)))
+        return AnnData(obs=cell_table(self.cells, sheet), var=self.var, layers=layers)
+
+
+def count_matrix(cell: Ints, variant: Ints, counts: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
+    """Make a layer, adding up repeated entries."""
+    return sparse.csr_matrix((counts.astype(np.int64), (cell, variant)), shape)
+
+
+def variant_table(table: pd.DataFrame, names: pd.Series | None = None) -> pd.DataFrame:
+    """Type the columns of ``var`` and name the variants: ``chrom:pos:ref:alt``, as far as these are known."""
+    var = table.astype({column: np.int64 if column.startswith(POS) else "category" for column in table})
+    if CHROM in var:
+        var[CHROM] = chrom_column(var[CHROM])
+    if names is None:
+        first, *rest = (var[column].astype(str) for column in (CHROM, POS, "id", REF, ALT) if column in var)
+        names = first.str.cat(rest, sep=":") if rest else first
+    return var.set_axis(unique_names(names))
+
+
+def numbered(size: int) -> list[str]:
+    """Name the cells or variants of a file that only numbers them."""
+    return [str(number) for number in range(size)]
+
+
+def check_size(path: Path, line: int | None, size: int, n_entries: int, what: str) -> None:
+    """Refuse a number of cells or variants that nothing but an index vouches for, if it is out of all proportion."""
+    if size > (limit := max(1_000_000, 10 * n_entries)):
+        fail(path, line, f"{size:,} {what} is absurd for {n_entries:,} entries; the limit is {limit:,}.")

@@ -1,0 +1,185 @@
+"""Read allele counts from a multi-sample VCF or BCF."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import batched
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._data.keys import ALT, CHROM, POS, TOTAL
+from ..._text.stream import check_names, fail, text_blocks, text_lines
+from ..._utils.files import scratch_folder
+from ..._utils.progress import progress
+from ..._utils.types import Ints
+from .._cell_files import existing
+from .variants import REF, Reads, count_matrix, variant_table
+
+#: The genotypes that htslib is handed at a time.
+BATCH_GENOTYPES = 2**21
+
+_FIXED = 9
+_NO_ALLELE = ("*", "<*>", "<NON_REF>", "<X>")
+#: htslib's values for "missing" and "end of a short vector" lie below this.
+_SENTINELS = np.iinfo(np.int32).min + 8
+
+
+@contextmanager
+def _quiet_htslib() -> Iterator[None]:
+    """Keep htslib from printing what our errors say with the file and the line."""
+    from cyvcf2.cyvcf2 import set_htslib_log_level
+
+    set_htslib_log_level(0)
+    try:
+        yield
+    finally:
+        set_htslib_log_level(3)
+
+
+class Records:
+    """The records of a file as cyvcf2 parses them, each with its line (`None` in a BCF).
+
+    htslib passes over some damage in silence and knows no line numbers. So text goes through our own checks first,
+    and reaches htslib in tidy batches.
+    """
+
+    def __init__(self, path: Path) -> None:
+        from cyvcf2 import VCF
+
+        self.path = existing(path)
+        self.binary = next(text_blocks(self.path, 4), b"").startswith(b"BCF\x02")
+        if self.binary:
+            with closing(VCF(str(self.path))) as file:
+                header = file.raw_header.splitlines()
+        else:
+            header = self._text_header()
+        self.formats = [line for line in header if line.startswith("##FORMAT=")]
+        #: How many values the header declares for each FORMAT tag.
+        self.numbers = {
+            tag[1]: number[1]
+            for line in self.formats
+            if (tag := re.search(r"[<,]ID=([^,>]+)", line)) and (number := re.search(r"[<,]Number=([^,>]+)", line))
+        }
+        self.columns = header[-1].rstrip("\t").split("\t")
+        self.samples = check_names(self.path, self.columns[_FIXED:], "cell")
+        if not self.samples:
+            fail(self.path, None, "the VCF has no sample columns; they follow FORMAT, separated by tabs.")
+
+    def _text_header(self) -> list[str]:
+        header = []
+        for number, line in text_lines(self.path):
+            header.append(line.strip())
+            if line.lstrip().startswith("#CHROM"):
+                return header
+            if not line.lstrip().startswith("#"):
+                fail(self.path, number, "this is not a VCF: no #CHROM line comes before the records.")
+        fail(self.path, None, "this is not a VCF: it has no #CHROM line.")
+
+    def __iter__(self) -> Generator[tuple[int | None, Any]]:
+        with _quiet_htslib():
+            if self.binary:
+                yield from self._parse(self.path, None)
+                return
+            lines = (entry for entry in text_lines(self.path, ends=True) if not entry[1].lstrip().startswith("#"))
+            with scratch_folder() as scratch:
+                for batch in batched(lines, max(1, BATCH_GENOTYPES // (len(self.samples) + 100))):
+                    header = ["##fileformat=VCFv4.2", *self.formats, "\t".join(self.columns)]
+                    tidy = [*header, *(self._check(*entry) for entry in batch), ""]
+                    (scratch / "batch.vcf").write_bytes("\n".join(tidy).encode())
+                    yield from self._parse(scratch / "batch.vcf", [number for number, _ in batch])
+
+    def _check(self, number: int, line: str) -> str:
+        ended, line = line.endswith("\n"), line.strip()
+        if (found := line.count("\t") + 1) != len(self.columns):
+            fail(self.path, number, f"found {found} columns where the header has {len(self.columns)}; is it cut short?")
+        fields = line.split("\t", _FIXED - 1)
+        if not fields[1].isdecimal() or int(fields[1]) >= 2**31:
+            fail(self.path, number, f"the position {fields[1]!r} is not a whole number below 2^31.")
+        tags, last = fields[8].partition("\t")[0], line.rpartition("\t")[2]
+        if not ended and last.count(":") < tags.count(":") and not last.startswith("."):
+            fail(self.path, number, "the last line is cut short.")
+        return "\t".join([*fields[:5], ".", fields[6], ".", fields[8]])
+
+    def _parse(self, path: Path, lines: list[int] | None) -> Iterator[tuple[int | None, Any]]:
+        from cyvcf2 import VCF
+
+        at = 0
+        try:
+            with closing(VCF(str(path))) as file:
+                for record in file:
+                    yield lines[at] if lines else None, record
+                    at += 1
+        except Exception:  # cyvcf2 raises nothing more specific.
+            cause = f"record {at + 1} is malformed" if lines is None else "the record is malformed"
+            fail(self.path, lines[at] if lines else None, f"{cause}: a bad number, or more values than FORMAT names.")
+
+
+def _values(records: Records, line: int | None, record: Any, tag: str) -> Ints | None:
+    """Return samples × values of a tag, with -1 for missing, or `None` if all are."""
+    values = record.format(tag) if tag in record.FORMAT else None
+    if values is None:
+        return None
+    if values.dtype.kind != "i":
+        fail(records.path, line, f"FORMAT/{tag} must be declared as Type=Integer.")
+    if ((values < 0) & (values >= _SENTINELS)).any():
+        fail(records.path, line, f"FORMAT/{tag} holds a negative count.")
+    return np.maximum(values, -1) if (values >= 0).any() else None
+
+
+def _counts(records: Records, line: int | None, record: Any, number: str) -> tuple[Ints, Ints | None] | None:
+    """Return samples × alt alleles, and each sample's reads if they are known."""
+    if (depths := _values(records, line, record, "AD")) is None:
+        return None
+    n_alts, width = len(record.ALT), depths.shape[1]
+    with_ref = number == "R" or (number not in ("1", "A") and width == n_alts + 1)
+    if width != n_alts + with_ref or (number == "." and not with_ref):
+        fail(records.path, line, f"AD (Number={number}) has {width} values for {n_alts + 1} alleles.")
+    if with_ref:
+        if depths[-1, 0] > 0 > depths[-1, 1]:
+            fail(records.path, line, "the last sample's AD lacks its alt reads; is the line cut short?")
+        depths = np.maximum(depths, 0)
+        return depths[:, 1:], depths.sum(axis=1)
+    alt = np.maximum(depths, 0)
+    if "DP" not in records.numbers:
+        return alt, None
+    total = _values(records, line, record, "DP")
+    total = np.zeros(len(alt), np.int32) if total is None else np.maximum(total[:, 0], 0)
+    if (excess := alt.sum(axis=1) > total).any():
+        fail(records.path, line, f"the cell {records.samples[excess.argmax()]!r} has more alt reads (AD) than DP.")
+    return alt, total
+
+
+def read_vcf(path: Path) -> Reads:
+    """Read one variant per alt allele. The header says whether AD has the reference's reads too."""
+    records = Records(path)
+    if (number := records.numbers.get("AD")) is None:
+        fail(path, None, "the header declares no FORMAT/AD, so the file has no allele counts.")
+    sites, sizes = [], []
+    cells: list[Ints] = [np.empty(0, np.int32)]
+    alts, totals = cells.copy(), cells.copy()
+    with closing(iter(records)) as lines:
+        for line, record in progress(lines, desc="Reading variants"):
+            counts = _counts(records, line, record, number) if record.ALT else None
+            for at, allele in enumerate(record.ALT):
+                if allele in _NO_ALLELE:
+                    continue
+                sites.append((record.CHROM, record.POS, record.REF, allele, record.FILTER or "PASS"))
+                sizes.append(0)
+                if counts is not None:
+                    alt, total = counts[0][:, at], counts[0][:, at] if counts[1] is None else counts[1]
+                    seen = np.flatnonzero(total).astype(np.int32)
+                    sizes[-1] = len(seen)
+                    cells.append(seen)
+                    alts.append(alt[seen])
+                    totals.append(total[seen])
+    var = variant_table(pd.DataFrame(sites, columns=[CHROM, POS, REF, ALT, "filter"]))
+    at_entries = np.concatenate(cells), np.repeat(np.arange(len(var), dtype=np.int32), sizes)
+    has_total = number not in ("1", "A") or "DP" in records.numbers
+    parts = {ALT: alts, TOTAL: totals} if has_total else {ALT: alts}
+    shape = (len(records.samples), len(var))
+    return Reads(
+        records.samples, var, {k: count_matrix(*at_entries, np.concatenate(v), shape) for k, v in parts.items()}
+    )
