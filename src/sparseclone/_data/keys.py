@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from .._utils.columns import CHROM, END, POS, START
+
 FORMAT = 1
 
 METHYLATED = "methylated"
@@ -14,10 +16,6 @@ STATE_B = "state_b"
 COUNTS = "counts"
 IMPUTED = "imputed"
 
-CHROM = "chrom"
-POS = "pos"
-START = "start"
-END = "end"
 REGION = "region"
 
 EMBEDDING = "X_methylation"

@@ -8,7 +8,8 @@ import pandas as pd
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._genome.intervals import chrom_key, positions
+from .._genome.chromosomes import chrom_key
+from .._genome.intervals import positions
 from .._utils.types import Ints
 from . import layers as _layers
 from .keys import CHROM, MADE_BY, POS, REGION

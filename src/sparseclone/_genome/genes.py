@@ -6,7 +6,7 @@ from os import fspath
 
 import pandas as pd
 
-from .._data.keys import CHROM, END, START
+from .._utils.columns import CHROM, END, START
 from .intervals import Intervals, read_intervals
 
 _NAME_COLUMNS = ("gene", "gene_name", "gene_symbol", "symbol", "gene_id", "name")

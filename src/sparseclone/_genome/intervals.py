@@ -1,78 +1,25 @@
-"""Chromosome names and genomic intervals.
+"""Genomic intervals, and the positions that lie in them.
 
 ``pos`` is 1-based. ``start`` and ``end`` are 0-based and half-open, as in BED files, in every table that sparseclone
 takes or makes: a position lies in an interval where ``start < pos <= end``.
 """
 
-import re
 from collections.abc import Iterable
-from functools import lru_cache
 from os import PathLike
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._data.keys import CHROM, END, POS, START
+from .._utils.columns import CHROM, END, INTERVAL_HEADINGS, POS, START
 from .._utils.progress import logger
 from .._utils.types import Ints
+from .chromosomes import canonical_chrom, chrom_column
 
 type Intervals = str | PathLike[str] | pd.DataFrame
 
 #: A place in the genome is one integer: the chromosome's number, shifted by this many bits, plus the position.
 SHIFT = 32
-
-_HEADINGS = {
-    CHROM: ("chrom", "chr", "chromosome", "seqnames", "seqname", "contig"),
-    START: ("start", "chromstart"),
-    END: ("end", "chromend", "stop"),
-    "name": ("name", "region", "region_id", "id"),
-}
-
-
-@lru_cache(maxsize=2**16)
-def _key(name: str) -> str:
-    bare = re.sub(r"^chr(?=.)", "", name, flags=re.IGNORECASE)
-    return {"M": "MT", "MT": "MT", "X": "X", "Y": "Y"}.get(bare.upper(), bare)
-
-
-def chrom_key(names: Iterable[object]) -> np.ndarray:
-    """Spell chromosome names one way, so that ``chr1`` equals ``1`` and ``chrM`` equals ``MT``."""
-    codes, distinct = pd.factorize(pd.Series(names), use_na_sentinel=False)
-    return np.array([_key(str(name)) for name in distinct], dtype=object)[codes]
-
-
-@lru_cache(maxsize=2**16)
-def chrom_order(name: str) -> tuple[int, int, str]:
-    """Sort key for chromosomes: by number, then X, Y and MT, then other contigs. Equal for two spellings of one."""
-    key = _key(name)
-    return (0, int(key), key) if key.isdecimal() else ({"X": 1, "Y": 2, "MT": 3}.get(key, 4), 0, key)
-
-
-def unify_chroms(names: Iterable[str]) -> tuple[Ints, list[str]]:
-    """Return the rank of each name among the distinct chromosomes, and those chromosomes in order.
-
-    Each keeps its first spelling, except that the main chromosomes all follow the first of them in having ``chr``.
-    """
-    names = list(names)
-    first = {chrom_order(name): name for name in reversed(names)}
-    main = next((name for name in names if chrom_order(name)[0] < 3), None)
-    for order, name in first.items():
-        if main and order[0] < 4 and _has_prefix(name) != _has_prefix(main):
-            first[order] = main[:3] + order[2].replace("MT", "M") if _has_prefix(main) else order[2]
-    rank = {order: number for number, order in enumerate(sorted(first))}
-    return np.array([rank[chrom_order(name)] for name in names], np.int64), [first[order] for order in rank]
-
-
-def _has_prefix(name: str) -> bool:
-    return name[:3].lower() == "chr"
-
-
-def chrom_column(names: Iterable[object]) -> pd.Categorical:
-    """Make a ``chrom`` column with one category per chromosome, in genome order. Missing names stay missing."""
-    codes, distinct = pd.factorize(pd.Series(names))
-    rank, chroms = unify_chroms(map(str, distinct))
-    return pd.Categorical.from_codes(np.append(rank, -1).astype(np.int32)[codes], chroms)
 
 
 def interval_names(table: pd.DataFrame) -> pd.Index:
@@ -104,21 +51,6 @@ def unique_names(names: Iterable[str]) -> pd.Index:
     return pd.Index(series).rename(None)
 
 
-def _read_bed(path: str | PathLike[str]) -> pd.DataFrame:
-    import polars as pl
-
-    from .._text.table import Table
-
-    table = Table(path)
-    found = {name: table.find(*headings) for name, headings in _HEADINGS.items()}
-    if None in (found[CHROM], found[START], found[END]):
-        found = {CHROM: 0, START: 1, END: 2, "name": 3 if table.width > 3 else None}
-    fields = {name: (at, int if name in (START, END) else str) for name, at in found.items() if at is not None}
-    rows = table.read(fields, optional=["name"])
-    table.require(rows, pl.col(START) <= pl.col(END), "the interval ends at {end}, before its start at {start}.")
-    return rows.drop("line").to_pandas()
-
-
 def read_intervals(source: Intervals) -> pd.DataFrame:
     """Return the ``chrom``, ``start`` and ``end`` of a BED file or a table, in its order, under unique names.
 
@@ -127,11 +59,18 @@ def read_intervals(source: Intervals) -> pd.DataFrame:
     """
     if not isinstance(source, pd.DataFrame | str | PathLike):
         raise TypeError(f"Regions are a BED file's path or a DataFrame of chrom, start and end; got {source!r:.60}.")
-    given = source if isinstance(source, pd.DataFrame) else _read_bed(source)
+    if isinstance(source, pd.DataFrame):
+        given = source
+    else:
+        from .bed import read_bed  # Only a file needs polars, which is slow to import.
+
+        given = read_bed(source)
     if list(given)[:3] == [0, 1, 2]:  # A BED file that pandas read without a header.
-        given = given.rename(columns=dict(enumerate(_HEADINGS)))
+        given = given.rename(columns=dict(enumerate(INTERVAL_HEADINGS)))
     lower = {str(column).lower(): column for column in given}
-    found = {name: next((lower[h] for h in headings if h in lower), None) for name, headings in _HEADINGS.items()}
+    found = {
+        name: next((lower[h] for h in headings if h in lower), None) for name, headings in INTERVAL_HEADINGS.items()
+    }
     if None in (found[CHROM], found[START], found[END]):
         raise ValueError(f"A table of regions needs the columns chrom, start and end; this one has {list(given)}.")
     bounds = given[[found[START], found[END]]].apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -166,9 +105,11 @@ class IntervalIndex:
     The intervals' ends cut the genome into segments. `cover` says which intervals hold each segment.
     """
 
+    # Not bioframe: importing it loads matplotlib, and as it keeps no index, each cell's lookup takes ten times as long.
+
     def __init__(self, intervals: pd.DataFrame) -> None:
         chrom = chrom_column(intervals[CHROM])
-        self.number = {_key(name): number for number, name in enumerate(chrom.categories)}
+        self.number = {canonical_chrom(name): number for number, name in enumerate(chrom.categories)}
         base = chrom.codes.astype(np.int64) << SHIFT
         starts, ends = (base + intervals[column].to_numpy(np.int64) for column in (START, END))
         self.cuts = np.unique(np.concatenate([starts, ends]))
@@ -181,7 +122,7 @@ class IntervalIndex:
 
     def segments(self, codes: Ints, chroms: list[str], pos: Ints) -> Ints:
         """Return the segment of each position. Segment 0 lies in no interval."""
-        numbers = np.array([*(self.number.get(_key(name), -1) for name in chroms), -1], np.int64)
+        numbers = np.array([*(self.number.get(canonical_chrom(name), -1) for name in chroms), -1], np.int64)
         return np.searchsorted(self.cuts, (numbers << SHIFT)[codes] + pos)
 
     def first(self, segments: Ints) -> Ints:
@@ -192,7 +133,7 @@ class IntervalIndex:
 
     def warn_if_apart(self, chroms: Iterable[str]) -> None:
         """Say so if no position on these chromosomes can lie in an interval."""
-        keys = [_key(name) for name in chroms]
+        keys = [canonical_chrom(name) for name in chroms]
         if self.cover.nnz == 0:
             logger.warning("The regions hold no bases: there are none, or each ends where it starts.")
         elif keys and self.number.keys().isdisjoint(keys):

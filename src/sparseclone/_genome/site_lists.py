@@ -6,10 +6,11 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 
-from .._data.keys import CHROM, POS
+from .._utils.columns import CHROM, POS
 from .._utils.progress import logger
 from .._utils.types import Bools
-from .intervals import SHIFT, chrom_key, positions
+from .chromosomes import chrom_key
+from .intervals import SHIFT, positions
 
 type Sites = str | PathLike[str] | pd.DataFrame | Iterable[str] | Iterable[tuple[str, int]]
 
@@ -26,7 +27,7 @@ def _from_names(names: pd.Series, known: pd.Index) -> pd.DataFrame:
 
 
 def _from_file(path: str | PathLike[str], known: pd.Index) -> Iterator[pd.DataFrame]:
-    from .._text.stream import fail, text_lines
+    from .._text.stream import fail, text_lines  # Only a file needs polars, which is slow to import.
     from .._text.table import Table
 
     if not (table := Table(path)).first and not table.header:

@@ -1,8 +1,10 @@
 """Read text in blocks or lines, with errors that name the file, the line and the cause."""
 
+import csv
 import re
 from codecs import BOM_UTF8
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import NoReturn
@@ -33,9 +35,13 @@ class ReadError(ValueError):
 class ContentError(ReadError):
     """A file's text is not what its format says."""
 
-    def fitting(self, formats: list[str]) -> "ContentError":
-        """Add the formats that the file does fit."""
-        return ContentError(f"{self} (It fits format={' or '.join(map(repr, formats))}.)") if formats else self
+    def fitting(self, formats: Iterable[str], count: Callable[[str], int]) -> "ContentError":
+        """Add those of the formats in which ``count`` finds some data and no error."""
+        names = []
+        for name in formats:
+            with suppress(OSError, ValueError):
+                names += [repr(name)] if count(name) else []
+        return ContentError(f"{self} (It fits format={' or '.join(names)}.)") if names else self
 
 
 def fail(path: PathArg, line: int | None, cause: str) -> NoReturn:
@@ -98,6 +104,14 @@ def text_lines(path: Path, *, ends: bool = False) -> Generator[tuple[int, str]]:
 def separator_of(line: str) -> str:
     """Tell what separates the fields of a table's first line: tabs, else commas or semicolons, else spaces."""
     return "\t" if "\t" in line else max(",;", key=line.count) if "," in line or ";" in line else " "
+
+
+def csv_rows(path: Path, lines: Iterable[str], separator: str) -> list[list[str]]:
+    """Split lines into fields, which may be quoted."""
+    try:
+        return list(csv.reader(lines, delimiter=separator))
+    except csv.Error as error:
+        fail(path, None, f"{error}.")
 
 
 def is_number(text: str) -> bool:

@@ -1,6 +1,5 @@
 """Parse a delimited table, however tidily it was saved."""
 
-import csv
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, suppress
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._data.keys import CHROM
+from .._utils.columns import CHROM
 from .._utils.files import PathArg
 from .stream import (
     BLANKS,
@@ -18,6 +17,7 @@ from .stream import (
     MISSING,
     SUMMARY,
     Condition,
+    csv_rows,
     decode,
     fail,
     heading_key,
@@ -80,7 +80,7 @@ class Table:
         """Split one line."""
         if self.separator == " ":
             return [field.strip('"') for field in line.replace("# ", "#", 1).split()]
-        return [field.strip(BLANKS) for field in next(csv.reader([line], delimiter=self.separator))]
+        return [field.strip(BLANKS) for field in csv_rows(self.path, [line], self.separator)[0]]
 
     def find(self, *headings: str) -> int | None:
         """Return the column of the first of these headings that the file has, whatever its case."""
@@ -103,6 +103,11 @@ class Table:
             present = f"the header has {self.header[:20]}" if self.header else "the file has no header"
             fail(self.path, None, f"no column is headed {wanted}; {present}.")
         return found
+
+    def check_width(self, *widths: int) -> None:
+        """Refuse a file that has rows, unless it has one of these numbers of columns."""
+        if self.width not in (0, *widths):
+            fail(self.path, self.start, f"found {self.width} columns, not {' or '.join(map(str, widths))}.")
 
     def check_headings(self, columns: Mapping[str, int | str], meanings: Mapping[str, str]) -> None:
         """Refuse a header that, by headings of a known meaning, puts other things in these columns."""
@@ -155,6 +160,7 @@ class Table:
         self, block: bytes, columns: Fields, line: int, n_lines: int, optional: Collection[str]
     ) -> pl.DataFrame | None:
         """Parse a block in which each line is a complete row without padding; return `None` for any other."""
+        # A shortcut that is five times as fast as `_parse_any`. polars gets no quotes: a stray one makes it lose rows.
         separator = self.separator.replace(" ", "\t")
         if separator != self.separator:
             block = block.replace(b" ", b"\t")
@@ -201,7 +207,7 @@ class Table:
         rows = rows.filter(bare.str.strip_chars(BLANKS + ",;") != "", ~is_remark)
         if self.separator == " ":
             split = bare.str.extract_all(r"\S+")
-        elif b'"' in block:
+        elif b'"' in block:  # `csv_rows` takes five times as long, and lets a stray quote swallow the next fields.
             field = rf'( *"([^"]|"")*"[ \r]*|[^{self.separator}]*){self.separator}'
             split = (text + self.separator).str.extract_all(field).list.eval(pl.element().str.head(-1))
         else:

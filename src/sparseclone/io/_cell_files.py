@@ -4,14 +4,14 @@ import glob
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from io import BytesIO
+from io import StringIO
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
-from .._text.stream import decode, fail, heading_key, natural_order, separator_of, text_blocks, text_lines
+from .._text.stream import csv_rows, decode, fail, heading_key, natural_order, separator_of, text_blocks, text_lines
 from .._utils.files import PathArg
 from .._utils.progress import logger
 
@@ -111,11 +111,12 @@ def read_sheet(sheet: Sheet) -> pd.DataFrame:
         fail(path, None, "the table is empty.")
     text = decode(b"".join(text_blocks(path)), path).split("\n", number - 1)[-1]
     separator = separator_of(header).replace(" ", "\t")
-    try:
-        table = pd.read_csv(BytesIO(text.encode()), sep=separator, dtype=str, keep_default_na=False, header=None)
-    except pd.errors.ParserError as error:
-        fail(path, None, str(error).strip())
-    table = table.fillna("").apply(lambda column: column.str.strip())
+    *rows, last = csv_rows(path, [*StringIO(text, newline=""), ""], separator)
+    if last:  # An open quote has swallowed the blank line that was added.
+        fail(path, None, "a quote is opened and never closed.")
+    if long := next((row for row in rows if len(row) > len(rows[0]) and any(map(str.strip, row))), None):
+        fail(path, None, f"the row of {long[0]!r} has {len(long)} columns where the header has {len(rows[0])}.")
+    table = pd.DataFrame(rows, dtype=str).fillna("").apply(lambda column: column.str.strip())
     table = table.loc[(table != "").any(axis=1), (table != "").any()]
     if (table.iloc[0] == "").sum() > max(1, table.shape[1] // 2):
         fail(path, number, "most headings are empty; is this a title? Head the column of cells 'cell'.")

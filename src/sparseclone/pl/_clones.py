@@ -16,7 +16,7 @@ from .._data import branches as _tree
 from .._data import layers as _layers
 from .._data.keys import CHROM, COUNTS, JOINT_CLONE
 from .._data.select import labeling
-from .._genome.intervals import chrom_key
+from .._genome.chromosomes import chrom_key
 from .._modalities.copy_number.bins import read_bins
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
 from .._modalities.registry import Modalities, modality_kinds, shared_cells

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from mudata import MuData
 
-from .._genome.intervals import chrom_key, positions
+from .._genome.chromosomes import chrom_key
+from .._genome.intervals import positions
 from .._utils.docs import shared_docs
 from ..get._tables import correlation as correlation_table
 from . import _style

@@ -7,7 +7,8 @@ from .._data import layers as _layers
 from .._data.keys import CHROM, EPICLONE
 from .._data.select import cell_groups, in_locus
 from .._data.target import Data, resolve
-from .._genome.intervals import chrom_key, positions
+from .._genome.chromosomes import chrom_key
+from .._genome.intervals import positions
 from .._modalities.methylation.windows import sum_by_region
 from .._utils.docs import shared_docs
 from . import _style

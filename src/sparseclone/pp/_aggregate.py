@@ -19,7 +19,7 @@ from .._genome.intervals import Intervals
 from .._utils.docs import shared_docs
 from .._utils.files import PathArg
 from .._utils.types import Ints
-from ..io.methylation.calls import LAYERS, Calls
+from ..io.methylation.calls import LAYERS, CellCalls
 from ..io.methylation.gather import Job, check_store, gather, is_store
 from ._plan import plan_features
 
@@ -99,9 +99,9 @@ def aggregate(
         calls = _layers.methylation_calls(adata)
         table, segments, cover = plan_features(adata.var, regions, window_size)
 
-        def load(batch: range) -> list[Calls]:
+        def load(batch: range) -> list[CellCalls]:
             part = calls.of_cells(np.asarray(batch))
-            return Calls.in_regions(part.indptr, segments[part.indices], part.hits, part.trials, cover)
+            return CellCalls.in_regions(part.indptr, segments[part.indices], part.hits, part.trials, cover)
 
         job = Job(adata.obs.copy(), _batches(calls.indptr), load, table, "Aggregating")
         return gather(job, store=store, client=None)
@@ -139,13 +139,13 @@ def _open(path: Path) -> Any:
 
 def _stream(
     source: Path, changes: Ints, segments: Ints, cover: sparse.csr_matrix, aggregated: bool, batch: range
-) -> list[Calls]:
+) -> list[CellCalls]:
     layers = _open(source)["layers"]
     methylated, total = (sparse_dataset(layers[name])[batch.start : batch.stop] for name in (METHYLATED, TOTAL))
     counts = _layers.paired_counts(_Rows({METHYLATED: methylated, TOTAL: total}, batch), METHYLATED)
     calls = counts if aggregated else counts.calls()
     of_entry = segments[np.searchsorted(changes, calls.indices, side="right") - 1]
-    return Calls.in_regions(calls.indptr, of_entry, calls.hits, calls.trials, cover)
+    return CellCalls.in_regions(calls.indptr, of_entry, calls.hits, calls.trials, cover)
 
 
 class _Rows:

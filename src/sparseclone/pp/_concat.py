@@ -14,12 +14,13 @@ from .._data.clusterings import without_results
 from .._data.keys import ALT, CHROM, END, IMPUTED, METHYLATED, POS, START, TOTAL
 from .._data.layers import count_matrix
 from .._data.target import Data, resolve
-from .._genome.intervals import chrom_column, chrom_key, unique_names
+from .._genome.chromosomes import chrom_column, chrom_key
+from .._genome.intervals import unique_names
 from .._modalities.copy_number.bins import USABLE
 from .._utils.docs import shared_docs
+from .._utils.dtypes import count_dtype
 from .._utils.progress import logger
 from .._utils.types import Ints
-from ..io.methylation.calls import count_dtype
 
 #: The ``var`` columns that tell features apart, where all samples have them.
 _IDENTITY = (CHROM, POS, START, END, "ref", ALT, "chrom2", "pos2", "type")

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..._data import layers as _layers
 from ..._data.keys import CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
-from ..._genome.intervals import chrom_column
+from ..._genome.chromosomes import chrom_column
 from ..._utils.types import Bools, Floats, Ints
 
 #: The ``var`` column in which the readers mark the bins to use.

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from ..._data import layers as _layers
 from ..._data.keys import CHROM, METHYLATED, POS, TOTAL
-from ..._genome.intervals import chrom_key
+from ..._genome.chromosomes import chrom_key
 from ..._utils.types import Ints
 
 #: In ``var``, the 1-based column of a CpG in Epiclomal's methylation file; in a bulk table, the column meant.

@@ -7,7 +7,8 @@ from anndata import AnnData
 
 from ..._data.keys import CHROM, END, POS, REGION, START
 from ..._data.layers import is_aggregated
-from ..._genome.intervals import chrom_column, interval_names
+from ..._genome.chromosomes import chrom_column
+from ..._genome.intervals import interval_names
 from ..._models.core.counts import Counts
 from ..._models.methylation.neighbours import join_windows, stray_ends
 from ..._utils.types import Bools, Ints

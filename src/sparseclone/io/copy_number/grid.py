@@ -8,10 +8,11 @@ import pandas as pd
 import polars as pl
 
 from ..._data.keys import CHROM, END, START
-from ..._genome.intervals import SHIFT, interval_names, unify_chroms
+from ..._genome.chromosomes import unify_chroms
+from ..._genome.intervals import SHIFT, interval_names
 from ..._text.stream import factorize, fail, require
+from ..._utils.dtypes import count_dtype
 from ..._utils.types import Ints
-from ..methylation.calls import count_dtype
 
 #: Layers are dense; this many entries take 4 GB each.
 MAX_ENTRIES = 10**9

@@ -18,7 +18,7 @@ from ..._text.table import Table
 from ..._utils.tasks import run_tasks
 from .._cell_files import Paths, Sheet, cell_table, existing, find_cells, read_sheet
 from .._format_names import format_name
-from ..snv.variants import check_size, numbered
+from ..snv.variant_counts import check_size, numbered
 from .grid import Binned, bins_from_names, compact, smallest_step
 
 _CELL, _PAIR = "cell", "haplotypes"
@@ -259,15 +259,8 @@ def read_copy_number(
     try:
         adata = reader(existing(path), options)
     except ContentError as error:
-        fitting = [name for name, other in _READERS.items() if other is not reader and _fits(existing(path), other)]
-        raise error.fitting(fitting) from None
+        others, plain = [name for name in _READERS if _READERS[name] is not reader], _Options(None, None, COUNTS)
+        raise error.fitting(others, lambda name: _READERS[name](existing(path), plain).n_vars) from None
     if 0 in adata.shape:
         fail(path, None, "the file holds no rows.")
     return adata
-
-
-def _fits(path: Path, reader: Callable[[Path, _Options], AnnData]) -> bool:
-    try:
-        return reader(path, _Options(None, None, COUNTS)).n_vars > 0
-    except ValueError:
-        return False

@@ -10,20 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from ..._data.keys import METHYLATED, TOTAL
-from ..._genome.intervals import SHIFT, chrom_order, unify_chroms
+from ..._genome.chromosomes import chrom_order, unify_chroms
+from ..._genome.intervals import SHIFT
+from ..._utils.dtypes import narrow
 from ..._utils.types import Ints
 
 LAYERS = (METHYLATED, TOTAL)
-
-
-def count_dtype(largest: int | np.number) -> np.dtype:
-    """Choose the unsigned type of a layer: 16 bits unless a count needs more."""
-    return np.promote_types(np.uint16, np.min_scalar_type(int(largest)))
-
-
-def narrow(counts: Ints) -> Ints:
-    """Store counts in as few bytes as they need."""
-    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))), copy=False)
 
 
 def _is_new(ordered: Ints) -> np.ndarray:
@@ -39,7 +31,7 @@ def _sum_runs(counts: Ints, new: np.ndarray) -> Ints:
 
 
 @dataclass(frozen=True)
-class Calls:
+class CellCalls:
     """Counts at distinct places, in genome order. A place is a position, or the number of a window or region."""
 
     #: The chromosomes, in the order in which the cell's file names them, and the slice of the arrays that each has.
@@ -132,7 +124,7 @@ class Columns:
         chroms = dict.fromkeys(self.chroms[at] for at in self._first_seen)
         return [(chrom, self.pos[self._spans[chrom_order(chrom)]]) for chrom in chroms]
 
-    def entries(self, calls: Calls) -> dict[str, tuple[Ints, Ints]]:
+    def entries(self, calls: CellCalls) -> dict[str, tuple[Ints, Ints]]:
         """Return a cell's columns and counts in each layer, without zeros."""
         columns = np.empty(len(calls.pos), np.int32)
         for chrom, span in calls.chroms.items():

@@ -10,10 +10,11 @@ import polars as pl
 
 from ..._genome.intervals import IntervalIndex
 from ..._text.stream import factorize, fail, require
+from ..._utils.dtypes import narrow
 from ..._utils.types import Bools, Ints
-from .calls import Calls, narrow
-from .context import Context, Reference, written_contexts
-from .formats import MINUS, Layout, parse
+from .calls import CellCalls
+from .formats import MINUS, ColumnLayout, parse
+from .sequence_context import Reference, SequenceContext, written_contexts
 
 #: The share of a cell's sites that may be A or T in the reference.
 MAX_MISMATCH = 0.1
@@ -23,7 +24,7 @@ MAX_MISMATCH = 0.1
 class CellReader:
     """The options of `read_methylation` that apply to each cell."""
 
-    context: Context | None
+    context: SequenceContext | None
     merge_strands: bool
     modification: str
     reference: Reference | None
@@ -31,11 +32,11 @@ class CellReader:
     aggregate: bool
     window_size: int | None
 
-    def read_files(self, paths: list[Path], layouts: tuple[Layout, ...], batch: range) -> list[Calls]:
+    def read_files(self, paths: list[Path], layouts: tuple[ColumnLayout, ...], batch: range) -> list[CellCalls]:
         """Read some of the files."""
         return [self.read(paths[cell], parse(paths[cell], layouts)) for cell in batch]
 
-    def read(self, path: Path, blocks: Iterable[pl.DataFrame]) -> Calls:
+    def read(self, path: Path, blocks: Iterable[pl.DataFrame]) -> CellCalls:
         """Read one cell. Rows are dropped block by block, so memory goes only to those that are kept."""
         names: list[str] = []
         parts: list[list[Ints]] = []
@@ -58,14 +59,14 @@ class CellReader:
             fail(path, None, f"{cause}; the assembly is another, or the format has other coordinates.")
         joined = [np.concatenate(column) for column in zip(*parts, strict=True)] if len(parts) != 1 else parts[0]
         codes, pos, methylated, total = joined or [np.empty(0, np.int64)] * 4
-        return self._add_up(Calls.collect(codes, names, pos, methylated, total))
+        return self._add_up(CellCalls.collect(codes, names, pos, methylated, total))
 
-    def _add_up(self, calls: Calls) -> Calls:
+    def _add_up(self, calls: CellCalls) -> CellCalls:
         if self.window_size is not None:
-            return Calls.collect(*calls.codes(), (calls.pos - 1) // self.window_size, *calls.binary())
+            return CellCalls.collect(*calls.codes(), (calls.pos - 1) // self.window_size, *calls.binary())
         if self.regions is not None and self.aggregate:
             segments = self.regions.segments(*calls.codes(), calls.pos)
-            return Calls.in_regions(np.array([0, len(segments)]), segments, *calls.binary(), self.regions.cover)[0]
+            return CellCalls.in_regions(np.array([0, len(segments)]), segments, *calls.binary(), self.regions.cover)[0]
         return calls
 
     def _classify(
@@ -80,7 +81,7 @@ class CellReader:
             keep &= np.array([text.split(",")[0] in (self.modification, "C") for text in texts])[kind]
             motifs = [re.fullmatch(r"[^,]+,([A-Z]+),(\d+)", text) for text in texts]
             if all(motifs):
-                written = kind, [Context(motif[1], int(motif[2])) for motif in motifs if motif]
+                written = kind, [SequenceContext(motif[1], int(motif[2])) for motif in motifs if motif]
         if "context" in rows:
             kind, texts = factorize(rows["context"])
             written = kind, written_contexts(texts)
@@ -91,7 +92,7 @@ class CellReader:
         minus, in_context, mismatch = self.reference.look_up(at, start, end, self.context)
         return minus, keep & in_context, int(mismatch.sum())
 
-    def _in_context(self, path: Path, written: tuple[Ints, list[Context]] | None) -> Bools | bool:
+    def _in_context(self, path: Path, written: tuple[Ints, list[SequenceContext]] | None) -> Bools | bool:
         """Judge rows by what the file says. A file that says nothing is taken to hold CpGs."""
         if self.context is None or (written is None and self.context.letters == "CG"):
             return True

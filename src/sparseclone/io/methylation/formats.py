@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ..._text.stream import ContentError, ReadError, fail
+from ..._text.stream import ContentError, fail
 from ..._text.table import Table
 
 #: What a column can hold. ``pos`` is 1-based and ``start`` 0-based; ``rate`` is a percent or a fraction.
@@ -36,7 +36,7 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """One arrangement of columns. A format has one, or several that differ in their number of columns."""
 
     format: str
@@ -53,9 +53,9 @@ class Layout:
     foreign: str = ""
 
 
-def _layout(format: str, columns: str, widths: tuple[int, ...], suffixes: str, **checks: object) -> Layout:
+def _layout(format: str, columns: str, widths: tuple[int, ...], suffixes: str, **checks: object) -> ColumnLayout:
     roles = {role: index for index, role in enumerate(columns.split()) if role != "-"}
-    return Layout(format, roles, widths, tuple(suffixes.split()), **checks)  # type: ignore[arg-type]
+    return ColumnLayout(format, roles, widths, tuple(suffixes.split()), **checks)  # type: ignore[arg-type]
 
 
 _COUNTS = "end percent methylated unmethylated"
@@ -95,7 +95,7 @@ LAYOUTS = (
 FORMATS = tuple(dict.fromkeys(layout.format for layout in LAYOUTS))
 
 
-def layouts_of(format: str | Mapping[str, int | str]) -> tuple[Layout, ...]:
+def layouts_of(format: str | Mapping[str, int | str]) -> tuple[ColumnLayout, ...]:
     """Resolve a format's name or a column specification."""
     if not isinstance(format, Mapping):
         return tuple(layout for layout in LAYOUTS if layout.format == format)
@@ -109,25 +109,19 @@ def layouts_of(format: str | Mapping[str, int | str]) -> tuple[Layout, ...]:
             "format needs two of 'methylated', 'unmethylated' and 'total', "
             "or one of 'percent' and 'fraction' with or without 'total'."
         )
-    return (Layout("columns", dict(format)),)
+    return (ColumnLayout("columns", dict(format)),)
 
 
-def parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
+def parse(path: Path, layouts: tuple[ColumnLayout, ...]) -> Iterator[pl.DataFrame]:
     """Yield checked blocks with ``pos``, ``methylated`` and ``total``. An error names the formats that would fit."""
     try:
         yield from _parse(path, layouts)
     except ContentError as error:
-        raise error.fitting([name for name in FORMATS if name != layouts[0].format and _fits(path, name)]) from None
+        others = [name for name in FORMATS if name != layouts[0].format]
+        raise error.fitting(others, lambda name: sum(map(len, _parse(path, layouts_of(name))))) from None
 
 
-def _fits(path: Path, format: str) -> bool:
-    try:
-        return sum(rows.height for rows in _parse(path, layouts_of(format))) > 0
-    except ReadError:
-        return False
-
-
-def _choose(path: Path, layouts: tuple[Layout, ...]) -> tuple[Table, Layout]:
+def _choose(path: Path, layouts: tuple[ColumnLayout, ...]) -> tuple[Table, ColumnLayout]:
     """Find the layout with the file's number of columns, and check the first lines against it."""
     named = any(isinstance(column, str) for column in layouts[0].columns.values())
     table = Table(path, header=named or None)
@@ -136,8 +130,7 @@ def _choose(path: Path, layouts: tuple[Layout, ...]) -> tuple[Table, Layout]:
         return table, layouts[0]
     if table.width not in widths and table.separator == "\t" and " " in "".join(table.first):
         table = Table(path, spaces=True)  # Older modkit puts spaces between its last columns.
-    if table.width not in widths:
-        fail(path, table.start, f"found {table.width} columns, not {' or '.join(map(str, widths))}.")
+    table.check_width(*widths)
     layout = widths[table.width]
     for index, pattern in layout.marks.items():
         if index < len(table.first) and not re.fullmatch(pattern, table.first[index]):
@@ -149,7 +142,7 @@ def _choose(path: Path, layouts: tuple[Layout, ...]) -> tuple[Table, Layout]:
     return table, layout
 
 
-def _parse(path: Path, layouts: tuple[Layout, ...]) -> Iterator[pl.DataFrame]:
+def _parse(path: Path, layouts: tuple[ColumnLayout, ...]) -> Iterator[pl.DataFrame]:
     table, layout = _choose(path, layouts)
     rate = next((role for role in _SCALES if role in layout.columns), None)
     counted = not layout.columns.keys().isdisjoint({"methylated", "total"})

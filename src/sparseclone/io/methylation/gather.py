@@ -13,14 +13,16 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import polars as pl
+import zarr
 from anndata import AnnData
 from anndata.io import write_elem
 from scipy import sparse
 
+from ..._utils.dtypes import count_dtype
 from ..._utils.files import PathArg, atomic, scratch_folder
 from ..._utils.tasks import iter_tasks, run_tasks
 from ..._utils.types import Ints
-from .calls import LAYERS, Calls, Columns, count_dtype
+from .calls import LAYERS, CellCalls, Columns
 
 #: The entries in one chunk of a stored layer, and the chunks that one task writes.
 CHUNK = 2**20
@@ -33,7 +35,7 @@ class Job:
 
     obs: pd.DataFrame
     batches: Sequence[range]
-    load: Callable[[range], list[Calls]]
+    load: Callable[[range], list[CellCalls]]
     #: The features: given, or made from the union of the cells' places.
     var: pd.DataFrame | Callable[[Columns], pd.DataFrame]
     desc: str
@@ -82,7 +84,7 @@ def _pointers(sizes: list[tuple[int, int, int]]) -> tuple[dict[str, Ints], np.dt
 
 
 def _in_memory(job: Job, run: Callable[..., Iterator[Any]]) -> AnnData:
-    cells: dict[int, Calls] = {}
+    cells: dict[int, CellCalls] = {}
 
     def places() -> Iterator[Any]:
         for batch in run(job.load, job.batches, desc=job.desc):
@@ -118,7 +120,7 @@ def _restore(path: Path) -> Any:
         return pickle.load(file)
 
 
-def _spill(load: Callable[[range], list[Calls]], spill: Path, batch: range) -> tuple[list[Any], list[Any]]:
+def _spill(load: Callable[[range], list[CellCalls]], spill: Path, batch: range) -> tuple[list[Any], list[Any]]:
     cells = load(batch)
     for cell, calls in zip(batch, cells, strict=True):
         _save(calls, spill / str(cell))
@@ -127,8 +129,6 @@ def _spill(load: Callable[[range], list[Calls]], spill: Path, batch: range) -> t
 
 def _write_chunks(store: Path, spill: Path, indptr: dict[str, Ints], task: tuple[str, int, int]) -> None:
     """Write a layer's entries from ``start`` to ``end``. No other task touches their chunks."""
-    import zarr
-
     name, start, end = task
     columns, pointer = _restore(spill / "columns"), indptr[name]
     first, last = np.searchsorted(pointer, start, side="right") - 1, np.searchsorted(pointer, end)
@@ -140,8 +140,6 @@ def _write_chunks(store: Path, spill: Path, indptr: dict[str, Ints], task: tuple
 
 def _lay_out(obs: pd.DataFrame, var: pd.DataFrame, store: Path, indptr: dict[str, Ints], dtype: np.dtype) -> None:
     """Write all of a store but its layers' entries."""
-    import zarr
-
     AnnData(obs=obs, var=var.iloc[:0]).write_zarr(store, consolidate_metadata=False)
     root: Any = zarr.open_group(store, mode="r+")
     for column in var:
@@ -165,8 +163,6 @@ def _lay_out(obs: pd.DataFrame, var: pd.DataFrame, store: Path, indptr: dict[str
 
 def _seal(store: Path) -> None:
     """Clear away what lost workers left, and gather the metadata as anndata does."""
-    import zarr
-
     for leftover in store.rglob("*.partial"):
         leftover.unlink()
     with warnings.catch_warnings():

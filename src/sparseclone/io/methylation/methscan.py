@@ -8,17 +8,17 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import polars as pl
 
-from ..._genome.intervals import chrom_order
+from ..._genome.chromosomes import chrom_order
 from ..._text.stream import MAX_WHOLE, ReadError, check_names, text_lines
 from ..._utils.types import Ints
 from .._cell_files import existing
-from .calls import Calls
+from .calls import CellCalls
 from .cell_reader import CellReader
 
 _STEP = 2**24
 
 
-def cell_names(folder: Path) -> list[str]:
+def methscan_cells(folder: Path) -> list[str]:
     """Return the cells of a folder."""
     path = existing(folder / "column_header.txt")
     return check_names(path, [line.strip() for _, line in text_lines(path)], "cell")
@@ -57,7 +57,7 @@ def _chromosome(path: Path, n_cells: int) -> tuple[Ints, Ints, Ints]:
         raise ReadError(f"{path}: not a MethSCAn matrix: {error}.") from None
 
 
-def read_folder(reader: CellReader, folder: Path, cells: range) -> list[Calls]:
+def read_methscan(reader: CellReader, folder: Path, cells: range) -> list[CellCalls]:
     """Read all cells, one chromosome at a time."""
     blocks: list[list[pl.DataFrame]] = [[] for _ in cells]
     paths = sorted(folder.glob("*.npz"), key=lambda path: chrom_order(path.stem))

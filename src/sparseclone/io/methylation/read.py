@@ -14,18 +14,17 @@ import pyarrow as pa
 from anndata import AnnData
 
 from ..._data.keys import CHROM, POS, REGION
-from ..._genome import intervals as _genome
-from ..._genome.intervals import IntervalIndex, Intervals
+from ..._genome.intervals import IntervalIndex, Intervals, check_window_size, first_region, read_intervals, window_table
 from ..._utils.files import PathArg, scratch_folder
 from ..._utils.progress import logger
 from .._cell_files import Paths, Sheet, cell_table, existing, find_cells
 from .._format_names import format_name
-from . import methscan as _methscan
 from .calls import Columns
 from .cell_reader import CellReader
-from .context import Context, Reference
 from .formats import FORMATS, layouts_of
 from .gather import Job, check_store, gather
+from .methscan import methscan_cells, read_methscan
+from .sequence_context import Reference, SequenceContext
 
 #: A task reads files until it has this many bytes on disk, or this many files.
 BATCH_BYTES = 2**25
@@ -112,18 +111,18 @@ def read_methylation(  # type: ignore[misc]
         format = format_name(format, [*FORMATS, "methscan"], columns=True)
     if aggregate and (regions is None) == (window_size is None):
         raise ValueError("aggregate=True needs either regions or window_size.")
-    size = None if window_size is None else _genome.check_window_size(window_size)
-    wanted = None if context is None else Context.parse(context)
+    size = None if window_size is None else check_window_size(window_size)
+    wanted = None if context is None else SequenceContext.parse(context)
     store = None if store is None else check_store(store)
     if format == "methscan":
         if not isinstance(paths, str | PathLike):
             raise TypeError("format='methscan' reads one data folder.")
         folder = Path(paths).expanduser().absolute()
-        obs = cell_table(_methscan.cell_names(folder), sample_sheet)
+        obs = cell_table(methscan_cells(folder), sample_sheet)
     else:
         layouts = layouts_of(format)
         files, obs = find_cells(paths, layouts[0].suffixes, sample_sheet)
-    table = None if regions is None else _genome.read_intervals(regions)
+    table = None if regions is None else read_intervals(regions)
     index = None if table is None else IntervalIndex(table)
     var: Any = partial(_windows, size) if size else table if aggregate else partial(_sites, table)
     with ExitStack() as stack:
@@ -133,7 +132,7 @@ def read_methylation(  # type: ignore[misc]
             genome = Reference.unpack(existing(reference), scratch / "bases")
         reader = CellReader(wanted, merge_strands, modification, genome, index, aggregate, size)
         if format == "methscan":
-            batches, load = [range(len(obs))], partial(_methscan.read_folder, reader, folder)
+            batches, load = [range(len(obs))], partial(read_methscan, reader, folder)
         else:
             batches, load = _batches(files), partial(reader.read_files, files, layouts)
         return gather(Job(obs, batches, load, var, "Reading cells"), store=store, client=client)
@@ -159,7 +158,7 @@ def _chroms(columns: Columns) -> pd.Categorical:
 
 
 def _windows(size: int, columns: Columns) -> pd.DataFrame:
-    return _genome.window_table(_chroms(columns), columns.pos, size)
+    return window_table(_chroms(columns), columns.pos, size)
 
 
 def _sites(regions: pd.DataFrame | None, columns: Columns) -> pd.DataFrame:
@@ -169,10 +168,10 @@ def _sites(regions: pd.DataFrame | None, columns: Columns) -> pd.DataFrame:
         for chrom, pos in zip(columns.chroms, parts, strict=False)
     ]
     index = pd.Index(pd.array(pa.chunked_array(names, pa.large_string()), dtype=str))
-    # The names are distinct by construction. Proving that to anndata would take gigabytes for a whole genome.
-    # Should pandas drop this private cache, the proof is made and nothing else changes.
+    # We know the names to be distinct. pandas has no public way to be told so, and its proof takes 90 bytes a site
+    # and longer than reading a cell with them all. Should it drop this private cache, the proof is made again.
     getattr(index, "_cache", {})["is_unique"] = True
     var = pd.DataFrame({CHROM: _chroms(columns), POS: columns.pos.astype(np.int64)}, index, copy=False)
     if regions is not None:
-        var[REGION] = _genome.first_region(var, regions)
+        var[REGION] = first_region(var, regions)
     return var

@@ -1,6 +1,5 @@
 """Read Epiclomal's input and result files, and bulk samples."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,20 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+import yaml
 from anndata import AnnData
 from scipy import sparse
 
 from ..._data.keys import CHROM, EPICLOMAL, METHYLATED, POS, REGION, TOTAL
 from ..._data.target import write_clustering
-from ..._genome.intervals import chrom_column
-from ..._modalities.methylation import bulk as _bulk
+from ..._genome.chromosomes import chrom_column
+from ..._modalities.methylation.bulk import COLUMN, VAR_COLUMNS, bulk_reads, pooled
 from ..._models.core.labels import order_by_size, renumber
 from ..._text.escaping import from_text
-from ..._text.stream import MISSING, check_names, fail, is_number, text_lines
+from ..._text.stream import MISSING, check_names, csv_rows, fail, is_number, text_lines
 from ..._text.table import Fields, Table
 from ..._utils.files import PathArg
 from ..._utils.progress import logger
 from ..._utils.types import Floats
+from ..methylation.read import read_methylation
 from .epiclomal_writer import INPUTS, RESULTS, UNPLACED
 
 
@@ -35,9 +36,7 @@ def _wide_rows(path: PathArg) -> tuple[list[str], Iterator[tuple[int, str, list[
         for number, line in text_lines(table.path):
             if number < table.start or (line.startswith("#") and len(table.split(line)) < table.width):
                 continue
-            fields = (
-                table.split(line) if table.separator == " " else next(csv.reader([line], delimiter=table.separator))
-            )
+            fields = table.split(line) if table.separator == " " else csv_rows(table.path, [line], table.separator)[0]
             if len(fields) < table.width or any(field.strip() for field in fields[table.width :]):
                 fail(path, number, f"found {len(fields)} columns where the header has {table.width}.")
             if not (name := fields[0].strip()):
@@ -64,7 +63,7 @@ def _read_calls(path: PathArg) -> AnnData:
     if var[POS].isna().any() or var[CHROM].isna().nunique() > 1:
         odd = var.index[var[POS].isna().argmax() if var[POS].isna().any() else var[CHROM].isna().argmax()]
         fail(path, None, f"the header must name all sites chrom:pos, or number them all; it has {odd!r}.")
-    var[CHROM], var[_bulk.COLUMN] = chrom_column(var[CHROM].fillna(UNPLACED)), np.arange(len(var)) + 1
+    var[CHROM], var[COLUMN] = chrom_column(var[CHROM].fillna(UNPLACED)), np.arange(len(var)) + 1
 
     code = {"0": 0, "1": 1}
     cells, sites, calls = [], [], []
@@ -133,8 +132,6 @@ def _read_probabilities(path: Path) -> tuple[pd.Index, Floats]:
 
 
 def _add_results(adata: AnnData, folder: Path) -> None:
-    import yaml
-
     cell_file, site_file = folder / RESULTS["cell_posteriors"], folder / RESULTS["site_posteriors"]
     cells, posterior = _read_probabilities(cell_file)
     _, unmethylated = _read_probabilities(site_file)
@@ -211,7 +208,7 @@ def read_epiclomal(
     if labels is not None:
         adata.obs["label"] = _read_labels(labels, adata.obs_names)
     if bulk is not None:
-        for name, reads in zip(_bulk.VAR_COLUMNS, _bulk.bulk_reads(adata, bulk), strict=True):
+        for name, reads in zip(VAR_COLUMNS, bulk_reads(adata, bulk), strict=True):
             adata.var[name] = reads
     if results is not None:
         _add_results(adata, Path(results).expanduser())
@@ -248,9 +245,7 @@ def read_bulk(path: PathArg, *, format: str = "epiclomal", **options: Any) -> pd
     (['column', 'methylated', 'total'], 300)
     """
     if format != "epiclomal":
-        from ..methylation.read import read_methylation
-
-        return _bulk.pooled(read_methylation([path], format=format, **options))  # type: ignore[arg-type]
+        return pooled(read_methylation([path], format=format, **options))  # type: ignore[arg-type]
     if options:
         raise TypeError(f"format='epiclomal' takes no further arguments; got {list(options)}.")
     table = Table(path)
@@ -259,6 +254,6 @@ def read_bulk(path: PathArg, *, format: str = "epiclomal", **options: Any) -> pd
     numbered = places[CHROM].isna().to_numpy()
     valid = (places[POS] > 0).to_numpy() & (numbered == numbered[:1])
     table.require(rows, valid, "positions must all be chrom:pos, or all be numbers from 1; this is '{position}'.")
-    places = places[[POS]].set_axis([_bulk.COLUMN], axis=1) if numbered.all() else places
+    places = places[[POS]].set_axis([COLUMN], axis=1) if numbered.all() else places
     methylated = rows["meth_reads"].to_numpy()
     return places.assign(**{METHYLATED: methylated, TOTAL: methylated + rows["unmeth_reads"].to_numpy()})

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from ..._data import layers as _layers
 from ..._data.keys import CHROM, EPICLOMAL, POS, Slots
+from ..._data.layers import feature_mask, obs_column
 from ..._data.target import Data, resolve
-from ..._modalities.methylation import bulk as _bulk
-from ..._modalities.methylation import cpgs as _cpgs
+from ..._modalities.methylation.bulk import VAR_COLUMNS, bulk_reads
+from ..._modalities.methylation.cpgs import epigenotypes, labelled_groups, site_calls
 from ..._modalities.methylation.windows import cpg_regions
 from ..._models.core.counts import Counts
 from ..._models.core.labels import one_hot
@@ -79,20 +80,18 @@ def _params(result: dict[str, Any], posterior: Floats, columns: list[int]) -> di
     return params
 
 
-def _write_results(folder: Path, adata: AnnData, key: str, epigenotypes: Floats) -> None:
-    import yaml
-
-    labels, names = _cpgs.labelled_groups(adata, key)
+def _write_results(folder: Path, adata: AnnData, key: str, states: Floats) -> None:
+    labels, names = labelled_groups(adata, key)
     stored = adata.obsm.get(Slots(key).posterior)
     own = stored is not None and set(names) <= set(stored)
     posterior = (stored[names].to_numpy() if own else one_hot(labels, len(names)))[labels >= 0]
     cells, labels = [*map(as_text, adata.obs_names[labels >= 0])], labels[labels >= 0]
-    clusters, sites = range(len(names)), ["cluster_id", *range(epigenotypes.shape[1])]
+    clusters, sites = range(len(names)), ["cluster_id", *range(states.shape[1])]
     likeliest = zip(labels.tolist(), posterior[np.arange(len(labels)), labels].tolist(), strict=True)
     _write(folder / RESULTS["labels"], ["cell_id", 0, 1], cells, likeliest)
     _write(folder / RESULTS["cell_posteriors"], ["cell_id", *clusters], cells, posterior.tolist())
-    _write(folder / RESULTS["states"], sites, clusters, (epigenotypes > 0.5).astype(int).tolist())
-    _write(folder / RESULTS["site_posteriors"], sites, clusters, (1 - epigenotypes).tolist())
+    _write(folder / RESULTS["states"], sites, clusters, (states > 0.5).astype(int).tolist())
+    _write(folder / RESULTS["site_posteriors"], sites, clusters, (1 - states).tolist())
     columns = [list(stored).index(name) for name in names] if own else []
     (folder / RESULTS["params"]).write_text(
         yaml.safe_dump(_params(adata.uns.get(key, {}) if own else {}, posterior, columns))
@@ -142,8 +141,8 @@ def write_epiclomal(
     """
     adata = resolve(data, mod)
     key = EPICLOMAL if key is None and EPICLOMAL in adata.obs else key
-    calls = _cpgs.site_calls(adata, "io.write_epiclomal")
-    region, _ = cpg_regions(adata, _layers.feature_mask(adata, mask_var))
+    calls = site_calls(adata, "io.write_epiclomal")
+    region, _ = cpg_regions(adata, feature_mask(adata, mask_var))
     sites = np.argsort(region, kind="stable")[(region < 0).sum() :]
     if not len(sites):
         raise ValueError("No CpG in use lies in a region, so there is nothing to write.")
@@ -153,12 +152,12 @@ def write_epiclomal(
         _write(scratch / INPUTS["methylation"], ["cell_id", *_site_names(var)], cells, _call_rows(calls, sites))
         ranges = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum() - 1]).tolist()
         _write(scratch / INPUTS["regions"], ["region_id", "start", "end"], range(len(sizes)), ranges)
-        if set(_bulk.VAR_COLUMNS) <= set(var) and var[_bulk.VAR_COLUMNS[1]].any():
-            methylated, total = _bulk.bulk_reads(adata, None)
+        if set(VAR_COLUMNS) <= set(var) and var[VAR_COLUMNS[1]].any():
+            methylated, total = bulk_reads(adata, None)
             reads = np.column_stack([total - methylated, methylated])[sites].tolist()
             _write(scratch / INPUTS["bulk"], ["position", "unmeth_reads", "meth_reads"], range(1, len(var) + 1), reads)
         if labels is not None:
-            rows = (["" if pd.isna(label) else as_text(label)] for label in _layers.obs_column(adata.obs, labels))
+            rows = (["" if pd.isna(label) else as_text(label)] for label in obs_column(adata.obs, labels))
             _write(scratch / INPUTS["labels"], ["cell_id", "epigenotype_id"], cells, rows)
         if key is not None:
-            _write_results(scratch, adata, key, _cpgs.epigenotypes(adata, key, calls, region)[:, sites])
+            _write_results(scratch, adata, key, epigenotypes(adata, key, calls, region)[:, sites])

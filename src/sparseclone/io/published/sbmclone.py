@@ -1,38 +1,16 @@
-"""SBMClone's files: pairs of a cell's and a mutation's number, and its blocks."""
+"""Write SBMClone's files: pairs of a cell's and a mutation's number, and its blocks."""
 
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from ..._data import layers as _layers
 from ..._data.keys import ALT, SBM
+from ..._data.layers import count_matrix, groups
 from ..._data.target import Data, resolve
-from ..._text.stream import fail
-from ..._text.table import Table
 from ..._utils.docs import shared_docs
 from ..._utils.files import PathArg, atomic
-from .._cell_files import existing
-from ..snv.variants import Reads, check_size, count_matrix, numbered
-
-
-def read_pairs(path: Path, *, shape: tuple[int, int] | None = None) -> Reads:
-    """Read 0-based pairs. A pair that is listed twice counts once."""
-    table = Table(existing(path))
-    if table.width not in (0, 2):
-        fail(path, table.start, f"found {table.width} columns, not the 2 of 'cell,mutation'.")
-    table.check_headings({"cell": 0, "mutation": 1}, {"cell": "cell", "mutation": "mutation"})
-    rows = table.read({"cell": (0, int), "mutation": (1, int)})
-    cell, mutation = rows["cell"].to_numpy(), rows["mutation"].to_numpy()
-    if shape is None:
-        shape = int(cell.max(initial=-1)) + 1, int(mutation.max(initial=-1)) + 1
-        for size, numbers, what in zip(shape, (cell, mutation), ("cells", "mutations"), strict=True):
-            check_size(path, rows["line"][int(numbers.argmax())] if size else None, size, rows.height, what)
-    table.require(rows, (cell < shape[0]) & (mutation < shape[1]), f"({{cell}}, {{mutation}}) lies outside {shape}.")
-    alt = count_matrix(cell, mutation, np.ones_like(cell), shape).sign()
-    return Reads(numbered(shape[0]), pd.DataFrame(index=numbered(shape[1])), {ALT: alt})
 
 
 @shared_docs
@@ -64,7 +42,7 @@ def write_sbmclone(
     ['0,1', '1,0']
     """
     adata = resolve(data, mod)
-    alt = _layers.count_matrix(adata, ALT).tocoo()
+    alt = count_matrix(adata, ALT).tocoo()
     pairs = pl.DataFrame({"cell": alt.row, "mutation": alt.col})
     with ExitStack() as outputs:
         matrix = outputs.enter_context(atomic(path))
@@ -79,5 +57,5 @@ def write_sbmclone(
 
 
 def _block_numbers(table: pd.DataFrame, key: str) -> np.ndarray:
-    codes, names = _layers.groups(table, key)
+    codes, names = groups(table, key)
     return np.where(codes < 0, len(names), codes)

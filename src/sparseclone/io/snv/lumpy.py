@@ -12,7 +12,7 @@ from ..._data.keys import ALT, CHROM, POS
 from ..._text.stream import fail, sorted_codes, text_lines
 from ..._utils.files import PathArg
 from .._cell_files import existing
-from .variants import Reads, count_matrix, variant_table
+from .variant_counts import VariantCounts, layer_from_entries, variant_table
 from .vcf import Records
 
 _CALL_FIELDS, _EVIDENCE_FIELDS = 15, 13
@@ -44,7 +44,7 @@ def _call(path: Path, number: int, fields: list[str]) -> tuple[tuple, int]:
     return (fields[6], fields[0], left, fields[3], right, fields[10][5:], fields[8] + fields[9]), n_reads
 
 
-def read_lumpy(path: Path, *, genotypes: PathArg | None = None, min_quality: float | None = None) -> Reads:
+def read_lumpy(path: Path, *, genotypes: PathArg | None = None, min_quality: float | None = None) -> VariantCounts:
     """Count each cell's supporting reads for each call."""
     if min_quality is not None and genotypes is None:
         raise ValueError("min_quality needs SVTyper's VCF as genotypes=.")
@@ -70,8 +70,8 @@ def read_lumpy(path: Path, *, genotypes: PathArg | None = None, min_quality: flo
         fail(path, lines[at], f"the call has {promised[at]} reads, but {found[at]} evidence lines follow; {advice}")
     table = pd.DataFrame(calls, columns=["id", CHROM, POS, "chrom2", "pos2", "type", "strands"])
     cell, names = sorted_codes(pl.Series(cells, dtype=pl.String))
-    alt = count_matrix(cell, variant, np.ones_like(variant), (len(names), len(table)))
+    alt = layer_from_entries(cell, variant, np.ones_like(variant), (len(names), len(table)))
     if genotypes is not None:
         kept = np.flatnonzero(table["id"].isin(_confident(genotypes, min_quality or 0)))
         table, alt = table.iloc[kept], alt[:, kept]
-    return Reads(names, variant_table(table.drop(columns="id"), table["id"]), {ALT: alt})
+    return VariantCounts(names, variant_table(table.drop(columns="id"), table["id"]), {ALT: alt})

@@ -14,11 +14,11 @@ from ..._text.stream import MAX_WHOLE, check_names, fail, text_lines
 from ..._text.table import Table
 from ..._utils.files import PathArg
 from .._cell_files import existing
-from .variants import REF, Reads, check_size, count_matrix, numbered, variant_table
+from .variant_counts import REF, VariantCounts, check_size, layer_from_entries, numbered, variant_table
 
 
 @dataclass(frozen=True)
-class Market:
+class MatrixMarketFile:
     """The entries of a file of variants × cells."""
 
     table: Table
@@ -34,7 +34,7 @@ class Market:
         """Make cells × variants from an expression of ``value``."""
         columns = self.entries.select(pl.col("cell", "variant") - 1, counts.fill_null(0).cast(pl.Int64).alias("n"))
         cell, variant, values = (column.to_numpy() for column in columns)
-        return count_matrix(cell, variant, values, (self.n_cells, self.n_variants))
+        return layer_from_entries(cell, variant, values, (self.n_cells, self.n_variants))
 
     def counts(self, advice: str = "") -> sparse.csr_matrix:
         """Make cells × variants from values that must be counts."""
@@ -44,8 +44,9 @@ class Market:
         return self.layer(value)
 
 
-def _read_market(path: Path, n_variants: int | None, n_cells: int | None) -> Market:
+def _read_market(path: Path, n_variants: int | None, n_cells: int | None) -> MatrixMarketFile:
     """Read a file whose size must be the given one, where that is known. No memory is taken on its header's word."""
+    # Not scipy.io.mmread: under an "integer" banner, SciPy 1.18 silently reads 0.5 as 0, and 1e3 and 1,200 as 1.
     table = Table(path, header=False, spaces=True)
     banner = r"%%MatrixMarket\s+matrix\s+coordinate\s+(integer|real)\s+general"
     if not any(re.match(banner, remark.strip(), re.IGNORECASE) for remark in table.remarks):
@@ -65,7 +66,7 @@ def _read_market(path: Path, n_variants: int | None, n_cells: int | None) -> Mar
     check_size(path, table.start, columns if n_cells is None else 0, n_entries, "cells")
     inside = pl.col("variant").is_between(1, rows) & pl.col("cell").is_between(1, columns)
     table.require(entries, inside, f"the entry ({{variant}}, {{cell}}) lies outside {rows} × {columns}.")
-    return Market(table, entries, rows, columns)
+    return MatrixMarketFile(table, entries, rows, columns)
 
 
 def _barcodes(path: Path) -> list[str]:
@@ -85,7 +86,7 @@ def _sites(path: Path) -> pd.DataFrame:
     return variant_table(parts.with_columns(pl.col(POS).cast(pl.Int64) + 1).to_pandas())
 
 
-def read_cellsnp(folder: Path) -> Reads:
+def read_cellsnp(folder: Path) -> VariantCounts:
     """Read cellsnp-lite's output folder."""
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder}: no such folder; format='cellsnp' reads cellsnp-lite's output folder.")
@@ -100,7 +101,7 @@ def read_cellsnp(folder: Path) -> Reads:
     if (excess := layers[ALT] > layers[TOTAL]).nnz:
         at = tuple(alt.entries[column].to_numpy() - 1 for column in ("cell", "variant"))
         alt.require(~np.asarray(excess[at]).ravel(), f"{{value}} alt reads are more than {total.table.path.name} has.")
-    return Reads(cells, var, layers)
+    return VariantCounts(cells, var, layers)
 
 
 def read_vartrix(
@@ -110,7 +111,7 @@ def read_vartrix(
     ref_matrix: PathArg | None = None,
     variants: PathArg | None = None,
     barcodes: PathArg | None = None,
-) -> Reads:
+) -> VariantCounts:
     """Read VarTrix's matrix, which does not say what its values mean."""
     mode = "coverage" if mode is None and ref_matrix is not None else mode
     if mode not in ("coverage", "consensus", "alt_frac") or (ref_matrix is not None and mode != "coverage"):
@@ -134,7 +135,7 @@ def read_vartrix(
             market.require(value.is_between(0, 1), "{value} is no fraction; it fits another mode.")
             has_alt, has_ref = value > 0, value < 1
         layers = {ALT: market.layer(has_alt), TOTAL: market.layer(has_alt) + market.layer(has_ref)}
-    return Reads(
+    return VariantCounts(
         numbered(market.n_cells) if cells is None else cells,
         pd.DataFrame(index=numbered(market.n_variants)) if var is None else var,
         layers,

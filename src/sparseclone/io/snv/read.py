@@ -11,14 +11,13 @@ from ..._text.stream import ContentError, fail
 from ..._utils.files import PathArg
 from .._cell_files import Sheet
 from .._format_names import format_name
-from ..published.sbmclone import read_pairs
-from .long_tables import CHISEL, PHERTILIZER, read_chisel_cells, read_columns
+from .long_tables import CHISEL, PHERTILIZER, read_chisel_cells, read_columns, read_pairs
 from .lumpy import read_lumpy
 from .matrix_market import read_cellsnp, read_vartrix
-from .variants import Reads
+from .variant_counts import VariantCounts
 from .vcf import read_vcf
 
-READERS: dict[str, Callable[..., Reads]] = {
+READERS: dict[str, Callable[..., VariantCounts]] = {
     "cellsnp": read_cellsnp,
     "vartrix": read_vartrix,
     "vcf": read_vcf,
@@ -91,7 +90,7 @@ def read_snv(
     AACG          2
     """
     source = Path(path).expanduser()
-    reader: Callable[..., Reads]
+    reader: Callable[..., VariantCounts]
     if isinstance(format, Mapping):
         reader = partial(read_columns, columns=format)
     else:
@@ -104,15 +103,9 @@ def read_snv(
     try:
         reads = reader(source, **options)
     except ContentError as error:
-        fitting = [name for name, other in READERS.items() if other is not reader and _fits(source, name)]
-        raise error.fitting(fitting) from None
+        readers = READERS | {"vartrix": partial(read_vartrix, mode="coverage")}
+        others = [name for name in READERS if READERS[name] is not reader]
+        raise error.fitting(others, lambda name: len(readers[name](source).cells)) from None
     if not reads.cells:
         fail(source, None, "the file holds no cells.")
     return reads.to_anndata(sample_sheet)
-
-
-def _fits(path: Path, format: str) -> bool:
-    try:
-        return bool(READERS[format](path, **({"mode": "coverage"} if format == "vartrix" else {})).cells)
-    except (OSError, ValueError):
-        return False

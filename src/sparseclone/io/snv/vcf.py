@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from cyvcf2 import VCF
+from cyvcf2.cyvcf2 import set_htslib_log_level
 
 from ..._data.keys import ALT, CHROM, POS, TOTAL
 from ..._text.stream import check_names, fail, text_blocks, text_lines
@@ -16,7 +18,7 @@ from ..._utils.files import scratch_folder
 from ..._utils.progress import progress
 from ..._utils.types import Ints
 from .._cell_files import existing
-from .variants import REF, Reads, count_matrix, variant_table
+from .variant_counts import REF, VariantCounts, layer_from_entries, variant_table
 
 #: The genotypes that htslib is handed at a time.
 BATCH_GENOTYPES = 2**21
@@ -30,8 +32,6 @@ _SENTINELS = np.iinfo(np.int32).min + 8
 @contextmanager
 def _quiet_htslib() -> Iterator[None]:
     """Keep htslib from printing what our errors say with the file and the line."""
-    from cyvcf2.cyvcf2 import set_htslib_log_level
-
     set_htslib_log_level(0)
     try:
         yield
@@ -47,8 +47,6 @@ class Records:
     """
 
     def __init__(self, path: Path) -> None:
-        from cyvcf2 import VCF
-
         self.path = existing(path)
         self.binary = next(text_blocks(self.path, 4), b"").startswith(b"BCF\x02")
         if self.binary:
@@ -104,8 +102,6 @@ class Records:
         return "\t".join([*fields[:5], ".", fields[6], ".", fields[8]])
 
     def _parse(self, path: Path, lines: list[int] | None) -> Iterator[tuple[int | None, Any]]:
-        from cyvcf2 import VCF
-
         at = 0
         try:
             with closing(VCF(str(path))) as file:
@@ -152,7 +148,7 @@ def _counts(records: Records, line: int | None, record: Any, number: str) -> tup
     return alt, total
 
 
-def read_vcf(path: Path) -> Reads:
+def read_vcf(path: Path) -> VariantCounts:
     """Read one variant per alt allele. The header says whether AD has the reference's reads too."""
     records = Records(path)
     if (number := records.numbers.get("AD")) is None:
@@ -180,6 +176,6 @@ def read_vcf(path: Path) -> Reads:
     has_total = number not in ("1", "A") or "DP" in records.numbers
     parts = {ALT: alts, TOTAL: totals} if has_total else {ALT: alts}
     shape = (len(records.samples), len(var))
-    return Reads(
-        records.samples, var, {k: count_matrix(*at_entries, np.concatenate(v), shape) for k, v in parts.items()}
+    return VariantCounts(
+        records.samples, var, {k: layer_from_entries(*at_entries, np.concatenate(v), shape) for k, v in parts.items()}
     )

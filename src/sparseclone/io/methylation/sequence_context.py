@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._genome.intervals import chrom_order
+from ..._genome.chromosomes import chrom_order
 from ..._text.stream import fail, text_blocks
 from ..._utils.types import Bools, Ints
 
@@ -17,7 +17,7 @@ _COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
 
 
 @dataclass(frozen=True)
-class Context:
+class SequenceContext:
     """Bases around a cytosine, in IUPAC letters, with the cytosine at ``offset``."""
 
     letters: str
@@ -36,7 +36,7 @@ class Context:
         """Whether the cytosine is part of a CpG, and so has a partner on the other strand."""
         return self.letters[self.offset :].startswith("CG")
 
-    def holds(self, other: "Context") -> bool | None:
+    def holds(self, other: "SequenceContext") -> bool | None:
         """Tell whether a site in the other context is in this one; `None` if the other does not say."""
         verdict: bool | None = True
         for at, letter in enumerate(self.letters, other.offset - self.offset):
@@ -50,16 +50,18 @@ class Context:
         return verdict
 
 
-def written_contexts(texts: list[str]) -> list[Context]:
+def written_contexts(texts: list[str]) -> list[SequenceContext]:
     """Interpret a file's context column. NOMe data have one base before the cytosine."""
     texts = [text.upper().replace("P", "") for text in texts]
     upstream = all(len(text) >= 4 and text[1] == "C" for text in texts)
-    return [Context(text, int(upstream or not text.startswith("C"))) for text in texts]
+    return [SequenceContext(text, int(upstream or not text.startswith("C"))) for text in texts]
 
 
 @dataclass(frozen=True)
 class Reference:
     """A genome as one flat file of bases, which every thread and worker maps into memory."""
+
+    # Not pyfaidx: it cannot read a plain gzip file, and fetching site by site takes 30 times as long as `look_up`.
 
     fasta: Path
     flat: Path
@@ -90,7 +92,7 @@ class Reference:
         start, end = extents[:, 0][codes], extents[:, 1][codes]
         return start + pos - 1, start, end
 
-    def look_up(self, at: Ints, start: Ints, end: Ints, context: Context | None) -> tuple[Bools, Bools, Bools]:
+    def look_up(self, at: Ints, start: Ints, end: Ints, context: SequenceContext | None) -> tuple[Bools, Bools, Bools]:
         """Tell for each located position whether it is on the minus strand, in the context, and an A or a T."""
         genome = np.memmap(self.flat, np.uint8, "r")
         base = genome[at]

@@ -10,17 +10,18 @@ from scipy import sparse
 
 from ..._data.keys import ALT, CHROM, POS
 from ..._data.layers import check_counts
-from ..._genome.intervals import chrom_column, unique_names
+from ..._genome.chromosomes import chrom_column
+from ..._genome.intervals import unique_names
 from ..._text.stream import fail
+from ..._utils.dtypes import count_dtype
 from ..._utils.types import Ints
 from .._cell_files import Sheet, cell_table
-from ..methylation.calls import count_dtype
 
 REF = "ref"
 
 
 @dataclass(frozen=True)
-class Reads:
+class VariantCounts:
     """What a file of variants holds: its cells, its variants, and layers of cells × variants."""
 
     cells: list[str]
@@ -37,7 +38,7 @@ class Reads:
         return AnnData(obs=cell_table(self.cells, sheet), var=self.var, layers=layers)
 
 
-def count_matrix(cell: Ints, variant: Ints, counts: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
+def layer_from_entries(cell: Ints, variant: Ints, counts: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
     """Make a layer, adding up repeated entries."""
     return sparse.csr_matrix((counts.astype(np.int64), (cell, variant)), shape)
 
