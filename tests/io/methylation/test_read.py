@@ -1,6 +1,7 @@
 import gzip
 import struct
 import zlib
+from functools import partial
 
 import anndata as ad
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import sparseclone as spc
-from sparseclone._text import stream as _text
+from sparseclone._text import stream
 from sparseclone.io.methylation.formats import FORMATS
 
 COV = "chr1\t10\t10\t75\t3\t1\nchr1\t24\t24\t0\t0\t2\nchr2\t7\t7\t100\t12\t0\n"
@@ -220,7 +221,7 @@ SAVED = {
 @pytest.mark.parametrize("block", [8, 2**20])
 @pytest.mark.parametrize("name", SAVED)
 def test_files_as_users_save_them(read, monkeypatch, name, block):
-    monkeypatch.setattr(_text, "BLOCK_BYTES", block)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", block)
     adata = read(SAVED[name])
     assert calls_of(adata) == CALLS
     assert list(adata.var_names) == ["chr1:10", "chr1:24", "chr2:7"]
@@ -250,7 +251,7 @@ def test_files_as_users_save_them(read, monkeypatch, name, block):
     ],
 )
 def test_errors_name_file_line_and_cause(read, monkeypatch, content, message, block):
-    monkeypatch.setattr(_text, "BLOCK_BYTES", block)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", block)
     with pytest.raises(ValueError, match=rf"cell\.txt.*{message}"):
         read(content)
 
@@ -388,3 +389,12 @@ def test_bismark_files_of_one_sample_agree(shared):
         calls_of(spc.io.read_methylation(folder / name, format=SAMPLES[name][0], merge_strands=False)) for name in names
     )
     assert short and all(short.items() <= calls.items() for calls in longer)
+
+
+def test_regions_as_a_table(tmp_path, caplog):
+    read_bismark = partial(spc.io.read_methylation, format="bismark")
+    (path := tmp_path / "c.cov").write_text("1\t5\t5\t50\t1\t1\n")
+    assert read_bismark(path, regions=pd.DataFrame([["chr1", 0, 9, "a"]])).var["region"].tolist() == ["a"]
+    assert read_bismark(path, regions=pd.DataFrame([["2", 0, 9]])).n_vars == 0 and "No cell has any" in caplog.text
+    with pytest.raises(TypeError, match="BED file's path or a DataFrame"):
+        read_bismark(path, regions=["1:1-9"])

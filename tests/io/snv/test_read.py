@@ -3,7 +3,6 @@ from collections import Counter
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -259,16 +258,3 @@ def test_lumpy_with_svtyper(read, tmp_path):
     assert dense(read(text, "lumpy", genotypes=tmp_path / "gt.vcf", min_quality=10), "alt") == [[2], [1]]
     with pytest.raises(ValueError, match="line 7: the call has 1 reads, but 0"):
         read(text[: text.rindex("\tA\t")], "lumpy")
-
-
-@pytest.mark.parametrize("name", ["matrix.csv", "matrix.csv.gz"])
-def test_write_sbmclone(tmp_path, name):
-    alt = np.random.default_rng(0).poisson(0.4, (6, 9)) * (np.arange(9) < 8)
-    adata = ad.AnnData(layers={"alt": alt})
-    with pytest.raises(KeyError, match=r"tl\.sbm"):
-        spc.io.write_sbmclone(adata, tmp_path / name, assignments=tmp_path / "blocks.txt")
-    assert not list(tmp_path.iterdir())
-    adata.obs["sbm"], adata.var["sbm"] = pd.Categorical(list("001100")), pd.Categorical([*"00001111", None])
-    spc.io.write_sbmclone(adata, tmp_path / name, assignments=tmp_path / "blocks.txt")
-    assert dense(spc.io.read_snv(tmp_path / name, format="sbmclone", shape=(6, 9)), "alt") == (alt > 0).tolist()
-    assert (tmp_path / "blocks.txt").read_text() == "1,1,2,2,1,1\n3,3,3,3,4,4,4,4,5\n"

@@ -1,6 +1,5 @@
 import os
 import signal
-import time
 from functools import partial
 
 import anndata as ad
@@ -10,9 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import sparseclone as spc
-from sparseclone._utils.files import atomic
-from sparseclone._utils.tasks import run_tasks
-from sparseclone.io.methylation import gather as _gather
+from sparseclone.io.methylation import gather
 from sparseclone.pp import _aggregate
 
 REGIONS = pd.DataFrame({"chrom": ["2", "1", "1"], "start": [0, 50, 0], "end": [300, 400, 100]})
@@ -28,8 +25,8 @@ def client():
 @pytest.fixture
 def cells(tmp_path, monkeypatch):
     """Cells of uneven size, some empty, that straddle the store's chunks."""
-    monkeypatch.setattr(_gather, "CHUNK", 64)
-    monkeypatch.setattr(_gather, "CHUNKS_PER_TASK", 2)
+    monkeypatch.setattr(gather, "CHUNK", 64)
+    monkeypatch.setattr(gather, "CHUNKS_PER_TASK", 2)
     monkeypatch.setattr(_aggregate, "BATCH_CALLS", 100)
     rng = np.random.default_rng(0)
     (folder := tmp_path / "cells").mkdir()
@@ -85,7 +82,7 @@ def test_only_a_store_is_replaced(cells, tmp_path):
 
 
 def test_a_worker_dies_midway(cells, tmp_path, client, monkeypatch):
-    marker, real = tmp_path / "died", _gather._spill
+    marker, real = tmp_path / "died", gather._spill
 
     def dying(load, spill, batch):
         result = real(load, spill, batch)
@@ -94,28 +91,8 @@ def test_a_worker_dies_midway(cells, tmp_path, client, monkeypatch):
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
-    monkeypatch.setattr(_gather, "_spill", dying)
+    monkeypatch.setattr(gather, "_spill", dying)
     store = cells(store=tmp_path / "a.zarr", client=client)
     client.wait_for_workers(2)
     assert marker.exists()
     assert_same(store, cells())
-
-
-def test_tasks_keep_their_order(client):
-    def slow_first(item):
-        time.sleep(0.05 * (item == 0))
-        return -item
-
-    for options in ({}, {"threads": 3}, {"client": client}):
-        assert run_tasks(slow_first, range(5), desc="", **options) == [0, -1, -2, -3, -4]
-
-
-def test_atomic_folder_keeps_other_files(tmp_path):
-    (tmp_path / "mine").write_text("kept")
-    with pytest.raises(RuntimeError), atomic(tmp_path / "deep" / "file") as path:
-        path.write_text("half")
-        raise RuntimeError
-    with atomic(tmp_path) as folder:
-        folder.mkdir()
-        (folder / "new").write_text("whole")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"mine": "kept", "new": "whole"}
