@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import false_discovery_control, fisher_exact
 
 import sparseclone as spc
-from sparseclone._models.published.epiclomal.selection import fisher_test
+from sparseclone._models.published.epiclomal.region_scores import fisher_test
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import sparseclone as spc
-from sparseclone._models.imputation import context, predict
+from sparseclone._models.imputation import predict, predictors
 
 
 @pytest.fixture(scope="module")
@@ -59,13 +59,13 @@ def test_hidden_real_calls(shared, name, target):
 
 def test_kernel_sums_equal_the_direct_formula():
     rng = np.random.default_rng(0)
-    layout = context.Layout.of(np.repeat([0, 1], 30), np.tile(np.arange(30) * 7, 2), np.arange(60) // 9)
+    layout = predictors.SitePositions.of(np.repeat([0, 1], 30), np.tile(np.arange(30) * 7, 2), np.arange(60) // 9)
     sites, queries = (np.sort(rng.choice(60, 25, replace=False)).astype(np.int32) for _ in range(2))
-    values, scales = rng.normal(size=(25, 4)).astype(np.float32), context.SCALES
+    values, scales = rng.normal(size=(25, 4)).astype(np.float32), predictors.SCALES
     distance = np.abs(layout.position[queries, None] - layout.position[sites])
     kernels = [*np.exp(-distance / scales[:, None, None]), layout.segment[queries, None] == layout.segment[sites]]
     expected = np.einsum("kqs,sc->qkc", np.array(kernels) * (distance > 0), values)
-    got = context._nearby(layout.position, layout.segment, sites, values, queries)
+    got = predictors._nearby(layout.position, layout.segment, sites, values, queries)
     np.testing.assert_allclose(got, expected, atol=1e-5)
 
 

@@ -15,7 +15,7 @@ from .._modalities.methylation.windows import cpg_regions, sum_by_region
 from .._models.core.counts import Counts
 from .._models.published.epiclomal.epigenotypes import in_regions
 from .._models.published.epiclomal.factors import MAX_COMPONENTS
-from .._models.published.epiclomal.selection import fisher_test, interquartile_range, nmf_spread
+from .._models.published.epiclomal.region_scores import fisher_test, interquartile_range, nmf_spread
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger

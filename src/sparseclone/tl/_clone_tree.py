@@ -22,11 +22,11 @@ from .._modalities.methylation.windows import cpg_regions, sum_by_region
 from .._modalities.registry import Modalities, modality_kinds
 from .._models.copy_number.coarsen import pool, sum_columns
 from .._models.core.threads import one_blas_thread
+from .._models.tree.evidence import Evidence, PooledCalls, variant_evidence
 from .._models.tree.levels import depth_evidence, methylation_evidence, state_evidence
 from .._models.tree.likelihood import MAX_CLONES, Histories
 from .._models.tree.shape import Clade, children
 from .._models.tree.topology import TreeFit, fit_tree
-from .._models.tree.variants import Calls, Evidence, variant_evidence
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
@@ -108,7 +108,9 @@ def _origins(
 ) -> tuple[pd.Categorical, Floats]:
     """Give each feature the likeliest branch of its character, unless no change at all is likelier."""
     posterior = fit.posterior[[*map(fit.tree.index, clades), len(clades)]]
-    if isinstance(evidence, Calls):  # Without reference reads, errors look like a faint variant: take each as real.
+    if isinstance(
+        evidence, PooledCalls
+    ):  # Without reference reads, errors look like a faint variant: take each as real.
         posterior = posterior[:-1] / np.delete(fit.posterior, len(clades), axis=0).sum(axis=0)
     branch, chance = np.full(owner.max(initial=0) + 2, -1), np.full(owner.max(initial=0) + 2, np.nan)
     placed = posterior.argmax(axis=0) < len(clades)

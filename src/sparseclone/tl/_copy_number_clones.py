@@ -10,7 +10,7 @@ from .._data import keys as _keys
 from .._data.target import Data, Target, as_seed
 from .._modalities.copy_number.bins import Bins, read_bins
 from .._models.copy_number import profiles, segments
-from .._models.copy_number.likelihood import CopyNumber
+from .._models.copy_number.model import CopyNumber
 from .._models.core.labels import one_hot
 from .._models.search.grouped import Clones, Group
 from .._models.search.modality import Held

@@ -20,7 +20,7 @@ from .._modalities.methylation.windows import cpg_regions, sum_by_region
 from .._models.core.labels import order_by_size, renumber
 from .._models.published.epiclomal.protocol import Start, elbow, make_starts, score_starts, summarise
 from .._models.published.epiclomal.runs import pack
-from .._models.published.epiclomal.variational import ERROR_PRIOR, Fit, Model
+from .._models.published.epiclomal.variational import ERROR_PRIOR, EpiclomalFit, Model
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
@@ -82,7 +82,7 @@ def _choose(starts: pd.DataFrame, n_clones: int | None, min_gain: float, min_spl
     return pd.DataFrame({"n_clones": sizes, "score": dic, "chosen": sizes == sizes[chosen], "start": best})
 
 
-def _estimates(result: Fit, order: Ints, regions: Sequence[str], pooling: Ints) -> dict[str, Any]:
+def _estimates(result: EpiclomalFit, order: Ints, regions: Sequence[str], pooling: Ints) -> dict[str, Any]:
     """Summarise the clusters in ``order``; ``pooling`` gives the region of each of the fit's means."""
     names, (low, high) = clone_names(len(order)), result.means[:, order]
     mean = high / (low + high)

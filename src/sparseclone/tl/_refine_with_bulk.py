@@ -11,7 +11,7 @@ from .._modalities.methylation import cpgs as _cpgs
 from .._modalities.methylation.bulk import Bulk, bulk_reads
 from .._modalities.methylation.windows import cpg_regions
 from .._models.core.labels import order_by_size, renumber
-from .._models.published.epiclomal.bulk import reassign
+from .._models.published.epiclomal.bulk_search import reassign
 from .._models.published.epiclomal.epigenotypes import candidates, differing_regions, in_regions
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs

@@ -12,8 +12,8 @@ from ..._data.select import cell_groups
 from ..._data.target import Data, as_seed, categorical, resolve
 from ..._genome.intervals import positions
 from ..._models.core.counts import Counts
-from ..._models.imputation.context import Layout
 from ..._models.imputation.predict import impute
+from ..._models.imputation.predictors import SitePositions
 from ..._models.published.epiclomal.epigenotypes import adjusted, naive
 from ..._utils.types import Floats, Ints, Seed
 from . import cpgs as _cpgs
@@ -34,7 +34,7 @@ def check_size(shape: tuple[int, int], max_values: int, advice: str) -> None:
         )
 
 
-def _genome_order(var: pd.DataFrame) -> tuple[Ints, Layout]:
+def _genome_order(var: pd.DataFrame) -> tuple[Ints, SitePositions]:
     """Return each feature's rank along the genome, and the layout. Without coordinates, ``var``'s order serves."""
     chrom: Ints = np.zeros(len(var), int)
     pos: Ints = np.arange(len(var))
@@ -46,7 +46,7 @@ def _genome_order(var: pd.DataFrame) -> tuple[Ints, Layout]:
     order = np.lexsort((pos, chrom))
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
-    return rank, Layout.of(chrom[order], pos[order], region[order])
+    return rank, SitePositions.of(chrom[order], pos[order], region[order])
 
 
 def epiclomal_imputation(adata: AnnData, groupby: str, method: str) -> Floats:

@@ -9,7 +9,7 @@ from ..._data.keys import CHROM, END, POS, REGION, START
 from ..._data.layers import is_aggregated
 from ..._genome.intervals import chrom_column, interval_names
 from ..._models.core.counts import Counts
-from ..._models.methylation.neighbours import join_windows, stray_ends
+from ..._models.methylation.linked_windows import join_windows, stray_ends
 from ..._utils.types import Bools, Ints
 
 #: A window closes at this many CpGs, or before it spans more than this many bases.

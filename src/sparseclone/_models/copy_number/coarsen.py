@@ -57,8 +57,8 @@ def roughness(centred: Floats, chrom: Ints, size: Floats) -> Floats:
     )
 
 
-def worth(centred: Floats, chrom: Ints, size: Floats) -> Floats:
-    """Return what a read is worth in each bin, at most one: with overdispersion, less in bins that get many."""
+def read_weights(centred: Floats, chrom: Ints, size: Floats) -> Floats:
+    """Return the weight of a read in each bin, at most one: with overdispersion, less in bins that get many."""
     neighbours = chrom[1:] == chrom[:-1]
     if not neighbours.any():
         return np.ones_like(size)

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import linalg, optimize
 
 from ..._utils.types import Floats
-from .neighbours import nearest
+from .nearest_cells import nearest
 from .segments import Segments
 
 #: Without this much, a few dozen cells could pass any difference between their clones off as covariance.
-_LEAST_FIRMNESS = 50.0
+_LEAST_PRIOR_SIZE = 50.0
 
 
 class Guess(NamedTuple):
@@ -20,16 +20,16 @@ class Guess(NamedTuple):
 
     weights: Floats  #: Each cell's precision, with a mean of one.
     covariance: Floats
-    #: The cells' worth of trust that ``covariance`` gets at least. Heavy tails raise it: they come from gains and
+    #: The least prior sample size, in cells, of ``covariance``. Heavy tails raise it: they come from gains and
     #: losses in a few cells, which would dominate the sample covariance and hide those cells' own clones.
-    firmness: float
+    prior_size: float
 
 
 def guess_noise(segments: Segments) -> Guess:
     """Measure the noise by how cells differ from their nearest."""
     levels, floor = segments.levels, segments.floor
     if len(levels) < 3:
-        return Guess(np.ones(len(levels)), np.diag(floor), _LEAST_FIRMNESS)
+        return Guess(np.ones(len(levels)), np.diag(floor), _LEAST_PRIOR_SIZE)
     near = nearest(levels / np.sqrt(floor + np.median(segments.white) / segments.size), 5)
     inflation = 1 + 1 / near.shape[1]
     residuals = (levels - levels[near].mean(axis=1)) / np.sqrt(inflation)
@@ -38,7 +38,7 @@ def guess_noise(segments: Segments) -> Guess:
     scatter = (residuals.T * weights) @ residuals / len(levels) + np.diag(floor)
     squares = residuals**2 * weights[:, None] + 0.1 * floor
     kurtosis = np.median((squares**2).mean(axis=0) / squares.mean(axis=0) ** 2)
-    return Guess(weights, _fit_parts(scatter, segments), max(len(levels) * (kurtosis - 4), _LEAST_FIRMNESS))
+    return Guess(weights, _fit_parts(scatter, segments), max(len(levels) * (kurtosis - 4), _LEAST_PRIOR_SIZE))
 
 
 def _cell_weights(residuals: Floats, white: Floats, segments: Segments) -> Floats:
@@ -95,15 +95,15 @@ def _marginal(spectrum: Floats, n_cells: int, freedom: float) -> tuple[float, fl
     return marginal, scale
 
 
-def marginal_precisions(spectrum: Floats, n_cells: int, firmness: float) -> tuple[Floats, float]:
-    """Integrate the covariance out under the inverse Wishart prior that fits best and has at least this firmness.
+def marginal_precisions(spectrum: Floats, n_cells: int, prior_size: float) -> tuple[Floats, float]:
+    """Integrate the covariance out under the inverse Wishart prior that fits best, of at least this sample size.
 
     ``spectrum`` holds the eigenvalues of the scatter matrix, in a basis where the guessed covariance is the identity.
     Returns the expected precision along each eigenvector and the log marginal likelihood.
     """
     if not len(spectrum):
         return spectrum, 0.0
-    least = len(spectrum) + firmness
+    least = len(spectrum) + prior_size
     best = optimize.minimize_scalar(
         lambda log_excess: -_marginal(spectrum, n_cells, least + math.exp(log_excess))[0],
         bounds=(0, math.log(100 * (n_cells + len(spectrum)))),

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
-from .coarsen import MAX_BINS, pool, roughness, segment, sum_columns, worth
-from .neighbours import nearest
+from .coarsen import MAX_BINS, pool, read_weights, roughness, segment, sum_columns
+from .nearest_cells import nearest
 from .waves import fit_waves
 
 #: Levels are in copies of a diploid genome. Differences of about this size or less are no evidence of a clone.
@@ -61,7 +61,7 @@ def from_counts(counts: np.ndarray | sparse.csr_matrix, chrom: Ints) -> Segments
     expected *= reads.sum(axis=0) / expected.sum(axis=0)
     expected *= (depth / expected.sum(axis=1))[:, None]
     levels = _levels(reads, expected)
-    value = worth(levels, chrom, size)
+    value = read_weights(levels, chrom, size)
     size = size * value / (size @ value)
     noise = np.maximum(roughness(levels, chrom, size), 4 / depth * (1 - np.exp(-depth / len(size))))
     # Counts that come in clumps, such as the CpGs of one read, stand for fewer independent reads.

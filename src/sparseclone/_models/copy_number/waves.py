@@ -7,8 +7,9 @@ between a few breakpoints, it changes at nearly every bin.
 import numpy as np
 
 from ..._utils.types import Floats, Ints
+from ..core.eigen import leading_eigenpairs
 from .coarsen import steps, sum_columns
-from .neighbours import islands
+from .nearest_cells import islands
 
 _MAX_COMPONENTS = 10
 #: The least share of a wave's steps, in squares, that lies outside its largest fifth. Gaussian steps have 0.35.
@@ -17,11 +18,11 @@ _LEAST_SPREAD = 0.12
 
 def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
     """Return the leading singular values and right singular vectors (columns), by subspace iteration."""
-    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + 6))
-    for _ in range(4):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
-    _, values, rotation = np.linalg.svd(matrix @ basis, full_matrices=False)
-    return values[:rank], (basis @ rotation.T)[:, :rank]
+    start = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + 6))
+    squares, vectors = leading_eigenpairs(
+        lambda block: matrix.T @ (matrix @ block), start, min(rank, len(matrix)), depth=1, n_power_steps=4
+    )
+    return np.sqrt(np.maximum(squares, 0)), vectors
 
 
 def fit_waves(log_ratio: Floats, chrom: Ints, weights: Floats) -> Floats:

@@ -5,8 +5,8 @@ import numpy as np
 from ..._utils.progress import progress
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
-from .context import Context, Layout, global_levels
 from .network import Network, train
+from .predictors import Predictors, SitePositions, global_levels
 
 #: Calls are hidden a tenth at a time, until there are this many examples or each call has been hidden once.
 N_EXAMPLES = 250_000
@@ -27,8 +27,8 @@ def _sample_stretches(calls: Counts, rng: np.random.Generator) -> Counts:
     return calls.of_features(np.isin(stretch, order[before < N_EXAMPLES * N_FOLDS]))
 
 
-def learn(calls: Counts, layout: Layout, groups: Ints, rng: np.random.Generator) -> Network:
-    """Learn to predict calls from a `Context` that lacks them."""
+def learn(calls: Counts, layout: SitePositions, groups: Ints, rng: np.random.Generator) -> Network:
+    """Learn to predict calls from a `Predictors` that lacks them."""
     calls = _sample_stretches(calls, rng)
     n_calls, cells = len(calls.hits), np.flatnonzero(calls.per_cell)
     lengths = rng.choice(list(RUN_LENGTHS), n_calls, p=list(RUN_LENGTHS.values()))
@@ -38,7 +38,7 @@ def learn(calls: Counts, layout: Layout, groups: Ints, rng: np.random.Generator)
         shown, hidden = calls.where(folds != fold), calls.where(folds == fold)
         sites, columns = np.unique(hidden.indices, return_inverse=True)
         spans = [slice(hidden.indptr[cell], hidden.indptr[cell + 1]) for cell in cells]
-        context = Context(shown, layout, groups, global_levels(shown))
+        context = Predictors(shown, layout, groups, global_levels(shown))
         for rows, shared in context.of_groups(cells, sites):
             for cell, span in ((cells[row], spans[row]) for row in rows):
                 own = context.of_cell(cell, hidden.indices[span])
@@ -47,7 +47,7 @@ def learn(calls: Counts, layout: Layout, groups: Ints, rng: np.random.Generator)
     return train(np.vstack(features), np.concatenate(targets, dtype=np.float32), rng)
 
 
-def impute(calls: Counts, layout: Layout, groups: Ints, cells: Ints, sites: Ints, seed: int) -> Floats:
+def impute(calls: Counts, layout: SitePositions, groups: Ints, cells: Ints, sites: Ints, seed: int) -> Floats:
     """Return the chance of methylation for ``cells`` × ``sites``, as if these had no calls of their own.
 
     ``groups`` holds -1 for cells in no group. A value does not depend on which others are asked for.
@@ -60,7 +60,7 @@ def impute(calls: Counts, layout: Layout, groups: Ints, cells: Ints, sites: Ints
         for number in blocks:
             columns = np.flatnonzero(block[sites] == number)
             columns = columns[np.argsort(sites[columns])]
-            context = Context(calls.of_features(block == number), layout, groups, level)
+            context = Predictors(calls.of_features(block == number), layout, groups, level)
             wanted = sites[columns].astype(np.int32)
             for rows, shared in context.of_groups(cells, wanted):
                 units = network.begin(shared)

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
+from ..core.overdispersion import effective_count
 from .entries import Entries, outer, transpose
 from .sites import region_totals
 
@@ -25,7 +26,7 @@ _CLASSES = 4
 _RESPONSE_SD = 0.5
 #: A spread of global shifts below this, in logits, is treated as none.
 MIN_SHIFT_SD = 0.05
-#: The cells' worth of weight that the typical dispersion has in each region's own.
+#: The prior sample size, in cells, of the typical dispersion in each region's own.
 _DISPERSION_PRIOR = 10.0
 _ROUNDS = 7
 
@@ -50,11 +51,6 @@ class Background:
     def has_shifts(self) -> bool:
         """Whether the cells differ in global methylation."""
         return self.shift_variance > MIN_SHIFT_SD**2
-
-
-def effective_calls(trials: Floats, dispersion: Floats | float) -> Floats:
-    """Return the number of independent calls that correlated ones are worth."""
-    return trials / (1 + (trials - 1) * dispersion)
 
 
 def newton_step(entries: Entries, design: Floats, coefficients: Floats) -> Floats:
@@ -93,12 +89,12 @@ def _linearise(
             for j in range(design.shape[1]):
                 linear += design[cells[entry], j] * coefficients[region, j]
             level, calls = 1 / (1 + np.exp(-min(max(linear, -12.0), 12.0))), trials[entry]
-            worth, variance = calls / (1 + (calls - 1) * dispersion[region]), level * (1 - level)
+            effective, variance = effective_count(calls, dispersion[region]), level * (1 - level)
             residual = fraction[entry] - level
-            mean[entry], score[entry], weight[entry] = level, worth * residual, worth * variance
+            mean[entry], score[entry], weight[entry] = level, effective * residual, effective * variance
             share = 1 - 1 / calls
-            excess += worth * share * (residual**2 - variance / calls)
-            scale += worth * share * share * variance
+            excess += effective * share * (residual**2 - variance / calls)
+            scale += effective * share * share * variance
             information += share * share
             noise += 2 * (share * variance) ** 2
         moments[region, 0], moments[region, 1] = excess, scale

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numba
 import numpy as np
@@ -10,16 +9,21 @@ from fast_array_utils.numba import njit
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
-from .lanes import LANES, sum_row
 
 
 @njit
-def _product(
-    indptr: Ints, indices: Ints, score: Floats, weight: Floats, dense: Floats, use: Floats, out: Floats
-) -> None:
+def _product(indptr: Ints, indices: Ints, values: Floats, dense: Floats, out: Floats) -> None:
+    """Multiply by four dense columns. Four named sums stay in registers, where an array of them would not."""
     for row in numba.prange(len(indptr) - 1):
-        start, end = indptr[row], indptr[row + 1]
-        sum_row(indices[start:end], score[start:end], weight[start:end], dense, use, out[row])
+        a = b = c = d = np.float32(0)
+        # Unsigned indices spare numba its check for negative ones.
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            value, column = values[entry], np.uint32(indices[entry])
+            a += value * dense[column, 0]
+            b += value * dense[column, 1]
+            c += value * dense[column, 2]
+            d += value * dense[column, 3]
+        out[row, 0], out[row, 1], out[row, 2], out[row, 3] = a, b, c, d
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -47,18 +51,18 @@ class Entries:
 
     def times(self, *blocks: Floats) -> list[Floats]:
         """Multiply the scores, the weights and the squared scores by one dense block each; later ones are optional."""
-        ends = np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist()
-        result = np.empty((len(self.indptr) - 1, ends[-1]))
-        dense, out = np.zeros((self.n_columns, LANES), np.float32), np.empty((len(result), LANES), np.float32)
-        for first in range(0, ends[-1], LANES):
-            use, last = np.zeros((3, LANES), np.float32), min(first + LANES, ends[-1])
-            for number, block in enumerate(blocks):
-                if (start := max(ends[number], first)) < (end := min(ends[number + 1], last)):
-                    dense[:, start - first : end - first] = block[:, start - ends[number] : end - ends[number]]
-                    use[number, start - first : end - first] = 1
-            _product(self.indptr, self.indices, self.score, self.weight, dense, use, out)
-            result[:, first:last] = out[:, : last - first]
-        return [result[:, start:end] for start, end in pairwise(ends)]
+        values = [self.score, self.weight, self.score**2] if len(blocks) > 2 else [self.score, self.weight]
+        return [self._times(values[number], block) for number, block in enumerate(blocks)]
+
+    def _times(self, values: Floats, block: Floats) -> Floats:
+        result = np.empty((len(self.indptr) - 1, block.shape[1]))
+        dense, out = np.zeros((self.n_columns, 4), np.float32), np.empty((len(result), 4), np.float32)
+        for first in range(0, block.shape[1], 4):
+            width = min(4, block.shape[1] - first)
+            dense[:, :width] = block[:, first : first + width]
+            _product(self.indptr, self.indices, values, dense, out)
+            result[:, first : first + width] = out[:, :width]
+        return result
 
     def column_sums(self, values: Floats) -> Floats:
         """Add up one value per entry by column."""

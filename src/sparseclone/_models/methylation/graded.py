@@ -12,7 +12,7 @@ from .entries import Entries, outer
 EFFECT_SD = np.array([0.4, 1.2, 3.5])
 #: The precision of an earlier split's shift, when it is taken out of a later one.
 _RIDGE = 0.02
-#: The entries' worth of weight behind the belief that a cell is as noisy as the others.
+#: The prior sample size, in entries, of the belief that a cell is as noisy as the others.
 _NOISE_PRIOR = 200.0
 #: No cell counts as less noisy than this multiple of what the background expects.
 _LEAST_NOISE = 0.85
@@ -25,7 +25,7 @@ class Contrasts:
     """What every region says of each split, given the background and the splits before it."""
 
     direction: Floats  #: Splits × clones × regions: how a unit shift moves each clone.
-    mimicry: Floats  #: Splits × regressors × regions: the background coefficients that best imitate that move.
+    projection: Floats  #: Splits × regressors × regions: the background coefficients that best fit that move.
     score: Floats  #: Splits × regions.
     information: Floats
 
@@ -86,17 +86,17 @@ class Graded:
         """Sum up the cells for the clones × splits indicators, each made orthogonal to those before it."""
         score, overlap = (part.T for part in self.by_region.times(posterior, outer(self.design, posterior)))
         overlap = np.ascontiguousarray(overlap).reshape(self.design.shape[1], len(splits), -1)
-        weight, imitation = overlap[0] / self.design[0, 0], np.einsum("pqr,qkr->pkr", self.covariance, overlap)
+        weight, projector = overlap[0] / self.design[0, 0], np.einsum("pqr,qkr->pkr", self.covariance, overlap)
         direction = np.repeat(splits.T[..., None] - 0.5, score.shape[1], axis=2)
-        mimicry = np.empty((len(direction), *overlap.shape[::2]))
+        projection = np.empty((len(direction), *overlap.shape[::2]))
         information = np.empty(direction.shape[::2])
         for number, own in enumerate(direction):
-            mimicry[number] = np.einsum("pkr,kr->pr", imitation, own)
-            pull = weight * own - np.einsum("pkr,pr->kr", overlap, mimicry[number])
+            projection[number] = np.einsum("pkr,kr->pr", projector, own)
+            pull = weight * own - np.einsum("pkr,pr->kr", overlap, projection[number])
             information[number] = np.maximum(np.einsum("kr,kr->r", pull, own), 0)
             later = direction[number + 1 :]
             later -= (np.einsum("skr,kr->sr", later, pull) / (information[number] + _RIDGE))[:, None] * own
-        return Contrasts(direction, mimicry, np.einsum("skr,kr->sr", direction, score), information)
+        return Contrasts(direction, projection, np.einsum("skr,kr->sr", direction, score), information)
 
     def messages(self, contrasts: Contrasts, mean: Floats, variance: Floats, posterior: Floats) -> Floats:
         """Return cells × clones of log-likelihoods, given the moments of the splits' shifts.
@@ -107,12 +107,12 @@ class Graded:
         shift, spread = np.einsum("skr,sr->kr", direction, mean), direction * variance[:, None]
         together = np.einsum("skr,slr->klr", spread, direction)
         own = np.einsum("kkr->kr", together)
-        imitated = np.einsum("spr,sr->pr", contrasts.mimicry, mean)[:, None] * shift
-        imitated += np.einsum("spr,skr->pkr", contrasts.mimicry, spread)
-        imitated[0] -= 0.5 * (shift**2 + own) / self.design[0, 0]
+        projected = np.einsum("spr,sr->pr", contrasts.projection, mean)[:, None] * shift
+        projected += np.einsum("spr,skr->pkr", contrasts.projection, spread)
+        projected[0] -= 0.5 * (shift**2 + own) / self.design[0, 0]
         first, second = np.triu_indices(n_clones, 1)
         apart = own[first] + own[second] - 2 * together[first, second]
-        linear, quadratic, pulls = self.by_cell.times(shift.T, np.vstack(imitated).T, apart.T)
+        linear, quadratic, pulls = self.by_cell.times(shift.T, np.vstack(projected).T, apart.T)
         pull = np.zeros((len(posterior), n_clones, n_clones))
         pull[:, first, second] = pull[:, second, first] = 0.5 * pulls
         quadratic = np.einsum("ip,ipk->ik", self.design, quadratic.reshape(len(linear), -1, n_clones))

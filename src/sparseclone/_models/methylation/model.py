@@ -7,12 +7,13 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats
 from ..core.counts import Counts
+from ..core.overdispersion import effective_count
 from ..search.modality import Modality, Update
 from . import proposals
-from .background import effective_calls, fit_background
+from .background import fit_background
 from .discreteness import Scatter
+from .global_shifts import GlobalShifts, stray_cells
 from .graded import Graded
-from .shift import Shifts, stray_cells
 from .switches import find_switches
 from .weights import mix
 
@@ -23,7 +24,7 @@ _LONE_CELL_PRICE = 20.0
 
 
 @dataclass(frozen=True)
-class State:
+class MethylationState:
     """How the clones are related, and how often regions differ between them."""
 
     splits: Bools  #: Clones × splits, the oldest first: the clones that each split set apart.
@@ -35,7 +36,7 @@ class State:
     fresh: bool = False  #: Whether the clones are new, and the two posteriors still empty.
 
 
-class Methylation(Modality[State]):
+class Methylation(Modality[MethylationState]):
     """Counts by cell and region, as a background from which clones depart in some regions.
 
     ``offset`` is the logit of each entry's site baselines, and ``covariates`` has a row for each cell. With
@@ -50,23 +51,23 @@ class Methylation(Modality[State]):
         self.sums, self.has_data, self.learn = sums, sums.per_cell > 0, learn
         background = fit_background(sums, offset, covariates)
         self.covariates, self.shift, self.dispersion = covariates, background.overall_shift, background.dispersion
-        self.shifts = Shifts.of(background, self.has_data) if background.has_shifts and learn else None
+        self.shifts = GlobalShifts.of(background, self.has_data) if background.has_shifts and learn else None
         self.switches = find_switches(background)
         residuals, design = background.residuals, background.design
         del background
         self.graded = Graded(residuals, design, stray_cells(self.shift, self.has_data))
 
-    def start(self) -> State:
+    def start(self) -> MethylationState:
         """Return the state of one clone."""
         return self._fresh(np.zeros((1, 0), bool), np.zeros((0, len(SIZES))), np.zeros((1, 0)))
 
-    def _fresh(self, splits: Bools, sizes: Floats, branches: Floats) -> State:
+    def _fresh(self, splits: Bools, sizes: Floats, branches: Floats) -> MethylationState:
         n_kinds = 2 * branches.shape[1] + 1
         kinds = np.append(0.5, np.full(n_kinds, 0.5 / n_kinds))
         empty = np.zeros((len(sizes), self.sums.shape[1])), np.zeros((n_kinds, len(self.switches.regions)))
-        return State(splits, sizes, branches, kinds, *empty, fresh=True)
+        return MethylationState(splits, sizes, branches, kinds, *empty, fresh=True)
 
-    def regroup(self, state: State, posterior: Floats, origin: Bools) -> State:
+    def regroup(self, state: MethylationState, posterior: Floats, origin: Bools) -> MethylationState:
         """Keep the splits that still part the clones in a new way, in their order, and add those that are missing."""
         n_clones = len(origin)
         candidates = np.hstack([origin @ state.splits, np.eye(n_clones, dtype=bool)[:, ::-1]])
@@ -78,7 +79,7 @@ class Methylation(Modality[State]):
                 kept.append(number)
         return self._fresh(candidates[:, kept], sizes[kept], self.switches.branches(posterior))
 
-    def update(self, state: State, posterior: Floats) -> Update[State]:
+    def update(self, state: MethylationState, posterior: Floats) -> Update[MethylationState]:
         """Weigh every kind of change in every region, and tell each cell what the other cells expect of it."""
         switches, at = self.switches, self.switches.regions
         if posterior.shape[1] == 1:
@@ -101,18 +102,18 @@ class Methylation(Modality[State]):
             if self.covariates.shape[1]:
                 evidence = np.minimum(evidence, evidence * scatter.unexplained(self.covariates))
             if not switches.quiet:
-                company = np.clip(scatter.smaller - 1, 0, 1)
-                evidence = np.minimum(evidence, evidence * company) - _LONE_CELL_PRICE * (1 - company)
+                several_cells = np.clip(scatter.smaller - 1, 0, 1)
+                evidence = np.minimum(evidence, evidence * several_cells) - _LONE_CELL_PRICE * (1 - several_cells)
                 correction -= float(np.clip(extra.sum(), 0, switches.price * len(evidence)))
         log_likelihood += switches.messages(shares.expected(sharp, purify=state.fresh))
         correction += float(evidence.sum() - (posterior * log_likelihood).sum())
         if self.shifts is not None:
             by_shift, credit = self.shifts.update(posterior)
             log_likelihood, correction = log_likelihood + by_shift, correction + credit
-        state = State(state.splits, sizes, state.branches, kinds, chances[:, 1:].sum(axis=1), sharp)
+        state = MethylationState(state.splits, sizes, state.branches, kinds, chances[:, 1:].sum(axis=1), sharp)
         return Update(state, log_likelihood, float(correction))
 
-    def _weigh(self, state: State, graded: Floats, sharp: Floats) -> tuple[Floats, ...]:
+    def _weigh(self, state: MethylationState, graded: Floats, sharp: Floats) -> tuple[Floats, ...]:
         """Turn the log Bayes factors of graded and of sharp changes into priors, posteriors and evidence.
 
         A switch is either graded or sharp. The evidence is that of each split's graded shift in each region, and what
@@ -134,7 +135,9 @@ class Methylation(Modality[State]):
         kinds, sharp_chances, extra = by_kind(evidence[:, at], kinds)
         return sizes, kinds, graded_chances * plain, sharp_chances, evidence, extra
 
-    def propose_splits(self, state: State, posterior: Floats, clone: int, rng: np.random.Generator) -> Iterator[Floats]:
+    def propose_splits(
+        self, state: MethylationState, posterior: Floats, clone: int, rng: np.random.Generator
+    ) -> Iterator[Floats]:
         """Cut along switches, along the residuals' leading axes, and by global shift."""
         cells = np.flatnonzero((posterior.argmax(axis=1) == clone) & self.has_data)
         if len(cells) < 2:
@@ -151,20 +154,20 @@ class Methylation(Modality[State]):
                 share[cells] = cut
                 yield share
 
-    def artefacts(self, state: State, posterior: Floats) -> Iterator[int]:
+    def artefacts(self, state: MethylationState, posterior: Floats) -> Iterator[int]:
         """Yield the clones of one cell, unless the genome is quiet."""
         labels, n_clones = posterior.argmax(axis=1), posterior.shape[1]
         sizes, seen = (np.bincount(labels[mask], minlength=n_clones) for mask in (posterior.any(axis=1), self.has_data))
         if not self.switches.quiet and sizes.max() > 1:
             yield from np.flatnonzero((sizes == 1) & (seen == 1)).tolist()
 
-    def count_differences(self, state: State, posterior: Floats, first: int, second: int) -> float:
+    def count_differences(self, state: MethylationState, posterior: Floats, first: int, second: int) -> float:
         """Return the expected number of regions with a middling or large difference between two clones."""
         parted = state.branches[first] != state.branches[second]
         graded = state.graded[(state.splits[first] != state.splits[second]).argmax()]
         return float(graded.sum() + state.sharp[np.concatenate([parted, parted, [True]])].sum())
 
-    def differs(self, state: State) -> Floats:
+    def differs(self, state: MethylationState) -> Floats:
         """Return each region's chance of a middling or large difference between any clones."""
         plain = np.ones(self.sums.shape[1])
         plain[self.switches.regions] = np.maximum(1 - state.sharp.sum(axis=0), 1e-12)
@@ -174,9 +177,9 @@ class Methylation(Modality[State]):
         """Return regions × clones: each clone's level, drawn by one call towards the region's over all clones."""
         sums = self.sums
         trials = sums.trials.astype(np.float32)
-        worth = effective_calls(trials, self.dispersion.astype(np.float32)[sums.indices])
+        effective = effective_count(trials, self.dispersion.astype(np.float32)[sums.indices])
         shares = posterior.astype(np.float32)
-        hits, calls = (sums.matrix(values).T @ shares for values in (worth * (sums.hits / trials), worth))
+        hits, calls = (sums.matrix(values).T @ shares for values in (effective * (sums.hits / trials), effective))
         overall = (hits.sum() + 0.5) / (calls.sum() + 1)
         pooled = (hits.sum(axis=1, keepdims=True) + 0.1 * overall) / (calls.sum(axis=1, keepdims=True) + 0.1)
         return np.clip((hits + pooled) / (calls + 1), 0, 1)

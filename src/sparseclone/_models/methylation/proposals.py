@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import expit
 
 from ..._utils.types import Floats, Ints
+from ..core.eigen import leading_eigenpairs
 from ..core.two_means import two_means
 from .entries import Entries
-from .shift import Shifts
+from .global_shifts import GlobalShifts
 from .switches import Switches
 
 #: The width and the number of the blocks of the Krylov basis in which the axes are sought.
@@ -50,15 +51,8 @@ def along_components(by_cell: Entries, cells: Ints, emphasis: Floats, rng: np.ra
         vectors = vectors / depth
         return rows.times(rows.transposed.times(vectors)[0])[0] / depth
 
-    basis, images = np.zeros((len(cells), 0)), np.zeros((len(cells), 0))
-    block: Floats = rng.standard_normal((len(cells), min(_BLOCK, len(cells))))
-    for _ in range(_DEPTH):
-        block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
-        if not block.size:
-            break
-        basis, block = np.hstack([basis, block]), covariance(block)
-        images = np.hstack([images, block])
-    axes = basis @ np.linalg.eigh(basis.T @ images)[1][:, :-3:-1]
+    start = rng.standard_normal((len(cells), min(_BLOCK, len(cells))))
+    axes = leading_eigenpairs(covariance, start, 2, depth=_DEPTH)[1]
     for axis in axes.T:
         ordered = np.sort(axis)
         yield _upper_side(np.clip(axis, ordered[1], ordered[-2]) if len(cells) > 5 else axis)
@@ -95,7 +89,7 @@ def along_switches(switches: Switches, cells: Ints) -> Iterator[Floats]:
     yield from (centred[:, seeds[:2]] + share[seeds[:2]]).T
 
 
-def along_shifts(shifts: Shifts, cells: Ints) -> Iterator[Floats]:
+def along_shifts(shifts: GlobalShifts, cells: Ints) -> Iterator[Floats]:
     """Cut at each gap in global shift, and around the cut that leaves the least variance."""
     value = shifts.value[cells]
     below = 1 - _upper_side(value).mean()

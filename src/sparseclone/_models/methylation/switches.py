@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..._utils.types import Bools, Floats, Ints
-from .background import Background, effective_calls, newton_step
+from ..core.overdispersion import effective_count
+from .background import Background, newton_step
 from .entries import Entries
 
 #: Only this many of the most scattered regions are examined.
@@ -138,24 +139,24 @@ class Switches:
         return float(np.interp(len(self.regions) - explained, np.arange(len(self.lone_costs)), self.lone_costs))
 
 
-def _log_likelihood(hits: Floats, worth: Floats, level: Floats) -> Floats:
-    return hits * np.log(level) + (worth - hits) * np.log1p(-level)
+def _log_likelihood(hits: Floats, effective: Floats, level: Floats) -> Floats:
+    return hits * np.log(level) + (effective - hits) * np.log1p(-level)
 
 
-def _two_states(hits: Floats, worth: Floats) -> tuple[Floats, Floats]:
+def _two_states(hits: Floats, effective: Floats) -> tuple[Floats, Floats]:
     """Fit the levels of the off and the on state to each row, and the share of cells that are on."""
-    seen, levels, share = worth > 0, np.array([0.1, 0.9])[:, None, None], np.full((len(hits), 1), 0.5)
+    seen, levels, share = effective > 0, np.array([0.1, 0.9])[:, None, None], np.full((len(hits), 1), 0.5)
     for _ in range(8):
-        on = expit(_log_ratio(hits, worth, levels) + logit(share))
+        on = expit(_log_ratio(hits, effective, levels) + logit(share))
         states = np.stack([1 - on, on])
-        totals = [np.einsum("sri,ri->sr", states, values) for values in (hits, worth)]
+        totals = [np.einsum("sri,ri->sr", states, values) for values in (hits, effective)]
         levels = ((totals[0] + np.array([[0.2], [1.8]])) / (totals[1] + 2))[..., None]
         share = (((on * seen).sum(axis=1) + 0.05) / (seen.sum(axis=1) + 0.1))[:, None]
     return levels, share
 
 
-def _log_ratio(hits: Floats, worth: Floats, levels: Floats) -> Floats:
-    return hits * (logit(levels[1]) - logit(levels[0])) + worth * np.log((1 - levels[1]) / (1 - levels[0]))
+def _log_ratio(hits: Floats, effective: Floats, levels: Floats) -> Floats:
+    return hits * (logit(levels[1]) - logit(levels[0])) + effective * np.log((1 - levels[1]) / (1 - levels[0]))
 
 
 def _expected_states(ratio: Floats, seen: Bools, share: Floats, design: Floats) -> Floats:
@@ -189,13 +190,13 @@ def find_switches(background: Background) -> Switches:
         background.residuals.matrix(values)[regions].toarray().astype(np.float64)
         for values in (background.fraction, background.trials, background.mean)
     )
-    worth, seen = effective_calls(trials, _STATE_DISPERSION), trials > 0
-    hits = fraction * worth
-    levels, share = _two_states(hits, worth)
-    ratio = _log_ratio(hits, worth, levels)
+    effective, seen = effective_count(trials, _STATE_DISPERSION), trials > 0
+    hits = fraction * effective
+    levels, share = _two_states(hits, effective)
+    ratio = _log_ratio(hits, effective, levels)
     odds = _expected_states(ratio, seen, share, background.design)
-    two = _log_likelihood(hits, worth, levels[0]) + np.logaddexp(0, odds + ratio) - np.logaddexp(0, odds)
-    evidence = (two - _log_likelihood(hits, worth, np.clip(mean, 1e-3, 1 - 1e-3))).sum(axis=1)
+    two = _log_likelihood(hits, effective, levels[0]) + np.logaddexp(0, odds + ratio) - np.logaddexp(0, odds)
+    evidence = (two - _log_likelihood(hits, effective, np.clip(mean, 1e-3, 1 - 1e-3))).sum(axis=1)
     keep = (evidence > _MIN_EVIDENCE) & ((levels[1] - levels[0])[:, 0] > _MIN_DISTANCE)
     on, expected, seen = expit(odds + ratio)[keep], expit(odds)[keep], seen[keep]
 

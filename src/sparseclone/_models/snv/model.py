@@ -10,13 +10,13 @@ import numpy as np
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from ..search.modality import Modality, Update
-from .cuts import best_cut
-from .lanes import WIDTH
+from .bisection import best_cut
+from .ellpack import WIDTH
 from .observation import Observation
 from .patterns import Patterns
 from .presence import Presence
 from .propagation import sweep
-from .reads import Reads
+from .reads import AlleleCounts
 
 _MAX_NEW_PATTERNS = 24
 _FEW_VARIANTS = 200
@@ -57,7 +57,7 @@ class SnvModel(Modality[SnvState]):
     @classmethod
     def of(cls, counts: Counts, locus: Ints | None = None) -> Self:
         """Model these reads; by presence alone if none is a reference read. ``locus`` groups nearby variants."""
-        observation = Reads(counts) if (counts.hits < counts.trials).any() else Presence(counts)
+        observation = AlleleCounts(counts) if (counts.hits < counts.trials).any() else Presence(counts)
         n_variants = len(observation.lanes.variants)
         is_deep = counts.trials.sum(dtype=int) > 5 * n_variants * np.count_nonzero(counts.per_cell)
         locus = np.arange(counts.shape[1]) if locus is None else locus

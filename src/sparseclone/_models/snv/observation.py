@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..._utils.types import Bools, Floats
 from ..core.counts import Counts
-from .lanes import Lanes
+from .ellpack import Lanes
 from .patterns import Patterns
 from .propagation import Sweep
 

@@ -11,7 +11,7 @@ from ..._utils.types import Bools, Floats
 #: The most patterns kept besides the trunk and each clone's own.
 _MAX_SHARED = 96
 _MIN_WEIGHT = 1e-7
-#: How many variants' worth of pull the overall shares of the levels have on each pattern's.
+#: The prior sample size, in variants, of the overall shares of the levels in each pattern's.
 _LEVEL_PULL = 20.0
 
 
@@ -143,18 +143,18 @@ class Patterns:
             weight, chance = patterns.weight, belief.sum(axis=1)
             likeness = chance[free] @ chance.T / weight
             likeness[np.arange(len(free)), free] = -1
-            heirs = (likeness * (weight >= weight[free, None] / 4) + likeness * 1e-6).argmax(axis=1)
-            growth = (weight[free] / weight[heirs]).astype(np.float32)
-            earned = -np.log(np.maximum(1 - chance[free], 1e-7) + chance[heirs] * growth[:, None]).sum(axis=1)
+            nearest = (likeness * (weight >= weight[free, None] / 4) + likeness * 1e-6).argmax(axis=1)
+            growth = (weight[free] / weight[nearest]).astype(np.float32)
+            earned = -np.log(np.maximum(1 - chance[free], 1e-7) + chance[nearest] * growth[:, None]).sum(axis=1)
             margin = earned - price[free]
             n_lost = max(int((margin < 0).sum()), len(free) - _MAX_SHARED)
             if n_lost == 0:
                 break
             keep, scale = np.ones(len(weight), bool), np.ones(len(weight), np.float32)
             for loser in np.argsort(margin, kind="stable")[:n_lost]:
-                if scale[free[loser]] == 1 and keep[heirs[loser]]:
+                if scale[free[loser]] == 1 and keep[nearest[loser]]:
                     keep[free[loser]] = False
-                    scale[heirs[loser]] += growth[loser]
+                    scale[nearest[loser]] += growth[loser]
             belief, price = belief[keep], price[keep]
             belief *= scale[keep, None, None]
             belief /= scale[keep] @ chance[keep]

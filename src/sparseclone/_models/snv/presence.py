@@ -12,7 +12,7 @@ import numpy as np
 from ..._utils.types import Bools, Floats
 from ..core.counts import Counts
 from .degrees import Degrees, Groups, balance, below_gap, depths, match_degrees
-from .lanes import lay_out
+from .ellpack import lay_out
 from .observation import Observation, Residuals, Terms
 from .patterns import Patterns
 from .propagation import Sweep

@@ -13,7 +13,7 @@ from fast_array_utils.numba import njit
 from numpy import float32 as f32
 
 from ..._utils.types import Bools, Floats, Ints
-from .lanes import WIDTH, Lanes
+from .ellpack import WIDTH, Lanes
 
 #: No emission is below this share of its kind's largest, so that `_FOLD` of them multiply without underflow.
 FLOOR = 1e-6

@@ -10,13 +10,16 @@ from scipy.special import betaln
 
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
-from .lanes import lay_out
+from ..core.overdispersion import effective_count
+from .ellpack import lay_out
 from .observation import Observation, Residuals, Terms
 from .patterns import Patterns
 from .propagation import Sweep
 
 #: Deeper entries are scaled down to this many reads. Overdispersion leaves nothing to learn from the rest.
 _MAX_READS = 60
+#: The correlation of two reads of one entry, for weighing residuals.
+_RESIDUAL_CORRELATION = 0.3
 #: What a cell's reads at a site look like, and their mean fraction of alt reads.
 _ABSENT, _NOISY, _VERY_NOISY, _LOW, _THIRD, _HALF, _ALL, _MONOALLELIC = range(8)
 _FRACTIONS = np.array([0, 0.01, 0.03, 0.12, 0.3, 0.5, 1, 0.5])
@@ -34,7 +37,7 @@ _GRIDS = {
 
 @dataclass(frozen=True)
 class Noise:
-    """The parameters of `Reads`."""
+    """The parameters of `AlleleCounts`."""
 
     error: float = 0.003  #: The chance that a read shows the wrong allele.
     stray: float = 0.001  #: The chance that an entry has any fraction at all, as from a doublet.
@@ -59,7 +62,7 @@ def _log_emission(alt: Ints, total: Ints, levels: Ints, noise: Noise) -> Floats:
     return np.log(chance)[levels].T
 
 
-class Reads(Observation[Noise]):
+class AlleleCounts(Observation[Noise]):
     """Entries with reference reads as well."""
 
     first_guess = Noise()
@@ -110,11 +113,11 @@ class Reads(Observation[Noise]):
         return self._sum_by_clone(np.log(high / low)[self.kinds], posterior)
 
     def residuals(self) -> Residuals:
-        """Return the allele fractions less the variants' means, weighed by the reads that they are worth."""
+        """Return the allele fractions less the variants' means, weighed by their effective numbers of reads."""
         counts = self.counts
-        worth = counts.trials / (0.7 + 0.3 * counts.trials)
-        alt, n_variants = worth * counts.hits / counts.trials, counts.shape[1]
-        depth = np.bincount(counts.indices, worth, n_variants)
+        effective = effective_count(counts.trials, _RESIDUAL_CORRELATION)
+        alt, n_variants = effective * counts.hits / counts.trials, counts.shape[1]
+        depth = np.bincount(counts.indices, effective, n_variants)
         mean = np.bincount(counts.indices, alt, n_variants) / np.maximum(depth, 1e-9)
-        entries = counts.matrix((alt - worth * mean[counts.indices]).astype(np.float32))
+        entries = counts.matrix((alt - effective * mean[counts.indices]).astype(np.float32))
         return Residuals(entries, np.zeros(counts.shape[0]), np.zeros(n_variants), depth * mean * (1 - mean))

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from ..._utils.types import Floats
 from ..core.counts import Counts
+from ..core.eigen import leading_eigenpairs
 from ..core.two_means import two_means
 from .observation import Residuals
 
@@ -24,22 +25,18 @@ def _directions(residuals: Residuals, rng: np.random.Generator) -> Floats:
     squares = type(entries)((entries.data**2, entries.indices, entries.indptr), entries.shape)
     diagonal = squares @ weight
     scale = 1 / np.sqrt(diagonal + diagonal.mean() + 1e-12)
-    transposed, basis, images = entries.T, [], []
-    vector = rng.standard_normal(len(scale)) * np.sqrt(diagonal)
-    for _ in range(min(_LANCZOS_STEPS, len(scale))):
-        if (norm := np.linalg.norm(vector)) < 1e-6:
-            break
-        basis.append(vector / norm)
-        scaled = scale * basis[-1]
+    transposed = entries.T
+
+    def covariance(column: Floats) -> Floats:
+        scaled = scale * column[:, 0]
         loading = weight * (transposed @ scaled.astype(np.float32) - variant_offset * (cell_offset @ scaled))
         image = entries @ loading.astype(np.float32) - cell_offset * (variant_offset @ loading)
-        images.append(scale * (image - diagonal * scaled))
-        known = np.array(basis)
-        vector = images[-1] - (known @ images[-1]) @ known
-        vector -= (known @ vector) @ known
-    if not basis:
+        return (scale * (image - diagonal * scaled))[:, None]
+
+    start = rng.standard_normal(len(scale)) * np.sqrt(diagonal)
+    if np.linalg.norm(start) < 1e-6:  # The cells do not differ.
         return np.empty((0, len(scale)))
-    return np.linalg.eigh(known @ np.array(images).T)[1].T[::-1][:2] @ known
+    return leading_eigenpairs(covariance, start[:, None], 2, depth=_LANCZOS_STEPS)[1].T
 
 
 def influence(residuals: Residuals, share: Floats) -> Floats:

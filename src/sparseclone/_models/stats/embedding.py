@@ -7,6 +7,7 @@ from scipy import sparse
 
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
+from ..core.overdispersion import effective_count
 from ..core.threads import one_blas_thread
 
 N_ROUNDS = 12
@@ -25,7 +26,7 @@ def _region_sums(counts: Counts, values: Floats | None) -> Floats:
 
 
 def centre(counts: Counts) -> Centred:
-    """Centre the regions. An entry of n calls weighs n / (1 + (n - 1) ρ), where ρ is the correlation of two calls."""
+    """Centre the regions. An entry weighs its effective number of calls, given the correlation ρ of two calls."""
     hits, trials = counts.hits.astype(float), counts.trials.astype(float)
     share = hits / trials
     n_cells = _region_sums(counts, None)
@@ -35,7 +36,7 @@ def centre(counts: Counts) -> Centred:
     usable = (trials > 1) & (n_cells > 1)[counts.indices]
     within = (share * (1 - share) * trials / np.maximum(trials - 1, 1))[usable].sum()
     rho = np.clip(1 - (within + 1) / (between[usable].sum() + 2), 0.02, 1)
-    weight = trials / (1 + (trials - 1) * rho)
+    weight = effective_count(trials, rho)
     mean = _region_sums(counts, weight * share) / np.maximum(_region_sums(counts, weight), 1)
     return Centred(share - mean[counts.indices], weight, mean)
 

@@ -10,9 +10,10 @@ from scipy.special import chdtrc, fdtrc
 
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
+from ..core.overdispersion import effective_count
 from ..core.pooling import sum_by_label
+from .evidence import Evidence
 from .likelihood import Characters
-from .variants import Evidence
 
 #: The expected number of characters made by chance alone, as a share of all characters.
 _FALSE_DISCOVERIES = 0.01
@@ -72,8 +73,10 @@ def _average(values: Floats, weights: Floats) -> Floats:
 
 def methylation_evidence(calls: Counts, labels: Ints, n_clones: int) -> Levels:
     """Compare the clones in each region of cells × regions, with cells as the replicates."""
-    share, worth = calls.hits / calls.trials, calls.trials / (1 + (calls.trials - 1) * _CALL_CORRELATION)
-    weight, first, second = (sum_by_label(calls.matrix(worth * share**power), labels, n_clones) for power in range(3))
+    share, effective = calls.hits / calls.trials, effective_count(calls.trials, _CALL_CORRELATION)
+    weight, first, second = (
+        sum_by_label(calls.matrix(effective * share**power), labels, n_clones) for power in range(3)
+    )
     mean = first / np.maximum(weight, 1e-300)
     n_cells = np.bincount(calls.indices[labels[calls.rows] >= 0], minlength=calls.shape[1])
     squares, freedom = np.maximum(second - first * mean, 0).sum(axis=0), n_cells - (weight > 0).sum(axis=0)

@@ -11,10 +11,10 @@ from scipy.special import softmax
 from ..._utils.progress import progress
 from ..._utils.types import Floats
 from . import shape
+from .evidence import Evidence
 from .levels import Levels
 from .likelihood import Histories
 from .shape import Clade, Tree
-from .variants import Evidence
 
 #: The settings of a modality are chosen on about this many of its characters.
 _CALIBRATION_SIZE = 4000

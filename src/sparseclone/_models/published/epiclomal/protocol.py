@@ -9,7 +9,7 @@ from ...._utils.types import Floats, Ints
 from ...core.counts import Counts
 from ...core.labels import renumber
 from . import distances
-from .variational import Fit, Model, fit
+from .variational import EpiclomalFit, Model, fit
 
 #: Informed starts cluster a random sample of this many cells, if there are more.
 MAX_INFORMED_CELLS = 1_000
@@ -25,7 +25,7 @@ class Start(NamedTuple):
     labels: Ints | None = None
     seed: int = 0
 
-    def run(self, model: Model) -> Fit:
+    def run(self, model: Model) -> EpiclomalFit:
         """Fit the model from here."""
         labels = self.labels
         if labels is None:
@@ -62,7 +62,7 @@ def make_starts(calls: Counts, sums: Counts, n_starts: int, max_clusters: int, r
     return starts[:n_starts]
 
 
-def summarise(result: Fit) -> dict[str, float]:
+def summarise(result: EpiclomalFit) -> dict[str, float]:
     """Keep of a fit what the choice among starts needs."""
     return {
         "n_clones": len(np.unique(result.labels)),

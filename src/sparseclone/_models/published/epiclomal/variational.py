@@ -32,7 +32,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Fit:
+class EpiclomalFit:
     """The variational posterior. Clusters may be empty."""
 
     #: Clusters × cells.
@@ -67,7 +67,7 @@ def _confusion(posterior: Floats, methylated: Floats, totals: Floats) -> Floats:
     return np.array([totals - high, high])
 
 
-def fit(model: Model, labels: Ints, n_clusters: int, *, reassign: bool = True) -> Fit:
+def fit(model: Model, labels: Ints, n_clusters: int, *, reassign: bool = True) -> EpiclomalFit:
     """Iterate from a partition, in which -1 is a cell that has no cluster yet. Without ``reassign`` it is kept."""
     runs, n_regions = model.runs, len(model.runs.region_sizes)
     arrays = runs.indptr, runs.bounds, runs.region, runs.weight
@@ -122,4 +122,6 @@ def fit(model: Model, labels: Ints, n_clusters: int, *, reassign: bool = True) -
     at_mode = (likeliest * np.log(errors / errors.sum(axis=1, keepdims=True))).sum()
     dic = 2 * at_mode - 4 * (confusion * log_errors).sum()
     means = np.broadcast_to(means, (2, n_clusters, n_regions))
-    return Fit(posterior, epigenotypes, errors, prevalences, means, np.array(elbo), float(dic), bool(converged))
+    return EpiclomalFit(
+        posterior, epigenotypes, errors, prevalences, means, np.array(elbo), float(dic), bool(converged)
+    )

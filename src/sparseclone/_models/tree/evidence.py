@@ -11,6 +11,7 @@ from scipy.special import betaln, expit, gammaln, logit
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
+from ..core.overdispersion import effective_count
 from ..core.pooling import sum_by_label
 from .likelihood import Characters, Histories
 
@@ -65,7 +66,7 @@ class Evidence(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calls(Evidence):
+class PooledCalls(Evidence):
     """The number of a clone's cells in which a variant was seen: negative binomial around the clone's exposure."""
 
     n_cells: Floats
@@ -130,7 +131,7 @@ class Calls(Evidence):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reads(Evidence):
+class PooledReads(Evidence):
     """A clone's alt and reference reads at a variant: beta-binomial around an allele fraction or an error rate."""
 
     error: float = 0.005
@@ -178,15 +179,15 @@ def _only_background(calls: Floats, n_cells: Floats) -> Bools:
 def variant_evidence(reads: Counts, labels: Ints, n_clones: int) -> Evidence:
     """Pool the cells of each clone. Reference reads are used if there are any."""
     if (reads.hits < reads.trials).any():
-        worth = 1 / (1 + (reads.trials - 1) * _READ_CORRELATION)
+        weight = effective_count(reads.trials, _READ_CORRELATION) / reads.trials
         sides = (reads.hits, reads.trials - reads.hits)
-        pooled = np.array([sum_by_label(reads.matrix(side * worth), labels, n_clones) for side in sides])
+        pooled = np.array([sum_by_label(reads.matrix(side * weight), labels, n_clones) for side in sides])
         covered = np.flatnonzero(pooled.any(axis=(0, 1)))
-        return Reads(pooled[:, :, covered], covered)
+        return PooledReads(pooled[:, :, covered], covered)
     calls = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, n_clones)
     # A clone may have no cell in this modality; its exposure must stay above zero.
     seen, n_cells = np.flatnonzero(calls.any(axis=0)), np.bincount(labels[labels >= 0], minlength=n_clones).clip(1e-6)
-    found = Calls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=_exposure(calls, n_cells))
+    found = PooledCalls(calls[None][:, :, seen], seen, n_cells=n_cells, exposure=_exposure(calls, n_cells))
     if not len(seen) or not (empty := _only_background(found.values[0], n_cells)).any():
         return found
     rate = _exposure(calls[~empty], n_cells[~empty]).sum() / n_cells[~empty].sum()

@@ -13,7 +13,7 @@ _SLAB = 0.8**2
 
 
 @dataclass(frozen=True)
-class Shifts:
+class SegmentShifts:
     """The spike-and-slab posterior of clones × segments."""
 
     mean: Floats
@@ -51,7 +51,7 @@ def _sweep(precision: Floats, pull: Floats, sizes: Floats, shift: Floats, log_od
     return slab
 
 
-def fit_shifts(precision: Floats, sizes: Floats, means: Floats, start: Floats, log_odds: float) -> Shifts:
+def fit_shifts(precision: Floats, sizes: Floats, means: Floats, start: Floats, log_odds: float) -> SegmentShifts:
     """Improve the shifts ``start`` of clones with these mean levels and total weights.
 
     The means add up to zero, so the heaviest clone's shifts follow from the others': it has them wherever they have
@@ -65,7 +65,7 @@ def fit_shifts(precision: Floats, sizes: Floats, means: Floats, start: Floats, l
     chance[heaviest] = price[heaviest] = variance[heaviest] = 0
     shift[heaviest] = chance.max(axis=0) * (means[heaviest] - np.median(means[heaviest] - shift[heaviest]))
     shifted, unshifted = chance.sum() + 1, chance[1:].size - chance.sum() + 1
-    return Shifts(
+    return SegmentShifts(
         mean=shift,
         variance=variance,
         prices=(price - chance * log_odds + np.logaddexp(0, log_odds)).sum(axis=1),

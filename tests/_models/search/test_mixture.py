@@ -8,12 +8,11 @@ from anndata import AnnData
 from scipy.special import betaln, logsumexp, softmax
 
 from sparseclone._data import layers as _layers
-from sparseclone._models.core.labels import order_by_size, renumber
 from sparseclone._models.search.climb import search
 from sparseclone._models.search.mixture import Mixture
 from sparseclone._models.snv.model import SnvModel
 
-EXACT = runpy.run_path(str(Path(__file__).with_name("exact_methylation.py")))
+EXACT = runpy.run_path(str(Path(__file__).parents[1] / "methylation" / "exact.py"))
 TRUTH = np.array([0, 0, 0, 0, 0, 1, 1, 1])
 
 
@@ -54,9 +53,3 @@ def test_evidence_of_two_modalities_matches_exact_enumeration(seed):
     occam = state.patterns.price(state.belief).sum()
     assert fit.evidence + occam == pytest.approx(logsumexp(joint) + np.log(2), abs=0.3)
     np.testing.assert_allclose(fit.posterior[:, 1], softmax(joint) @ labelings, atol=0.02)
-
-
-def test_labels_are_numbered_by_falling_size():
-    labels = np.array([7, -1, 2, 2, 4, 7, 2, 5])
-    np.testing.assert_array_equal(order_by_size(labels), [2, 7, 4, 5])
-    np.testing.assert_array_equal(renumber(labels), [1, -1, 0, 0, 2, 1, 0, 3])

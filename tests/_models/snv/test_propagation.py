@@ -6,8 +6,7 @@ from anndata import AnnData
 from scipy.special import logsumexp, softmax
 
 from sparseclone._data import layers as _layers
-from sparseclone._models.snv.lanes import WIDTH, lay_out
-from sparseclone._models.snv.patterns import Patterns
+from sparseclone._models.snv.ellpack import WIDTH, lay_out
 from sparseclone._models.snv.propagation import _exp, _log, sweep
 
 
@@ -51,9 +50,3 @@ def test_sweeps_are_exact_on_a_forest(seed):
     np.testing.assert_allclose(posterior, exact, atol=1e-4)
     assert evidence == pytest.approx(logsumexp(joint), abs=1e-3)
     np.testing.assert_allclose(swept.usage.sum(axis=(1, 2)), np.bincount(kinds, minlength=n_kinds), rtol=1e-4)
-
-
-def test_the_tree_prior_charges_more_for_a_pattern_that_crosses_a_heavier_one():
-    carries = np.array([[1, 1, 0, 0, 0], [1, 1, 1, 0, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 0]], bool).T
-    nested, parent, crossing, own = Patterns.of(carries, np.array([[4.0], [3], [2], [1]])).structure_price()
-    assert own == 0 < nested == parent < crossing

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._utils.types import Floats
 from ..search.mixture import Fit, Mixture
-from .reads import Reads
+from .reads import AlleleCounts
 from .starts import influence, single_variant_starts, starts
 
 if TYPE_CHECKING:
@@ -33,10 +33,10 @@ def best_cut(model: "SnvModel", rng: np.random.Generator) -> tuple[Floats, float
     shares: Iterable[Floats] = starts(residuals, rng, hints=model.is_faint)
     if background := model.observation.background_cells():
         shares = chain([1.0 - background[0]], shares)
-    if model.is_panel and isinstance(model.observation, Reads):
+    if model.is_panel and isinstance(model.observation, AlleleCounts):
         shares = chain(shares, single_variant_starts(counts))
     share, gain = _bisect(model, shares)
-    if model.is_panel or not isinstance(model.observation, Reads) or gain <= 0:
+    if model.is_panel or not isinstance(model.observation, AlleleCounts) or gain <= 0:
         return share, gain
     drive = influence(residuals, share)
     top = np.argsort(-drive)[:_MAX_LONE_VARIANTS]
@@ -59,7 +59,7 @@ def _bisect(model: "SnvModel", shares: Iterable[Floats]) -> tuple[Floats, float]
     second, null = halves.posterior[:, 1], whole.score
     # One variant can define a clone in a panel, but only by a clear gap: a gain for each cell of the smaller side.
     clear = halves.posterior.sum(axis=0).min() * _CLEAR_GAIN if model.is_panel else _BEYOND_DOUBT
-    if isinstance(model.observation, Reads) and 0 < halves.score - null < clear:
+    if isinstance(model.observation, AlleleCounts) and 0 < halves.score - null < clear:
         null = max(null, _blind_evidence(model, halves))
     return np.where(model.has_data, second, second[model.has_data].mean()), halves.score - null
 

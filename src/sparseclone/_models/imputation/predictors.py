@@ -21,7 +21,7 @@ _N_KERNELS, _N_TERMS = len(SCALES) + 1, 4
 
 
 @dataclass(frozen=True)
-class Layout:
+class SitePositions:
     """Where the sites lie."""
 
     chrom: Ints
@@ -29,7 +29,7 @@ class Layout:
     segment: Ints  #: The run of neighbours in one region that each site belongs to.
 
     @classmethod
-    def of(cls, chrom: Ints, pos: Ints, region: Ints) -> "Layout":
+    def of(cls, chrom: Ints, pos: Ints, region: Ints) -> "SitePositions":
         """Lay out sorted sites."""
         gaps, crossing = np.diff(pos, prepend=pos[:1]), np.diff(chrom, prepend=-2) != 0
         inner = gaps[~crossing & (gaps > 0)]
@@ -121,14 +121,14 @@ def global_levels(calls: Counts) -> Floats:
     return (2 * (hits + 2 * overall) / (trials + 2) - 1).astype(np.float32)
 
 
-class Context:
+class Predictors:
     """The calls, summarised so that any cell can be described at any site that it has no call for.
 
     A call's sign is 1 if it is methylated and -1 if not. Its *terms* are a count of one, its sign, and what the sign
     exceeds the cell's local and global levels by; these tell a methylated site from a methylated cell.
     """
 
-    def __init__(self, calls: Counts, layout: Layout, groups: Ints, level: Floats) -> None:
+    def __init__(self, calls: Counts, layout: SitePositions, groups: Ints, level: Floats) -> None:
         self.calls, self.layout, self.groups, self.level = calls, layout, groups, level
         self.terms = np.ones((len(calls.hits), _N_TERMS), np.float32)
         self.terms[:, 1] = 2 * calls.hits.astype(np.float32) / calls.trials.astype(np.float32) - 1

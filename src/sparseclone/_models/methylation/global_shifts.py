@@ -11,7 +11,7 @@ from .background import Background
 
 #: The prior cost, in nats, of a clone's own mean and spread.
 CLONE_COST = 2.0
-#: The cells' worth of weight that the pooled spread has in each clone's own.
+#: The prior sample size, in cells, of the pooled spread in each clone's own.
 _SPREAD_PRIOR = 6.0
 #: Shifts follow Student's t within a clone: nearly normal, but no cell's density underflows.
 _DEGREES = 50.0
@@ -32,7 +32,7 @@ _EDGES = 48
 
 
 @dataclass(frozen=True)
-class Shifts:
+class GlobalShifts:
     """The cells' global shifts, and the gaps between them."""
 
     value: Floats

@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from sparseclone._models.tree import shape
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rerooting_keeps_every_split(seed):
+    tree = shape.by_similarity(np.random.default_rng(seed).random((7, 9)))
+
+    def splits(tree):
+        return {frozenset([clade, tree[-1] - clade]) for clade in tree[:-1]}
+
+    for side in tree[:-1]:
+        moved = shape.rooted_at(tree, side)
+        assert splits(moved) == splits(tree)
+        assert set(shape.children(moved)[tree[-1]]) == {side, tree[-1] - side}
+
+
+def test_midpoint_lies_on_the_long_branch():
+    lengths = dict.fromkeys(TREE, 1.0) | {frozenset([1]): 9.0}
+    assert shape.midpoint(TREE, lengths) in (frozenset([1]), frozenset([0, 2, 3]))
