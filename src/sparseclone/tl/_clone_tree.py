@@ -108,9 +108,8 @@ def _origins(
 ) -> tuple[pd.Categorical, Floats]:
     """Give each feature the likeliest branch of its character, unless no change at all is likelier."""
     posterior = fit.posterior[[*map(fit.tree.index, clades), len(clades)]]
-    if isinstance(
-        evidence, PooledCalls
-    ):  # Without reference reads, errors look like a faint variant: take each as real.
+    # Without reference reads, errors look like a faint variant: take each as real.
+    if isinstance(evidence, PooledCalls):
         posterior = posterior[:-1] / np.delete(fit.posterior, len(clades), axis=0).sum(axis=0)
     branch, chance = np.full(owner.max(initial=0) + 2, -1), np.full(owner.max(initial=0) + 2, np.nan)
     placed = posterior.argmax(axis=0) < len(clades)

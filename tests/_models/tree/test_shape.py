@@ -18,5 +18,6 @@ def test_rerooting_keeps_every_split(seed):
 
 
 def test_midpoint_lies_on_the_long_branch():
-    lengths = dict.fromkeys(TREE, 1.0) | {frozenset([1]): 9.0}
-    assert shape.midpoint(TREE, lengths) in (frozenset([1]), frozenset([0, 2, 3]))
+    tree = shape.tree_of(map(frozenset, [(0, 1), (0, 1, 2)]), 4)
+    lengths = dict.fromkeys(tree, 1.0) | {frozenset([1]): 9.0}
+    assert shape.midpoint(tree, lengths) in (frozenset([1]), frozenset([0, 2, 3]))
