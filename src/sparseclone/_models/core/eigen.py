@@ -1,4 +1,8 @@
-"""The leading eigenvectors of a symmetric matrix that is known only by its products."""
+"""The leading eigenvectors of a symmetric matrix that is known only by its products.
+
+SciPy's ``eigsh`` is no faster here, and it changes the clones, since the search follows the first cuts that it is
+offered: with it, 169 of the 890 cells of OV2295 got another copy-number label.
+"""
 
 from collections.abc import Callable
 

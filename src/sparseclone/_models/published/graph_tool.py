@@ -49,7 +49,8 @@ def _session(seed: int, *, warm: bool) -> Iterator[Any]:
     gt = load()
     module = gt.inference.blockmodel
     with _TURN, gt.openmp_context(1):
-        # The setting is private. A version without it ignores ours, and is only slower.
+        # The setting is private, and no public one bounds the table. Without it, a warm fit of 952 cells takes over
+        # 40% longer and 760 MB more. A version that lacks it ignores ours.
         usual = getattr(module, "_q_cache_max_n", None)
         module._q_cache_max_n = _PARTITION_TABLE if warm else usual
         gt.seed_rng(seed % 2**31 + 1)  # Zero would mean "unseeded".
