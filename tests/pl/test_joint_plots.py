@@ -27,6 +27,8 @@ def test_users_labels_and_states():
     mdata.obs["own"] = mdata.obs["label"].cat.rename_categories(["$a^$", "b", "c", "d"])
     mdata.obs.loc[mdata.obs_names[:5], "own"] = None
     mdata["cn"].layers["state"] = mdata["cn"].varm["label_profile"].to_numpy().T[mdata["cn"].obs["label"].cat.codes]
+    assert spc.pl.clones(mdata, "own").axes[0].get_title() == "meth"
+    spc.tl.clone_tree(mdata, "own", n_bootstrap=0)
     figure = spc.pl.clones(mdata, "own")
     figure.canvas.draw()
     assert figure.axes[0].get_title().startswith("No one tree fits")

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from . import keys as _keys
+from .keys import CN_CLONE, EPICLOMAL, EPICLONE, JOINT_CLONE, SBM, SNV_CLONE, Slots
 from .target import Data, resolve
 
 REST = "rest"
 
-_PREFERRED = (_keys.SNV_CLONE, _keys.EPICLONE, _keys.CN_CLONE, _keys.JOINT_CLONE, _keys.SBM, _keys.EPICLOMAL)
+_PREFERRED = (SNV_CLONE, EPICLONE, CN_CLONE, JOINT_CLONE, SBM, EPICLOMAL)
 
 
 def owner_of(data: Data, mod: str | None) -> Data:
@@ -54,7 +54,7 @@ def compared_groups(names: Sequence[str], groups: str | Sequence[str] | None, re
 def without_results(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
     """Drop clusterings: clone 0 of one sample is not clone 0 of the next."""
     results = [
-        _keys.Slots(key)
+        Slots(key)
         for key, value in adata.uns.items()
         if isinstance(value, Mapping) and {"params", "format"} <= value.keys()
     ]

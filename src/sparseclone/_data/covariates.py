@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from mudata import MuData
-from scipy import sparse
 
 from .._utils.types import Floats
+from .columns import find_column
 from .target import Data, resolve
 
 #: The most regressors that all covariates together may have.
@@ -19,17 +18,17 @@ def covariate_matrix(
 ) -> Floats | None:
     """Return cells × regressors for ``obs_names`` (by default the modality's cells), or `None` without covariates.
 
-    A covariate is an ``obs`` column or an ``obsm`` key. In a MuData it is looked for in the modality ``mod``, then as
-    ``"modality:key"``, then in the MuData itself, and is aligned by cell name. Categories become indicators, with one
-    for missing values. Numbers are centred, and scaled to a total variance of one per covariate; missing ones get
-    the mean.
+    A covariate is an ``obs`` column or an ``obsm`` key, as `find_column` finds it, and is aligned by cell name.
+    Categories become indicators, with one for missing values. Numbers are centred, and scaled to a total variance of
+    one per covariate; missing ones get the mean.
     """
     names = covariate_names(covariates)
     if not names:
         return None
     if obs_names is None:
         obs_names = resolve(data, mod).obs_names
-    matrix = np.hstack([_regressors(_aligned(_find(data, name, mod), obs_names, name), name) for name in names])
+    found = {name: find_column(data, mod, name, or_obsm=True) for name in names}
+    matrix = np.hstack([_regressors(_aligned(found[name], obs_names, name), name) for name in names])
     _check_width(matrix.shape[1], f"The covariates {names}")
     return matrix
 
@@ -40,25 +39,6 @@ def covariate_names(covariates: str | Sequence[str] | None) -> list[str]:
     if not all(isinstance(name, str) for name in names):
         raise TypeError("covariates must be names of obs columns or obsm keys; store an array in obsm first.")
     return list(dict.fromkeys(names))
-
-
-def _find(data: Data, name: str, mod: str | None) -> pd.Series | pd.DataFrame:
-    places = [(data, name)]
-    if isinstance(data, MuData):
-        other, _, key = name.partition(":")
-        places = [(data.mod[m], k) for m, k in ((mod, name), (other, key)) if m in data.mod] + places
-    for holder, key in places:
-        if key in holder.obs:
-            return holder.obs[key]
-        if key in holder.obsm and not (isinstance(holder, MuData) and key in holder.mod):
-            values = holder.obsm[key]
-            values = values.toarray() if sparse.issparse(values) else np.asarray(values)
-            return pd.DataFrame(values.reshape(len(values), -1), holder.obs_names)
-    hint = " Name one of another modality as 'modality:key'." if isinstance(data, MuData) else ""
-    raise KeyError(
-        f"The covariate {name!r} is neither an obs column nor an obsm key; "
-        f"the columns are {list(places[0][0].obs)[:20]}.{hint}"
-    )
 
 
 def _aligned(values: pd.Series | pd.DataFrame, obs_names: pd.Index, name: str) -> pd.Series | pd.DataFrame:

@@ -12,16 +12,16 @@ from scipy import sparse
 
 from .._models.core.counts import Counts
 from .._utils.types import Bools, Ints
-from . import keys as _keys
+from .keys import ALT, COUNTS, END, MADE_BY, METHYLATED, POS, START, STATE, TOTAL
 
 MAX_COUNT = np.iinfo(np.int32).max
 
 _READERS = {
-    _keys.METHYLATED: "io.read_methylation",
-    _keys.TOTAL: "io.read_methylation or io.read_snv",
-    _keys.ALT: "io.read_snv",
-    _keys.STATE: "io.read_copy_number",
-    _keys.COUNTS: "io.read_copy_number or pp.bin_coverage",
+    METHYLATED: "io.read_methylation",
+    TOTAL: "io.read_methylation or io.read_snv",
+    ALT: "io.read_snv",
+    STATE: "io.read_copy_number",
+    COUNTS: "io.read_copy_number or pp.bin_coverage",
 }
 
 
@@ -93,7 +93,7 @@ def _arrays(matrix: sparse.csr_matrix) -> tuple[Ints, Ints, Ints]:
 
 def paired_counts(adata: AnnData, name: str) -> Counts:
     """Pair a layer with ``total``."""
-    hits, total = count_matrix(adata, name), count_matrix(adata, _keys.TOTAL)
+    hits, total = count_matrix(adata, name), count_matrix(adata, TOTAL)
     indptr, indices, trials = _arrays(total)
     aligned, excess = _align(indptr, indices, trials, *_arrays(hits))
     if excess >= 0:
@@ -107,20 +107,20 @@ def paired_counts(adata: AnnData, name: str) -> Counts:
 
 def is_aggregated(adata: AnnData) -> bool:
     """Tell whether the features are intervals, not single positions."""
-    return _keys.POS not in adata.var and _keys.START in adata.var and _keys.END in adata.var
+    return POS not in adata.var and START in adata.var and END in adata.var
 
 
 def methylation_calls(adata: AnnData) -> Counts:
     """Return methylated CpG calls out of all calls: one per CpG, or the stored sums where features are regions."""
-    counts = paired_counts(adata, _keys.METHYLATED)
+    counts = paired_counts(adata, METHYLATED)
     return counts if is_aggregated(adata) else counts.calls()
 
 
 def variant_reads(adata: AnnData) -> Counts:
     """Return alt reads out of all reads. Without ``total``, the alt reads are all the reads."""
-    if _keys.TOTAL in adata.layers:
-        return paired_counts(adata, _keys.ALT)
-    indptr, indices, alt = _arrays(count_matrix(adata, _keys.ALT))
+    if TOTAL in adata.layers:
+        return paired_counts(adata, ALT)
+    indptr, indices, alt = _arrays(count_matrix(adata, ALT))
     return Counts(indptr, indices, alt, alt, adata.shape)
 
 
@@ -143,7 +143,7 @@ def feature_mask(adata: AnnData, mask_var: str | ArrayLike | None) -> Bools | No
 def obs_column(obs: pd.DataFrame, key: str) -> pd.Series:
     """Return a column of ``obs``, or say how to make it."""
     if key not in obs:
-        hint = f"run {_keys.MADE_BY[key]} first" if key in _keys.MADE_BY else f"its columns are {list(obs)[:20]}"
+        hint = f"run {MADE_BY[key]} first" if key in MADE_BY else f"its columns are {list(obs)[:20]}"
         raise KeyError(f"obs[{key!r}] is missing; {hint}.")
     return obs[key]
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._genome.intervals import chrom_key, positions
 from .._utils.types import Ints
-from . import layers as _layers
-from .keys import CHROM, MADE_BY, POS, REGION
+from .columns import find_column
+from .keys import CHROM, POS, REGION
+from .layers import groups
 from .target import Data, resolve
 
 type Selection = ArrayLike | slice | None
@@ -71,48 +71,24 @@ def on_chromosomes(var: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     return np.isin(codes, np.flatnonzero(np.isin(chrom_key(list(present)), chrom_key(names))))
 
 
-def label_owner(data: Data, mod: str | None, key: str) -> Data:
-    """Return the modality, or the MuData if it alone has ``obs[key]``."""
-    adata = resolve(data, mod)
-    return data if key not in adata.obs and key in data.obs else adata
-
-
 def cell_groups(data: Data, mod: str | None, key: str | None) -> tuple[Ints, Sequence[str]]:
     """Return the group of each of the modality's cells (-1 for none) and the groups' names; `None` makes no groups."""
     adata = resolve(data, mod)
     if key is None:
         return np.full(adata.n_obs, -1), []
-    column = labeling(data, mod, key)
+    column = find_column(data, mod, key)
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         raise ValueError(f"obs[{key!r}] holds measurements, not labels; cut it into groups first, as with pandas.qcut.")
-    return _layers.groups(column.to_frame(key).reindex(adata.obs_names), key)
-
-
-def labeling(data: Data, mod: str | None, key: str) -> pd.Series:
-    """Return a column of labels by cell name. A MuData's may be its own, ``"mod:key"``, or that of one modality."""
-    if not isinstance(key, str):
-        raise TypeError(f"Labels are given by the name of an obs column, not as a {type(key).__name__}.")
-    if not isinstance(data, MuData) or (mod is not None and key in resolve(data, mod).obs):
-        return _layers.obs_column(resolve(data, mod).obs, key)
-    name, _, column = key.partition(":")
-    if name in data.mod and column in data.mod[name].obs:
-        return data.mod[name].obs[column]
-    holders = [name for name, adata in data.mod.items() if key in adata.obs]
-    # With ``mod``, a clustering that only another modality has is not meant: it has yet to be run in this one.
-    if key in data.obs or not holders or (mod is not None and key in MADE_BY):
-        return _layers.obs_column((data if mod is None else label_owner(data, mod, key)).obs, key)
-    if len(holders) > 1:
-        raise KeyError(f"obs[{key!r}] is in the modalities {holders}; name one, as in '{holders[0]}:{key}'.")
-    return data.mod[holders[0]].obs[key]
+    return groups(column.to_frame(key).reindex(adata.obs_names), key)
 
 
 def label_pairs(data: Data, mod: str | None, first: str, second: str) -> tuple[Ints, Ints, pd.DataFrame]:
     """Return two labelings of the cells that have both, as integers, and their contingency table."""
-    a, b = labeling(data, mod, first), labeling(data, mod, second)
+    a, b = find_column(data, mod, first), find_column(data, mod, second)
     both = pd.DataFrame({"a": a, "b": b}).dropna()
     if both.empty:
         raise ValueError(f"No cell has a label in both {first!r} and {second!r}.")
-    (rows, row_names), (columns, column_names) = _layers.groups(both, "a"), _layers.groups(both, "b")
+    (rows, row_names), (columns, column_names) = groups(both, "a"), groups(both, "b")
     if len(row_names) * len(column_names) > MAX_PAIRS:
         raise ValueError(
             f"{first!r} and {second!r} have {len(row_names):,} and {len(column_names):,} distinct values, above the "

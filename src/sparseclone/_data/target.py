@@ -73,6 +73,7 @@ def write_clustering(
     key: str,
     labels: Ints,
     *,
+    cells: pd.Index | None = None,
     posterior: Floats | None = None,
     profile: Floats | None = None,
     levels: Sequence[Ints] = (),
@@ -85,30 +86,36 @@ def write_clustering(
     ``labels`` are numbered by falling size, with -1 for none, and the columns of ``posterior`` (cells × clones) and
     ``profile`` (features × clones) follow them. ``levels`` are coarser labels, the finest first. ``obs`` and ``var``
     map further full column names, which `Slots.owns` must recognise, to their values.
+    If ``cells`` names the rows of all these, they are matched to ``data`` by name.
     """
     check_key(key)
     slots, names = Slots(key), clone_names(int(labels.max(initial=-1)) + 1)
     columns: dict[str, Any] = {key: categorical(labels)}
+    rows = data.obs_names if cells is None else cells
     clear(data, key)
     if posterior is not None:
         posterior = np.where(labels[:, None] >= 0, posterior, np.nan)
         columns[slots.prob] = posterior[np.arange(len(labels)), labels] if names else np.nan
-        data.obsm[slots.posterior] = pd.DataFrame(posterior, data.obs_names, names)
+        data.obsm[slots.posterior] = pd.DataFrame(posterior, rows, names).reindex(data.obs_names)
     columns |= {slots.level(level): categorical(coarse) for level, coarse in enumerate(levels, 1)}
     for name, values in (columns | dict(obs or {})).items():
-        data.obs[name] = values
+        data.obs[name] = values if cells is None else pd.Series(values, cells).reindex(data.obs_names)
     for name, values in (var or {}).items():
         data.var[name] = values
     if profile is not None:
         data.varm[slots.profile] = pd.DataFrame(profile.astype(np.float32), data.var_names, names)
     data.uns[key] = storable({**uns, "format": FORMAT})
-    logger.info("Found %d clones. Wrote obs[%r], uns[%r] and the slots named %s_*.", len(names), key, key, key)
+
+
+def _log_written(key: str, labels: Ints) -> None:
+    n_clones = labels.max(initial=-1) + 1
+    logger.info("Found %d clones. Wrote obs[%r], uns[%r] and the slots named %s_*.", n_clones, key, key, key)
 
 
 def materialise(data: Data) -> None:
     """Make a view own its data, as anndata does at a first write, but without its warning."""
     if data.is_view:
-        data._init_as_actual(data.copy())
+        data.obs = data.obs.copy()
 
 
 class Target:
@@ -150,4 +157,31 @@ class Target:
         write_clustering(adata, key, labels, **slots)
         if self.mod is not None:
             clear(self.data, f"{self.mod}:{key}")
+        _log_written(key, labels)
         return self.finish(*filter(Slots(key).owns, adata.obs))
+
+
+def store_across(
+    data: MuData, key: str, labels: Ints, cells: pd.Index, own: Mapping[str, Any], used: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Write one clustering of these cells to a MuData and its modalities.
+
+    ``own`` has the arguments of `write_clustering` for the MuData, and ``used`` those for each modality that found
+    the clones. The other modalities get the labels alone.
+    """
+    materialise(data)
+    if not cells.isin(data.obs_names).all():
+        data.update()
+    write_clustering(data, key, labels, cells=cells, **own)
+    for name, adata in data.mod.items():
+        materialise(adata)
+        clear(data, f"{name}:{key}")
+        if name in used:
+            write_clustering(adata, key, labels, cells=cells, **used[name])
+            continue
+        clear(adata, key)
+        adata.obs[key] = pd.Series(categorical(labels), cells).reindex(adata.obs_names)
+        if adata.n_obs and not adata.obs_names.isin(cells).any():
+            message = "The modality %r gets no labels: it names cells like %r, not %r."
+            logger.warning(message, name, adata.obs_names[0], cells[0])
+    _log_written(key, labels)

@@ -1,15 +1,55 @@
-"""Choose a MuData's modalities, and match their cells by name."""
+"""The kinds of data: their names and adapters, and the kind of each of a MuData's modalities."""
 
 from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from mudata import MuData
 from scipy.sparse.csgraph import connected_components
 
-KINDS = ("meth", "snv", "cn")
+from .._data.keys import ALT, COUNTS, METHYLATED, STATE, STATE_A
+
+if TYPE_CHECKING:
+    from .base import Adapter
+
+METH, SNV, CN = "meth", "snv", "cn"
+
+
+class _Entry(NamedTuple):
+    layers: tuple[str, ...]  #: Any one of these marks an AnnData as this kind; earlier kinds win.
+    adapter: str  #: Loaded on first use, so that no kind waits for the models of the others.
+
+
+_REGISTRY = {
+    METH: _Entry((METHYLATED,), "methylation.adapter:MethylationAdapter"),
+    SNV: _Entry((ALT,), "snv.adapter:SnvAdapter"),
+    CN: _Entry((COUNTS, STATE, STATE_A), "copy_number.adapter:CopyNumberAdapter"),
+}
+KINDS = tuple(_REGISTRY)
 
 type Modalities = Mapping[str, str] | Sequence[str] | None
+
+
+def adapter_for(kind: str) -> "type[Adapter]":
+    """Return the adapter of a kind."""
+    return resolve_name(f"{__package__}.{_REGISTRY[kind].adapter}")
+
+
+def kind_of(adata: AnnData) -> str | None:
+    """Tell the kind of an AnnData by its layers."""
+    return next((kind for kind, entry in _REGISTRY.items() if any(name in adata.layers for name in entry.layers)), None)
+
+
+def adapter_of(adata: AnnData) -> "type[Adapter]":
+    """Return the adapter that an AnnData's layers call for."""
+    if kind := kind_of(adata):
+        return adapter_for(kind)
+    needed = [name for entry in _REGISTRY.values() for name in entry.layers]
+    present = [name for name in adata.layers if name is not None]
+    raise KeyError(f"This needs one of the layers {needed}, as the readers in io write; there are {present}.")
 
 
 def modality_kinds(data: MuData, modalities: Modalities) -> dict[str, str]:

@@ -10,13 +10,14 @@ from mudata import MuData
 from scipy import sparse
 from scipy.special import softmax
 
-from .._data import keys as _keys
+from .._data.keys import ALT, CHROM, COUNTS, END, METHYLATED, POS, REGION, START, TOTAL, Slots
 from .._data.target import as_seed, categorical, clone_names
 from .._genome.intervals import window_table
+from .._modalities.registry import CN, METH, SNV
 from .._utils.docs import shared_docs
 from .._utils.types import Bools, Floats, Ints, Seed
 
-MODALITIES = ("meth", "snv", "cn", "rna")
+MODALITIES = (METH, SNV, CN, "rna")
 MAX_CELLS = 50_000
 
 _CHROMS = [f"chr{number}" for number in range(1, 21)]
@@ -32,11 +33,11 @@ class _Scenario(NamedTuple):
     coverage: dict[str, float]  #: Reads per cell and region, variant or bin.
 
 
-_DEEP = {"meth": 0.5, "snv": 0.08, "cn": 20}
+_DEEP = {METH: 0.5, SNV: 0.08, CN: 20}
 _SCENARIOS = {
-    "nested": _Scenario([0.3, 0.2, 0.3, 0.2], {"cn": [[2, 3]], "snv": [[1]], "meth": [[3]]}, _DEEP),
-    "crossed": _Scenario([0.36, 0.24, 0.24, 0.16], {"cn": [[2, 3]], "snv": [[2, 3]], "meth": [[1, 3]]}, _DEEP),
-    "weak": _Scenario([0.4, 0.33, 0.27], {name: [[1], [2]] for name in _DEEP}, {"meth": 0.1, "snv": 0.012, "cn": 0.45}),
+    "nested": _Scenario([0.3, 0.2, 0.3, 0.2], {CN: [[2, 3]], SNV: [[1]], METH: [[3]]}, _DEEP),
+    "crossed": _Scenario([0.36, 0.24, 0.24, 0.16], {CN: [[2, 3]], SNV: [[2, 3]], METH: [[1, 3]]}, _DEEP),
+    "weak": _Scenario([0.4, 0.33, 0.27], {name: [[1], [2]] for name in _DEEP}, {METH: 0.1, SNV: 0.012, CN: 0.45}),
 }
 
 
@@ -106,11 +107,11 @@ def simulate_joint(
         for name, changes in plan.changes.items()
     }
     coverage = {name: reads * depth for name, reads in plan.coverage.items()}
-    methylated = _epigenotypes(carriers["meth"], n_cell_types, streams[0])
+    methylated = _epigenotypes(carriers[METH], n_cell_types, streams[0])
     draws = {
-        "meth": _methylation(methylated, labels, types, coverage["meth"], streams[0]),
-        "snv": _variants(carriers["snv"], labels, coverage["snv"], streams[1]),
-        "cn": _bins(carriers["cn"], labels, coverage["cn"], streams[2]),
+        METH: _methylation(methylated, labels, types, coverage[METH], streams[0]),
+        SNV: _variants(carriers[SNV], labels, coverage[SNV], streams[1]),
+        CN: _bins(carriers[CN], labels, coverage[CN], streams[2]),
         "rna": _expression(
             methylated[:, :1].repeat(n_clones, 1) if "rna" in noise else methylated, labels, types, streams[3]
         ),
@@ -127,18 +128,18 @@ def simulate_joint(
         log_posterior[cells] += draw.log_likelihood[cells]
         layers = {key: values[cells].astype(np.uint32) for key, values in draw.layers.items()}
         parts[name] = AnnData(
-            layers.pop(_keys.COUNTS).astype(np.float32) if name == "rna" else None,
+            layers.pop(COUNTS).astype(np.float32) if name == "rna" else None,
             obs.iloc[cells].copy(),
             draw.var,
-            layers=layers if name == "cn" else {key: sparse.csr_matrix(values) for key, values in layers.items()},
-            varm={_keys.Slots("label").profile: pd.DataFrame(draw.profile.T, draw.var.index, clone_names(n_clones))},
+            layers=layers if name == CN else {key: sparse.csr_matrix(values) for key, values in layers.items()},
+            varm={Slots("label").profile: pd.DataFrame(draw.profile.T, draw.var.index, clone_names(n_clones))},
         )
     mdata = MuData(parts)
     rows = obs.index.get_indexer(mdata.obs_names)
     for name, values in obs.assign(oracle=categorical(log_posterior.argmax(axis=1), n_clones)).iloc[rows].items():
         mdata.obs[name] = values
     posterior = softmax(log_posterior[rows], axis=1)
-    mdata.obsm[_keys.Slots("oracle").posterior] = pd.DataFrame(posterior, mdata.obs_names, clone_names(n_clones))
+    mdata.obsm[Slots("oracle").posterior] = pd.DataFrame(posterior, mdata.obs_names, clone_names(n_clones))
     return mdata
 
 
@@ -186,9 +187,9 @@ def _methylation(methylated: Bools, labels: Ints, types: Ints, coverage: float, 
     chrom, start = _places(_N_REGIONS, _BIN_SIZE // 2)
     pos = start[region] + 1 + _CPG_SPACING * (np.arange(len(region)) % _REGION_CPGS)
     names = pd.Categorical.from_codes(region, [f"region_{number}" for number in range(_N_REGIONS)])
-    var = pd.DataFrame({_keys.CHROM: chrom[region], _keys.POS: pos, _keys.REGION: names})
-    var.index = pd.Index(var[_keys.CHROM].astype(str) + ":" + var[_keys.POS].astype(str))
-    layers = {_keys.METHYLATED: calls, _keys.TOTAL: total}
+    var = pd.DataFrame({CHROM: chrom[region], POS: pos, REGION: names})
+    var.index = pd.Index(var[CHROM].astype(str) + ":" + var[POS].astype(str))
+    layers = {METHYLATED: calls, TOTAL: total}
     return _Draw(layers, var, chance[0], by_type[types, np.arange(len(labels))])  # type: ignore[arg-type]
 
 
@@ -199,9 +200,9 @@ def _variants(carriers: Bools, labels: Ints, coverage: float, rng: np.random.Gen
     total = rng.poisson(coverage * rng.gamma(10, 0.1, (len(labels), 1)), (len(labels), carries.shape[1]))
     alt = rng.binomial(total, chance[labels])
     chrom, pos = _places(carries.shape[1], 10_001)
-    var = pd.DataFrame({_keys.CHROM: chrom, _keys.POS: pos, "ref": "C", "alt": "T"}).rename(index="snv_{}".format)
+    var = pd.DataFrame({CHROM: chrom, POS: pos, "ref": "C", "alt": "T"}).rename(index="snv_{}".format)
     log_likelihood = alt @ np.log(chance).T + (total - alt) @ np.log1p(-chance).T
-    return _Draw({_keys.ALT: alt, _keys.TOTAL: total}, var, carries.astype(float), log_likelihood)
+    return _Draw({ALT: alt, TOTAL: total}, var, carries.astype(float), log_likelihood)
 
 
 def _bins(carriers: Bools, labels: Ints, coverage: float, rng: np.random.Generator) -> _Draw:
@@ -224,14 +225,12 @@ def _bins(carriers: Bools, labels: Ints, coverage: float, rng: np.random.Generat
         ]
     )
     var = window_table(pd.Categorical.from_codes(chrom, _CHROMS), number, _BIN_SIZE)
-    return _Draw({_keys.COUNTS: counts}, var, copies, log_likelihood)
+    return _Draw({COUNTS: counts}, var, copies, log_likelihood)
 
 
 def _expression(methylated: Bools, labels: Ints, types: Ints, rng: np.random.Generator) -> _Draw:
     mean = rng.lognormal(1.5, 0.5, _N_REGIONS) * np.where(methylated, 0.2, 1)
     counts = rng.poisson(mean[types, labels] * rng.gamma(10, 0.1, (len(labels), 1)))
     chrom, start = _places(_N_REGIONS, _BIN_SIZE // 2)
-    var = pd.DataFrame({_keys.CHROM: chrom, _keys.START: start, _keys.END: start + 20_000})
-    return _Draw(
-        {_keys.COUNTS: counts}, var.rename(index="gene_{}".format), mean[0], np.zeros((len(labels), mean.shape[1]))
-    )
+    var = pd.DataFrame({CHROM: chrom, START: start, END: start + 20_000})
+    return _Draw({COUNTS: counts}, var.rename(index="gene_{}".format), mean[0], np.zeros((len(labels), mean.shape[1])))

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._data import keys as _keys
+from .._data.keys import CHROM, METHYLATED, POS, REGION, TOTAL, Slots
 from .._data.target import categorical, clone_names
 from .._utils.docs import shared_docs
 from .._utils.types import Bools, Floats, Ints, Seed
@@ -177,9 +177,9 @@ def simulate_methylation(
     pos = 1 + _CPG_SPACING * np.arange(n_sites) + _REGION_SPACING * region
     var = pd.DataFrame(
         {
-            _keys.CHROM: pd.Categorical.from_codes(np.zeros(n_sites, int), ["1"]),
-            _keys.POS: pos,
-            _keys.REGION: categorical(region),
+            CHROM: pd.Categorical.from_codes(np.zeros(n_sites, int), ["1"]),
+            POS: pos,
+            REGION: categorical(region),
             "bulk_methylated": random.binomial(bulk_depth, (pooled / n_cells).clip(0, 1)[root.astype(int), region]),
             "bulk_total": bulk_depth,
             "clonal": clonal[region],
@@ -195,7 +195,7 @@ def simulate_methylation(
     return AnnData(
         obs=obs,
         var=var,
-        layers={_keys.METHYLATED: methylated, _keys.TOTAL: total},
-        varm={_keys.Slots("label").profile: epigenotypes},
+        layers={METHYLATED: methylated, TOTAL: total},
+        varm={Slots("label").profile: epigenotypes},
         uns={"simulation": {"parents": parents, "prevalences": chances}},
     )

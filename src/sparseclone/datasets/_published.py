@@ -9,7 +9,8 @@ from anndata import AnnData, OldFormatWarning, read_h5ad
 from mudata import MuData
 from scipy import sparse
 
-from .._data import keys as _keys
+from .._data.keys import ALT, CHROM, COUNTS, END, METHYLATED, POS, REGION, START, TOTAL
+from .._modalities.registry import CN, SNV
 
 _EPICLOMAL = "shahcompbio/Epiclomal/b49b2515cb778909b9a0ed361e9dff69a58659a4/paper_experiments/process_real_data"
 _SMALLWOOD = f"{_EPICLOMAL}/Smallwood2014/process_Smallwood2014/epiclomal_input/0_0.95_10000"
@@ -66,7 +67,7 @@ def _fetch(name: str) -> str:
 
 def _sites(names: pd.Index, *fields: str) -> pd.DataFrame:
     """Split names such as ``1:100:C:T`` into the chromosome, a coordinate and any alleles."""
-    columns = [_keys.CHROM, *fields]
+    columns = [CHROM, *fields]
     var = pd.DataFrame(names.str.split(":").tolist(), names.rename(None), columns)
     return var.astype(dict.fromkeys(columns, "category") | {fields[0]: np.int64})
 
@@ -91,10 +92,10 @@ def smallwood2014() -> AnnData:
         pd.read_csv(_fetch(f"smallwood2014_{part}.tsv.gz"), sep="\t", index_col=0)
         for part in ("methylation", "regions", "labels")
     )
-    var, values = _sites(calls.columns, _keys.POS), calls.to_numpy(float)
+    var, values = _sites(calls.columns, POS), calls.to_numpy(float)
     region = np.repeat(np.arange(len(regions)), regions["end"] - regions["start"] + 1)
-    var[_keys.REGION] = pd.Categorical(regions.index.astype(str)[region])
-    layers = {_keys.METHYLATED: values == 1, _keys.TOTAL: ~np.isnan(values)}
+    var[REGION] = pd.Categorical(regions.index.astype(str)[region])
+    layers = {METHYLATED: values == 1, TOTAL: ~np.isnan(values)}
     return AnnData(
         obs=labels["epigenotype_id"].loc[calls.index].astype(str).astype("category").to_frame("label"),
         var=var,
@@ -134,8 +135,8 @@ def breast_s0() -> AnnData:
     names = pd.Index(table["#CHR"].str.cat(table[["START", "REF", "ALT"]], sep=":"))
     return AnnData(
         obs=obs.astype("category"),
-        var=_sites(names[somatic], _keys.POS, "ref", "alt"),
-        layers={_keys.ALT: seen[tumour][:, somatic].astype(np.uint16)},
+        var=_sites(names[somatic], POS, "ref", "alt"),
+        layers={ALT: seen[tumour][:, somatic].astype(np.uint16)},
     )
 
 
@@ -167,16 +168,16 @@ def ov2295() -> MuData:
     obs["sample"] = obs.index.str.split("-").str[0]
     snv = AnnData(
         obs=obs.astype("category"),
-        var=_sites(source.var_names, _keys.POS, "ref", "alt"),
+        var=_sites(source.var_names, POS, "ref", "alt"),
         layers={
             ours: sparse.csr_matrix(np.nan_to_num(source.layers[theirs]).astype(np.uint16))
-            for ours, theirs in ((_keys.ALT, "mutant"), (_keys.TOTAL, "total"))
+            for ours, theirs in ((ALT, "mutant"), (TOTAL, "total"))
         },
         uns={"newick": "(((A,B),(C,D)),((E,F),((G,H),I)));"},
     )
     counts = pd.read_csv(_fetch("ov2295_bins.tsv"), sep="\t", index_col=0)
     counts = counts.loc[obs.index.intersection(counts.index, sort=False)].rename_axis(None)
-    bins = _sites(counts.columns, _keys.START)
-    bins[_keys.END] = bins[_keys.START] + 5_000_000 - 1
-    cn = AnnData(obs=counts[[]], var=bins, layers={_keys.COUNTS: counts.to_numpy(np.uint32)})
-    return MuData({"snv": snv, "cn": cn})
+    bins = _sites(counts.columns, START)
+    bins[END] = bins[START] + 5_000_000 - 1
+    cn = AnnData(obs=counts[[]], var=bins, layers={COUNTS: counts.to_numpy(np.uint32)})
+    return MuData({SNV: snv, CN: cn})

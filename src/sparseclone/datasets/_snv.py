@@ -10,7 +10,8 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._data import keys as _keys
+from .._data import layers
+from .._data.keys import ALT, CHROM, POS, TOTAL, Slots
 from .._data.target import as_seed, categorical, clone_names, storable
 from .._utils.docs import shared_docs
 from .._utils.types import Floats, Ints, Seed
@@ -181,15 +182,15 @@ def simulate_snv(
     clone, cluster = (random.permutation(np.repeat(np.arange(len(sizes)), sizes)) for sizes in (cells, variants))
     depth, variant_depth = _depths(len(clone), depth_cv, random), _depths(len(cluster), variant_depth_cv, random)
     rows, columns = _draw_entries(_strata(clone, depth), _strata(cluster, variant_depth), rates, seen, random)
-    counts: dict[str, Ints] = {_keys.ALT: np.ones(len(rows), np.uint16)}
+    counts: dict[str, Ints] = {ALT: np.ones(len(rows), np.uint16)}
     if coverage is not None:
         mean = coverage * scale * depth[rows] * variant_depth[columns]
         counts = _draw_reads(mean, carries[clone[rows], cluster[columns]], chosen["dropout"], chosen["error"], random)
 
     names = [*clone_names(n_clones), NORMAL]
     obs = pd.DataFrame({"label": pd.Categorical.from_codes(clone, names).remove_unused_categories(), "depth": depth})
-    var = pd.DataFrame({_keys.CHROM: "1", _keys.POS: 1000 * np.arange(1, len(cluster) + 1), "ref": "C", "alt": "T"})
-    var = var.astype({_keys.CHROM: "category", "ref": "category", "alt": "category"})
+    var = pd.DataFrame({CHROM: "1", POS: 1000 * np.arange(1, len(cluster) + 1), "ref": "C", "alt": "T"})
+    var = var.astype({CHROM: "category", "ref": "category", "alt": "category"})
     var["label"] = categorical(cluster, len(variants))
     truth = pd.DataFrame(rates if coverage is None else carries, names, clone_names(len(variants)))
     return AnnData(
@@ -206,12 +207,11 @@ def simulate_snv(
 def _estimate(like: AnnData, groupby: str) -> _Scenario:
     """Measure the blocks of labelled data."""
     from .. import get, tl
-    from .._data import layers as _layers
 
     by = groupby
     if by not in like.var:
-        like, by = tl.clone_tree(like, groupby, n_bootstrap=0, copy=True), _keys.Slots(groupby)("branch")
-    cells, variants = _layers.groups(like.obs, groupby)[0], _layers.groups(like.var, by)[0]
+        like, by = tl.clone_tree(like, groupby, n_bootstrap=0, copy=True), Slots(groupby)("branch")
+    cells, variants = layers.groups(like.obs, groupby)[0], layers.groups(like.var, by)[0]
     sizes = [np.bincount(labels[labels >= 0]).tolist() for labels in (cells, variants)]
     return _Scenario(sizes[0], sizes[1], get.blocks(like, groupby, var_key=by).to_numpy(), None, {"p": 1.0})
 
@@ -269,4 +269,4 @@ def _draw_reads(
     fraction = random.choice([0.5, 0.0, 1.0], len(mean), p=[1 - dropout, dropout / 2, dropout / 2])
     fraction *= random.random(len(mean)) < carries
     alt = random.binomial(total, fraction * (1 - error) + (1 - fraction) * error)
-    return {_keys.ALT: alt.astype(np.uint32), _keys.TOTAL: total.astype(np.uint32)}
+    return {ALT: alt.astype(np.uint32), TOTAL: total.astype(np.uint32)}

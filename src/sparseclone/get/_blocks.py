@@ -3,7 +3,7 @@
 import pandas as pd
 
 from .._data.target import Data
-from .._modalities.snv.blocks import block_matrix
+from .._modalities.snv.block_matrix import block_matrix
 from .._utils.docs import shared_docs
 
 

@@ -2,29 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from mudata import MuData
 
-from .._data import keys as _keys
-from .._data import layers as _layers
 from .._data.clusterings import default_key, owner_of
-from .._data.select import labeling
+from .._data.columns import find_column
+from .._data.keys import Slots
+from .._data.layers import groups
 from .._data.target import Data
-from .._modalities.snv.blocks import is_call
+from .._modalities.registry import adapter_for, kind_of
 from .._utils.docs import shared_docs
-
-
-def _per_cell(adata: AnnData) -> pd.DataFrame:
-    """Measure what each cell holds, as far as the layers tell."""
-    columns = {}
-    if _keys.METHYLATED in adata.layers:
-        calls = _layers.methylation_calls(adata)
-        hits, trials = (np.ravel(calls.matrix(values).sum(axis=1)) for values in (calls.hits, calls.trials))
-        columns = {"mean_cpgs": trials, "mean_methylation": hits / np.where(trials > 0, trials, np.nan)}
-    elif _keys.ALT in adata.layers:
-        reads = _layers.variant_reads(adata)
-        columns = {"mean_variants": np.bincount(reads.rows, is_call(reads), adata.n_obs)}
-    return pd.DataFrame(columns, adata.obs_names)
 
 
 @shared_docs
@@ -53,13 +39,13 @@ def clones(data: Data, groupby: str | None = None, *, mod: str | None = None) ->
     {'0': 1600, '1': 2400}
     """
     key = default_key(data, mod, groupby)
-    column, owner, slots = labeling(data, mod, key), owner_of(data, mod), _keys.Slots(key)
+    column, owner, slots = find_column(data, mod, key), owner_of(data, mod), Slots(key)
 
     def aligned(table: pd.DataFrame) -> pd.DataFrame:
         same = table.index.equals(owner.obs_names)
         return (table if same else table.reindex(owner.obs_names)).reset_index(drop=True)
 
-    labels, names = _layers.groups(aligned(column.to_frame(key)), key)
+    labels, names = groups(aligned(column.to_frame(key)), key)
     sizes = np.bincount(labels[labels >= 0], minlength=len(names))
     summary = pd.DataFrame({"n_cells": sizes, "fraction": sizes / sizes.sum()})
     for suffix, statistic in (("prob", "mean"), ("evidence", "median"), ("shift", "mean")):
@@ -67,7 +53,8 @@ def clones(data: Data, groupby: str | None = None, *, mod: str | None = None) ->
             summary[f"{statistic}_{suffix}"] = owner.obs[slots(suffix)].groupby(labels).agg(statistic).loc[0:]
     modalities = list(owner.mod.values()) if isinstance(owner, MuData) else [owner]
     for adata in modalities:
-        for name, values in aligned(_per_cell(adata)).items():
+        per_cell = adapter_for(kind).cell_summary(adata) if (kind := kind_of(adata)) else {}
+        for name, values in aligned(pd.DataFrame(per_cell, adata.obs_names)).items():
             summary[name] = values.groupby(labels).mean().loc[0:]
     summary.index = pd.Index(names, name=key)
     if branches := [adata.var[slots("branch")] for adata in modalities if slots("branch") in adata.var]:

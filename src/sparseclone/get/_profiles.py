@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from .._data import keys as _keys
-from .._data import layers as _layers
 from .._data.clusterings import default_key
+from .._data.keys import REGION, Slots
+from .._data.layers import groups, is_aggregated
 from .._data.target import Data, resolve
 from .._genome.intervals import IntervalIndex, positions
 from .._utils.docs import shared_docs
@@ -21,9 +21,9 @@ def _regions(var: pd.DataFrame, result: Mapping[str, Any]) -> Ints:
     if result["tiled"]:
         index = IntervalIndex(result["windows"])
         return index.first(index.segments(*positions(var)))
-    if _keys.REGION not in var:
+    if REGION not in var:
         raise KeyError("These profiles are by var['region'], which has been removed; restore it or fit again.")
-    region = pd.Categorical(var[_keys.REGION])
+    region = pd.Categorical(var[REGION])
     return np.append(result["profile"].index.get_indexer(region.categories.astype(str)), -1)[region.codes]
 
 
@@ -58,13 +58,13 @@ def profiles(
     if isinstance(data, MuData) and mod is None and groupby is not None and groupby.partition(":")[0] in data.mod:
         mod, _, groupby = groupby.partition(":")
     adata, key = resolve(data, mod), default_key(data, mod, groupby)
-    _, clones = _layers.groups(adata.obs, key)
-    slot, result = _keys.Slots(key).profile, adata.uns.get(key)
+    _, clones = groups(adata.obs, key)
+    slot, result = Slots(key).profile, adata.uns.get(key)
     result = result if isinstance(result, Mapping) else {}
     regional = "profile" in result and (by_region or slot not in adata.varm)
     if not regional and slot not in adata.varm:
         raise KeyError(f"varm[{slot!r}] is missing: obs[{key!r}] was not written by a tool that fits profiles.")
-    if by_region and not regional and not _layers.is_aggregated(adata):
+    if by_region and not regional and not is_aggregated(adata):
         raise ValueError(f"The profiles of {key!r} are by feature; only tl.epiclones fits them by region.")
     table = result["profile"] if regional else adata.varm[slot]
     if unknown := [name for name in clones if name not in table]:

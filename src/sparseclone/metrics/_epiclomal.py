@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._data import keys as _keys
+from .._data.keys import EPICLOMAL, Slots
 from .._data.target import Data, resolve
-from .._modalities.methylation import cpgs as _cpgs
+from .._modalities.methylation.cpgs import epigenotypes, labelled_groups, site_calls
 from .._modalities.methylation.windows import cpg_regions
 from .._models.published.epiclomal.epigenotypes import candidates
 from .._utils.checks import check_share
@@ -125,7 +125,7 @@ def hamming_distance(
 
 @shared_docs
 def uncertainty_true_positive_rate(
-    data: Data, key: str = _keys.EPICLOMAL, *, mod: str | None = None, tolerance: float = 0.2
+    data: Data, key: str = EPICLOMAL, *, mod: str | None = None, tolerance: float = 0.2
 ) -> float:
     """Find the share of uncertain cells whose posterior shows that they are.
 
@@ -155,12 +155,12 @@ def uncertainty_true_positive_rate(
     True
     """
     check_share(tolerance=tolerance)
-    adata, slot = resolve(data, mod), _keys.Slots(key).posterior
-    labels, names = _cpgs.labelled_groups(adata, key)
+    adata, slot = resolve(data, mod), Slots(key).posterior
+    labels, names = labelled_groups(adata, key)
     if slot not in adata.obsm:
         raise KeyError(f"obsm[{slot!r}] is missing; this needs a tool with a posterior, such as tl.epiclomal.")
-    calls, (region, _) = _cpgs.site_calls(adata, "This rate"), cpg_regions(adata)
-    possible = candidates(calls, region, _cpgs.epigenotypes(adata, key, calls, region) > 0.5, labels)
+    calls, (region, _) = site_calls(adata, "This rate"), cpg_regions(adata)
+    possible = candidates(calls, region, epigenotypes(adata, key, calls, region) > 0.5, labels)
     uncertain = possible.sum(axis=1) > 1
     if not uncertain.any():
         return np.nan

@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from .._data import layers as _layers
+from .._data import layers
 from .._data.clusterings import default_key
 from .._data.keys import Slots
 from .._data.target import Data, resolve
-from .._modalities.snv.blocks import Side, block_matrix
+from .._modalities.snv.block_matrix import Side, block_matrix
 from .._utils.docs import shared_docs
 from .._utils.types import Ints
 from . import _style
@@ -23,7 +23,7 @@ _CALLS_PER_TILE = 12
 def _hierarchy(table: pd.DataFrame, key: str) -> list[Ints]:
     """List the labels of a clustering and of its coarser levels, the finest first."""
     levels = (Slots(key).level(level) if level else key for level in count())
-    return [_layers.groups(table, name)[0] for name in takewhile(table.__contains__, levels)]
+    return [layers.groups(table, name)[0] for name in takewhile(table.__contains__, levels)]
 
 
 def _by_descent(side: Side, coarser: list[Ints]) -> Ints:

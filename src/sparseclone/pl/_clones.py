@@ -12,18 +12,16 @@ from matplotlib.figure import Figure
 from mudata import MuData
 from scipy import sparse
 
-from .._data import branches as _tree
-from .._data import layers as _layers
+from .._data import layers
+from .._data.branches import clone_order, stored_branches
+from .._data.columns import find_column
 from .._data.keys import CHROM, COUNTS, JOINT_CLONE
-from .._data.select import labeling
 from .._genome.intervals import chrom_key
 from .._modalities.copy_number.bins import read_bins
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
-from .._modalities.registry import Modalities, modality_kinds, shared_cells
-from .._models.tree.likelihood import MAX_CLONES
+from .._modalities.registry import CN, METH, SNV, Modalities, modality_kinds, shared_cells
 from .._utils.docs import shared_docs
 from .._utils.types import Floats, Ints
-from ..tl._clone_tree import infer_tree
 from . import _style
 from ._methylation import informative_regions
 from ._tree import draw_tree
@@ -68,7 +66,8 @@ def clones(
     modalities
         As in :func:`~sparseclone.tl.joint_clones`; by default those that found the clones.
     tree
-        Draw the stored tree. Without one it is inferred, for up to 64 clones that ``split_by`` did not separate.
+        Draw the tree that :func:`~sparseclone.tl.joint_clones` or :func:`~sparseclone.tl.clone_tree` has stored in
+        the MuData for these labels, if there is one.
     figsize
         The width and height in inches.
 
@@ -79,26 +78,24 @@ def clones(
     Examples
     --------
     >>> import sparseclone as spc
-    >>> figure = spc.pl.clones(spc.datasets.simulate_joint(), "label")
+    >>> mdata = spc.datasets.simulate_joint()
+    >>> spc.tl.clone_tree(mdata, "label", n_bootstrap=0)
+    >>> figure = spc.pl.clones(mdata, "label")
     """
     if not isinstance(data, MuData):
         raise TypeError(f"pl.clones needs a MuData, not {type(data).__name__}; try pl.methylation or pl.blocks.")
-    column = labeling(data, None, groupby)
+    column = find_column(data, None, groupby)
     stored = entry if isinstance(entry := data.uns.get(groupby), Mapping) else {}
     params = stored.get("params", {})
     kinds = modality_kinds(data, params.get("modalities") if modalities is None else modalities)
     cells = shared_cells(data, list(kinds)).union(column.dropna().index, sort=False)
-    labels, names = _layers.groups(column.reindex(cells).to_frame(groupby), groupby)
+    labels, names = layers.groups(column.reindex(cells).to_frame(groupby), groupby)
     if not names:
         raise ValueError(f"No cell has a label in obs[{groupby!r}].")
     branches, fits = None, True
     if tree and "tree" in stored:
-        branches, fits = _tree.stored_branches(data, groupby, names), stored["tree"]["fits"]
-    elif tree and 1 < len(names) <= MAX_CLONES and "split_by" not in params:
-        inferred = infer_tree(data, groupby, modalities=kinds)
-        branches, fits = inferred.branches, inferred.fits
-    if branches is not None:
-        ordered = _tree.clone_order(branches)
+        branches, fits = stored_branches(data, groupby, names), stored["tree"]["fits"]
+        ordered = clone_order(branches)
         labels, names = np.array([*map(ordered.index, names), -1])[labels], ordered
     # Cells that lack the same modalities come together, so that pooled rows do not hide the gaps.
     places = {name: cells.get_indexer(data.mod[name].obs_names) for name in kinds}
@@ -106,12 +103,12 @@ def clones(
     order = _style.cell_order(labels, np.asarray(lacking))
     edges = _style.row_bins(labels, order, _MAX_ROWS)[1]
     rows = np.repeat(np.arange(len(edges) - 1), np.diff(edges))[np.argsort(order)]
-    makers = {"meth": _methylation, "snv": _variants, "cn": _copy_number}
+    makers = {METH: _methylation, SNV: _variants, CN: _copy_number}
     panels = {
         name: makers[kinds[name]](data.mod[name], labels[at], rows[at], len(edges) - 1) for name, at in places.items()
     }
 
-    widths = [0.45] * (branches is not None) + [1.5 if kind == "cn" else 1 for kind in kinds.values()]
+    widths = [0.45] * (branches is not None) + [1.5 if kind == CN else 1 for kind in kinds.values()]
     figure, axes = plt.subplots(
         2,
         len(widths),
@@ -162,7 +159,7 @@ def _methylation(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Pane
 
 def _variants(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
     """Sort the variants by the clones in which they are seen, and pool neighbours."""
-    reads = _layers.variant_reads(adata)
+    reads = layers.variant_reads(adata)
     calls = reads.matrix((reads.hits > 0).astype(np.float64))
     by_clone, sizes = _pooled(labels, labels.max(initial=0) + 1)
     density = (by_clone @ calls).toarray() / np.maximum(sizes, 1)[:, None]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .._data import layers as _layers
 from .._data.clusterings import default_key
-from .._data.select import labeling
+from .._data.columns import find_column
+from .._data.layers import groups
 from .._data.target import Data
 from .._utils.docs import shared_docs
 from . import _style
@@ -52,9 +52,9 @@ def composition(
     >>> ax = spc.pl.composition(adata, "time", "label")
     """
     key = default_key(data, mod, groupby)
-    clone, sample = labeling(data, mod, key), labeling(data, mod, by)
+    clone, sample = find_column(data, mod, key), find_column(data, mod, by)
     both = pd.DataFrame({"clone": clone, "sample": sample}).dropna(subset="sample")
-    (labels, names), (bars, samples) = _layers.groups(both, "clone"), _layers.groups(both, "sample")
+    (labels, names), (bars, samples) = groups(both, "clone"), groups(both, "sample")
     if not 1 <= len(samples) <= MAX_GROUPS or len(names) > MAX_GROUPS:
         raise ValueError(
             f"{by!r} has {len(samples):,} values and {key!r} has {len(names):,}; it takes 1 to {MAX_GROUPS} of each."

@@ -3,12 +3,11 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._data import layers as _layers
 from .._data.keys import CHROM, EPICLONE
+from .._data.layers import is_aggregated, methylation_calls
 from .._data.select import cell_groups, in_locus
 from .._data.target import Data, resolve
 from .._genome.intervals import chrom_key, positions
-from .._modalities.methylation.windows import sum_by_region
 from .._utils.docs import shared_docs
 from . import _style
 from ._methylation import draw_cells, shown_key
@@ -49,12 +48,12 @@ def locus(
     sites = in_locus(adata.var, locus)
     size = -(-len(sites) // _MAX_COLUMNS)
     column = np.arange(len(sites)) // size
-    counts = sum_by_region(_layers.methylation_calls(adata[:, sites]), column, int(column.max()) + 1)
+    counts = methylation_calls(adata[:, sites]).sum_features(column, int(column.max()) + 1)
     if len(counts.hits) == 0:
         raise ValueError(f"No cell has a call in {locus!r}.")
     ax, cells = _style.axes(ax, (8, 4.5)), np.flatnonzero(counts.per_cell)
     draw_cells(ax, data, mod, groupby, counts, cells)
-    label = f"{len(sites):,} {'regions' if _layers.is_aggregated(adata) else 'CpGs'}"
+    label = f"{len(sites):,} {'regions' if is_aggregated(adata) else 'CpGs'}"
     if CHROM in adata.var:
         _, chroms, pos = positions(adata.var.iloc[sites])
         ticks = np.unique(np.linspace(0, counts.shape[1] - 1, 5).round().astype(int))

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._data.clusterings import default_key
 from .._data.keys import EPICLONE
-from .._data.select import cell_groups, label_owner
+from .._data.select import cell_groups
 from .._data.target import Data, resolve
 from .._genome.intervals import Intervals
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
@@ -46,7 +46,7 @@ def informative_regions(counts: Counts, groups: Ints, n_regions: int | None) -> 
 
 def shown_key(data: Data, mod: str | None, groupby: str | None) -> str | None:
     """Let the clustering that is present stand in for epiclones that were never fitted."""
-    unfitted = groupby == EPICLONE and EPICLONE not in label_owner(data, mod, EPICLONE).obs
+    unfitted = groupby == EPICLONE and EPICLONE not in {*resolve(data, mod).obs, *data.obs}
     return default_key(data, mod, None) if unfitted else groupby
 
 

@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from .._data.select import cell_groups
 from .._data.target import Data, resolve
 from .._modalities.quality import quality
+from .._modalities.registry import adapter_of
 from .._utils.docs import shared_docs
 from .._utils.types import Ints
 from . import _style
@@ -22,8 +23,6 @@ _LABELS = {
     "bin_noise": "Bin-to-bin noise",
     "mean_state": "Mean copy number",
 }
-#: What the features are, by a metric that only their kind of data has.
-_FEATURES = {"partial_share": "CpG", "n_calls": "region", "n_variants": "variant"}
 _MAX_LEGEND = 24
 
 
@@ -58,14 +57,15 @@ def qc(data: Data, groupby: str | None = None, *, mod: str | None = None) -> Fig
     >>> import sparseclone as spc
     >>> figure = spc.pl.qc(spc.datasets.simulate_methylation(), "label")
     """
-    obs, var = quality(resolve(data, mod))
+    adata = resolve(data, mod)
+    obs, var = quality(adata)
     if obs.empty or var.empty:
         raise ValueError(f"There is nothing to draw for {len(obs)} cells and {len(var)} features.")
     groups, names = cell_groups(data, mod, groupby)
     colors = {} if groupby is None else _style.clone_colors(data, groupby, mod)
     palette = np.array([*(colors[name] for name in names), _style.UNLABELLED if names else _style.INK])
     metrics = [name for name in _LABELS if name in obs and (obs[name] > 0).any()]
-    feature = next((noun for name, noun in _FEATURES.items() if name in obs), "bin")
+    feature = adapter_of(adata).feature_noun(adata)
     features = f"{feature[0].upper()}{feature[1:]}s"
     figure, panels = plt.subplots(1, 2 + len(metrics), figsize=(6.4 + 3.2 * len(metrics), 3.2), layout="constrained")
     _histogram(panels[0], var["n_cells"].to_numpy(), f"Cells per {feature}", features)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._data import keys as _keys
-from .._data import layers as _layers
+from .._data.keys import EPICLOMAL, REGION
+from .._data.layers import groups
 from .._data.target import Data, resolve
 from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
@@ -18,7 +18,7 @@ _MAX_NAMES = 40
 @shared_docs
 def region_means(
     data: Data,
-    key: str = _keys.EPICLOMAL,
+    key: str = EPICLOMAL,
     *,
     mod: str | None = None,
     regions: Sequence[str] | None = None,
@@ -53,7 +53,7 @@ def region_means(
     """
     check_whole(n_regions=n_regions)
     adata = resolve(data, mod)
-    _, names = _layers.groups(adata.obs, key)
+    _, names = groups(adata.obs, key)
     if "region_means" not in adata.uns.get(key, {}):
         raise KeyError(f"uns[{key!r}] holds no region means; they are written by tl.epiclomal.")
     mean, deviation = (adata.uns[key][slot][list(names)] for slot in ("region_means", "region_means_sd"))
@@ -63,7 +63,7 @@ def region_means(
         if unknown := [region for region in shown if region not in mean.index]:
             raise KeyError(f"The fit has no regions {unknown[:5]}; its first are {list(mean.index[:5])}.")
     else:
-        if _keys.REGION in adata.var and (kept := shown.isin(adata.var[_keys.REGION].unique().astype(str))).any():
+        if REGION in adata.var and (kept := shown.isin(adata.var[REGION].unique().astype(str))).any():
             shown = shown[kept]
         if n_regions is not None:
             gap = (mean - deviation).max(axis=1) - (mean + deviation).min(axis=1)

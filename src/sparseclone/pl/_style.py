@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, hsv_to_rgb, to_hex, to_rgb
 from scipy import sparse
 
+from .._data.columns import find_column
 from .._data.keys import Slots
-from .._data.select import labeling
 from .._data.target import Data
 from .._utils.types import Floats, Ints
 
@@ -67,7 +67,7 @@ def clone_colors(data: Data, key: str, mod: str | None = None) -> dict[str, str]
     Missing colours are chosen and, except in views, stored for scanpy: in a MuData, beside every copy of the column.
     Clone ``"2"`` gets the third colour whether or not the other clones are still there.
     """
-    column = labeling(data, mod, key)
+    column = find_column(data, mod, key)
     names, name, modalities = _categories(column), str(column.name), getattr(data, "mod", {})
     own = modalities.get(key.partition(":")[0] if name != key else mod, data)
     places = [(item, name) for item in (own, data, *modalities.values())]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .._data import branches as _tree
-from .._data import layers as _layers
+from .._data.branches import children_of, clone_order, stored_branches
 from .._data.clusterings import default_key, owner_of
-from .._data.select import labeling
+from .._data.columns import find_column
+from .._data.layers import groups
 from .._data.target import Data
 from .._utils.docs import shared_docs
 from . import _style
@@ -23,7 +23,7 @@ def draw_tree(
     ax: Axes, branches: pd.DataFrame, heights: Mapping[str, float], *, annotate: bool = False
 ) -> dict[str, tuple[float, float]]:
     """Draw the branches from left to right, each clone at its height, and return where each branch ends."""
-    below, depth, y = _tree.children_of(branches), {"": 0.0}, dict(heights)
+    below, depth, y = children_of(branches), {"": 0.0}, dict(heights)
     for name, row in branches.iterrows():
         depth[name] = depth[row["parent"]] + row["n_features"]
     x, least = {"": 0.0}, _SHORTEST * (max(depth.values()) or 1)
@@ -76,11 +76,11 @@ def tree(data: Data, groupby: str | None = None, *, mod: str | None = None, ax: 
     owner = owner_of(data, mod)
     built = [key for key, entry in owner.uns.items() if isinstance(entry, Mapping) and "tree" in entry]
     key = built[0] if groupby is None and len(built) == 1 else default_key(data, mod, groupby)
-    column = labeling(data, mod, key)
-    labels, names = _layers.groups(column.to_frame(key), key)
+    column = find_column(data, mod, key)
+    labels, names = groups(column.to_frame(key), key)
     owner = data if key not in built and key in data.uns else owner
-    branches = _tree.stored_branches(owner, key, names)
-    summary, order = owner.uns[key]["tree"], _tree.clone_order(branches)
+    branches = stored_branches(owner, key, names)
+    summary, order = owner.uns[key]["tree"], clone_order(branches)
     colors = _style.clone_colors(data, key, mod)
     sizes = dict(zip(names, np.bincount(labels[labels >= 0]), strict=True))
 

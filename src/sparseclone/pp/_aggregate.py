@@ -12,8 +12,8 @@ from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
-from .._data import layers as _layers
 from .._data.keys import CHROM, END, METHYLATED, POS, REGION, START, TOTAL
+from .._data.layers import methylation_calls, paired_counts
 from .._data.target import Data, resolve
 from .._genome.intervals import Intervals
 from .._utils.docs import shared_docs
@@ -96,7 +96,7 @@ def aggregate(
         if client is not None:
             raise ValueError("client= streams a Zarr store: give the store's path as data, or leave client out.")
         adata = resolve(data, mod)
-        calls = _layers.methylation_calls(adata)
+        calls = methylation_calls(adata)
         table, segments, cover = plan_features(adata.var, regions, window_size)
 
         def load(batch: range) -> list[Calls]:
@@ -142,7 +142,7 @@ def _stream(
 ) -> list[Calls]:
     layers = _open(source)["layers"]
     methylated, total = (sparse_dataset(layers[name])[batch.start : batch.stop] for name in (METHYLATED, TOTAL))
-    counts = _layers.paired_counts(_Rows({METHYLATED: methylated, TOTAL: total}, batch), METHYLATED)
+    counts = paired_counts(_Rows({METHYLATED: methylated, TOTAL: total}, batch), METHYLATED)
     calls = counts if aggregated else counts.calls()
     of_entry = segments[np.searchsorted(changes, calls.indices, side="right") - 1]
     return Calls.in_regions(calls.indptr, of_entry, calls.hits, calls.trials, cover)

@@ -3,10 +3,10 @@
 import numpy as np
 from anndata import AnnData
 
-from .._data import layers as _layers
 from .._data.keys import COUNTS, TOTAL
+from .._data.layers import check_counts, count_matrix
 from .._data.target import Data, resolve
-from .._genome import intervals as _genome
+from .._genome.intervals import Intervals, check_window_size
 from .._modalities.copy_number.bins import N_SITES
 from .._utils.docs import shared_docs
 from ._plan import plan_features
@@ -17,7 +17,7 @@ MAX_ENTRIES = 1_000_000_000
 
 @shared_docs
 def bin_coverage(
-    data: Data, bin_size: int = 1_000_000, *, bins: _genome.Intervals | None = None, mod: str | None = None
+    data: Data, bin_size: int = 1_000_000, *, bins: Intervals | None = None, mod: str | None = None
 ) -> AnnData:
     """Add up each cell's methylation reads in bins, for :func:`~sparseclone.tl.copy_number_clones`.
 
@@ -46,16 +46,16 @@ def bin_coverage(
     >>> cn.n_vars, bool(cn.layers["counts"].sum() == meth.layers["total"].sum())
     (100, True)
     """
-    _genome.check_window_size(bin_size, "bin_size")
+    check_window_size(bin_size, "bin_size")
     adata = resolve(data, mod)
     table, segments, cover = plan_features(adata.var, bins, bin_size if bins is None else None)
     if adata.n_obs * len(table) > MAX_ENTRIES:
         raise ValueError(
             f"{adata.n_obs:,} cells × {len(table):,} bins are above the limit of {MAX_ENTRIES:,}; use wider bins."
         )
-    reads, inside = _layers.count_matrix(adata, TOTAL), cover[segments].astype(np.int64)
+    reads, inside = count_matrix(adata, TOTAL), cover[segments].astype(np.int64)
     counts = (reads @ inside).tocsr()
-    _layers.check_counts(counts.data, "A bin")
+    check_counts(counts.data, "A bin")
     covered = np.bincount(reads.indices, minlength=adata.n_vars) > 0
     var = table.assign(**{N_SITES: inside.T @ covered})
     return AnnData(obs=adata.obs.copy(), var=var, layers={COUNTS: counts.astype(np.uint32).toarray()})

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import layers as _layers
 from .._data.keys import TOTAL
+from .._data.layers import obs_column, variant_reads
 from .._data.select import chosen_items
 from .._data.target import Data, resolve
 from .._genome.site_lists import Sites, listed
-from .._modalities.snv.blocks import is_call
+from .._modalities.snv.block_matrix import is_call
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
 from ._subset import keep_only
@@ -77,7 +77,7 @@ def filter_variants(
         raise ValueError("min_reads, min_cells and max_normal_cells cannot be negative.")
     is_normal = np.zeros(adata.n_obs, bool)
     if isinstance(normal, str):
-        column = _layers.obs_column(adata.obs, normal)
+        column = obs_column(adata.obs, normal)
         if column.dtype.kind != "b":
             raise TypeError(
                 f"normal: obs[{normal!r}] must be boolean; pass a mask such as obs[{normal!r}] == 'normal'."
@@ -86,7 +86,7 @@ def filter_variants(
     elif normal is not None:
         is_normal[chosen_items(adata.obs_names, normal, "normal")] = True
 
-    reads = _layers.variant_reads(adata)
+    reads = variant_reads(adata)
     calls = reads.where(is_call(reads))
     n_cells, n_normal = (np.bincount(calls.indices, w, adata.n_vars) for w in (None, is_normal[calls.rows]))
     n_reads, has_total = np.bincount(reads.indices, reads.trials, adata.n_vars), TOTAL in adata.layers

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data import keys as _keys
-from .._data import layers as _layers
 from .._data.clusterings import without_results
+from .._data.keys import ALT, COUNTS, METHYLATED, TOTAL
+from .._data.layers import check_counts, count_matrix, paired_counts
 from .._data.select import cell_groups
 from .._data.target import Data, as_seed, resolve
 from .._genome.intervals import unique_names
@@ -15,7 +15,7 @@ from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
 from .._utils.types import Seed
 
-_ADDITIVE = (_keys.ALT, _keys.METHYLATED, _keys.TOTAL, _keys.COUNTS)
+_ADDITIVE = (ALT, METHYLATED, TOTAL, COUNTS)
 
 
 @shared_docs
@@ -59,11 +59,11 @@ def merge_cells(
     """
     adata = resolve(data, mod)
     check_whole(size=size)
-    layers = {name: _layers.count_matrix(adata, name) for name in _ADDITIVE if name in adata.layers}
+    layers = {name: count_matrix(adata, name) for name in _ADDITIVE if name in adata.layers}
     if not layers:
         raise KeyError(f"There is no layer of counts to add up; it takes one of {list(_ADDITIVE)}.")
-    for name in {_keys.ALT, _keys.METHYLATED} & set(layers) if _keys.TOTAL in layers else ():
-        _layers.paired_counts(adata, name)  # A sum could hide more hits than reads.
+    for name in {ALT, METHYLATED} & set(layers) if TOTAL in layers else ():
+        paired_counts(adata, name)  # A sum could hide more hits than reads.
     labels, names = cell_groups(data, mod, groupby) if groupby is not None else (np.zeros(adata.n_obs, int), ["all"])
 
     shuffled = np.random.default_rng(as_seed(rng)).permutation(np.flatnonzero(labels >= 0))
@@ -80,7 +80,7 @@ def merge_cells(
     pool = membership(merged, n_merged.sum())
     sums = {name: pool @ layer for name, layer in layers.items()}
     for name, layer in sums.items():
-        _layers.check_counts(layer.data, f"The merged layers[{name!r}]")
+        check_counts(layer.data, f"The merged layers[{name!r}]")
         layer.sort_indices()
     first = pool.indices[pool.indptr[:-1]]
     obs = adata.obs.select_dtypes(exclude="floating")

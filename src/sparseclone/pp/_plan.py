@@ -5,8 +5,15 @@ import pandas as pd
 from scipy import sparse
 
 from .._data.keys import CHROM, END, POS, REGION, START
-from .._genome import intervals as _genome
-from .._genome.intervals import IntervalIndex, Intervals
+from .._genome.intervals import (
+    SHIFT,
+    IntervalIndex,
+    Intervals,
+    check_window_size,
+    positions,
+    read_intervals,
+    window_table,
+)
 from .._utils.types import Ints
 
 
@@ -16,14 +23,14 @@ def plan_features(
     """Return the new features, each old feature's segment, and segments × new features."""
     if regions is None and window_size is None:
         return _own_regions(var)
-    codes, chroms, pos = _genome.positions(var)
+    codes, chroms, pos = positions(var)
     if regions is not None:
-        table = _genome.read_intervals(regions)
+        table = read_intervals(regions)
     else:
-        size = _genome.check_window_size(window_size)
-        places = (codes.astype(np.int64) << _genome.SHIFT) + (pos - 1) // size
-        code, number = np.divmod(np.sort(pd.unique(places[(codes >= 0) & (pos > 0)])), 2**_genome.SHIFT)
-        table = _genome.window_table(pd.Categorical.from_codes(code, chroms), number, size)
+        size = check_window_size(window_size)
+        places = (codes.astype(np.int64) << SHIFT) + (pos - 1) // size
+        code, number = np.divmod(np.sort(pd.unique(places[(codes >= 0) & (pos > 0)])), 2**SHIFT)
+        table = window_table(pd.Categorical.from_codes(code, chroms), number, size)
     index = IntervalIndex(table)
     index.warn_if_apart(chroms)
     return table, index.segments(codes, chroms, pos).astype(np.int32), index.cover
@@ -33,7 +40,7 @@ def _own_regions(var: pd.DataFrame) -> tuple[pd.DataFrame, Ints, sparse.csr_matr
     if REGION not in var:
         raise KeyError("var['region'] is missing; give regions= or window_size=, or run pp.assign_regions first.")
     region = pd.Categorical(var[REGION]).remove_unused_categories()
-    codes, chroms, pos = _genome.positions(var)
+    codes, chroms, pos = positions(var)
     start, end = (pos - 1, pos) if POS in var else (var[START].to_numpy(), var[END].to_numpy())
     features = pd.DataFrame({CHROM: pd.Categorical.from_codes(codes, chroms), START: start, END: end})
     table = features.groupby(region, observed=True).agg({CHROM: "first", START: "min", END: "max"})

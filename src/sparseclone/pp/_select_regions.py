@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .._data import layers as _layers
+from .._data.layers import feature_mask, methylation_calls
 from .._data.target import Data, Target, as_seed, resolve, storable
-from .._modalities.methylation.bulk import Bulk, bulk_reads
-from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._modalities.methylation.bulk import bulk_reads
+from .._modalities.methylation.windows import cpg_regions
 from .._models.core.counts import Counts
 from .._models.published.epiclomal.epigenotypes import in_regions
 from .._models.published.epiclomal.factors import MAX_COMPONENTS
@@ -20,6 +20,7 @@ from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
 from .._utils.types import Bools, Ints, Seed
+from ._bulk_sample import Bulk, load_bulk
 from ._subset import keep_only
 
 _DEFAULT_LOCI = 10_000
@@ -27,9 +28,9 @@ _DEFAULT_LOCI = 10_000
 
 def _region_sums(adata: AnnData, mask: Bools | None) -> tuple[Counts, Ints, pd.DataFrame]:
     """Return the cells' sums, each feature's region, and the regions with their ``n_loci``."""
-    calls = _layers.methylation_calls(adata)
+    calls = methylation_calls(adata)
     region, table = cpg_regions(adata, mask)
-    sums = sum_by_region(calls, region, len(table))
+    sums = calls.sum_features(region, len(table))
     n_loci = np.bincount(region[region >= 0], minlength=len(table))
     # Aggregated data do not say how many CpGs a region has; it has at least as many as any cell's calls.
     np.maximum.at(n_loci, sums.indices, sums.trials.astype(n_loci.dtype))
@@ -42,7 +43,7 @@ def _bulk_differences(
     from scipy.stats import false_discovery_control
 
     inside = region >= 0
-    reads = [counts[inside] for sample in bulk for counts in bulk_reads(adata, sample)]
+    reads = [counts[inside] for sample in bulk for counts in bulk_reads(adata, load_bulk(sample))]
     sums = np.array([np.bincount(region[inside], counts, len(table)) for counts in reads]).astype(np.int64)
     tested = (sums[[1, 3]] >= min_reads).all(axis=0)
     sums = sums[:, tested]
@@ -191,7 +192,7 @@ def select_regions(
     if method != "bulk" and n_loci is None and n_regions is None and min_score is None:
         n_loci = _DEFAULT_LOCI
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
-    sums, region, table = _region_sums(target.adata, _layers.feature_mask(target.adata, mask_var))
+    sums, region, table = _region_sums(target.adata, feature_mask(target.adata, mask_var))
     if table.empty:
         raise ValueError("No feature in use lies in a region, so there is nothing to select.")
     if bulk is not None:

@@ -12,6 +12,7 @@ def keep_only(data: Data, mod: str | None, keep: Bools, what: str, copy: bool) -
     target = Target(data, mod=mod, copy=copy)
     if not keep.all():
         adata = target.writable()
+        # anndata has no public way to subset in place; scanpy's filters call these too.
         (adata._inplace_subset_obs if what == "cells" else adata._inplace_subset_var)(keep)
         if mod is not None:
             target.data.update()

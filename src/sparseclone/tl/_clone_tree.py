@@ -1,57 +1,30 @@
 """The tree of the clones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._data import branches as _tree
-from .._data import keys as _keys
-from .._data import layers as _layers
+from .._data.branches import TRUNK, newick
 from .._data.clusterings import default_key, owner_of
-from .._data.select import labeling
+from .._data.columns import find_column
+from .._data.keys import Slots
+from .._data.layers import feature_mask, groups
 from .._data.target import Data, Target, as_seed, materialise, resolve, storable
-from .._genome import intervals as _genome
-from .._modalities.copy_number.bins import read_bins
-from .._modalities.methylation.windows import cpg_regions, sum_by_region
-from .._modalities.registry import Modalities, modality_kinds
-from .._models.copy_number.coarsen import pool, sum_columns
+from .._genome.intervals import unique_names
+from .._modalities.registry import Modalities, adapter_for, adapter_of, modality_kinds
 from .._models.core.threads import one_blas_thread
-from .._models.tree.levels import depth_evidence, methylation_evidence, state_evidence
 from .._models.tree.likelihood import MAX_CLONES, Histories
 from .._models.tree.shape import Clade, children
 from .._models.tree.topology import TreeFit, fit_tree
-from .._models.tree.variants import Calls, Evidence, variant_evidence
+from .._models.tree.variants import Calls, Evidence
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
-from .._utils.types import Bools, Floats, Ints, Seed
-
-_KINDS = {
-    _keys.METHYLATED: "meth",
-    _keys.ALT: "snv",
-} | dict.fromkeys([_keys.STATE, _keys.STATE_A, _keys.COUNTS], "cn")
-_UNITS = {"meth": "regions", "snv": "variants", "cn": "breakpoints"}
-#: Finer bins of reads are pooled down to about this many, so that a single step stands out of the noise.
-_MAX_BINS = 2000
-
-
-@dataclass(frozen=True)
-class CloneTree:
-    """A tree under the clones' names."""
-
-    branches: pd.DataFrame
-    #: For each modality, the branch of each feature and its probability.
-    origins: Mapping[str, tuple[pd.Categorical, Floats]]
-    conflict: float
-    fits: bool
-    statement: str
-    unit: str
+from .._utils.types import Floats, Ints, Seed
 
 
 def _kinds(data: Data, mod: str | None, key: str, modalities: Modalities) -> dict[str, str]:
@@ -59,40 +32,19 @@ def _kinds(data: Data, mod: str | None, key: str, modalities: Modalities) -> dic
     if mod is not None or not isinstance(data, MuData):
         if modalities is not None:
             raise ValueError("modalities is for a MuData without mod.")
-        layers = resolve(data, mod).layers
-        if kind := next((kind for layer, kind in _KINDS.items() if layer in layers), None):
-            return {mod or kind: kind}
-        raise KeyError(f"A tree needs one of the layers {list(_KINDS)}; the readers in io write them.")
+        kind = adapter_of(resolve(data, mod)).kind
+        return {mod or kind: kind}
     if modalities is None:
         recorded = data.uns.get(key, {}).get("params", {}).get("modalities")
         modalities = recorded if isinstance(recorded, Mapping) else None
     return modality_kinds(data, modalities)
 
 
-def _evidence(adata: AnnData, kind: str, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
-    """Summarise one modality. Also returns what each feature belongs to, in the terms of `Evidence.features`."""
-    if kind == "snv":
-        reads = _layers.variant_reads(adata).of_features(mask)
-        return variant_evidence(reads, labels, n_clones), np.arange(adata.n_vars)
-    if kind == "meth":
-        region, table = cpg_regions(adata, mask)
-        calls = sum_by_region(_layers.methylation_calls(adata), region, len(table))
-        return methylation_evidence(calls, labels, n_clones), region
-    bins, owner = read_bins(adata, mask_var=mask), np.full(adata.n_vars, -1)
-    if bins.layer == _keys.COUNTS:
-        depth = np.asarray(bins.values.sum(axis=0), float).ravel()
-        owner[bins.features] = pools = pool(bins.chrom, depth, depth.sum() / _MAX_BINS)
-        chrom = bins.chrom[np.searchsorted(np.maximum.accumulate(pools), np.arange(pools.max(initial=-1) + 1))]
-        return depth_evidence(sum_columns(bins.values, pools), chrom, labels, n_clones), owner
-    owner[bins.features] = np.arange(len(bins.features))
-    return state_evidence(bins.copies(), bins.chrom, labels, n_clones), owner
-
-
 def _branch_table(fit: TreeFit, names: Sequence[str]) -> tuple[pd.DataFrame, list[Clade]]:
     """Tabulate the branches depth first, and list their clades in that order."""
     below, root = children(fit.tree), fit.tree[-1]
-    wanted = [_tree.TRUNK if len(c) > 1 and c == root else "+".join(names[i] for i in sorted(c)) for c in fit.tree]
-    name = dict(zip(fit.tree, _genome.unique_names(wanted), strict=True))
+    wanted = [TRUNK if len(c) > 1 and c == root else "+".join(names[i] for i in sorted(c)) for c in fit.tree]
+    name = dict(zip(fit.tree, unique_names(wanted), strict=True))
     rows, stack = {}, [(root, "")]
     while stack:
         clade, parent = stack.pop()
@@ -117,21 +69,19 @@ def _origins(
     return pd.Categorical.from_codes(branch[owner], names), chance[owner]
 
 
-def infer_tree(
+def _infer_tree(
     data: Data,
     key: str,
     *,
-    mod: str | None = None,
-    modalities: Modalities = None,
-    outgroup: str | None = None,
-    n_bootstrap: int = 0,
-    min_support: float = 0.5,
-    mask_var: str | ArrayLike | None = None,
-    seed: int = 0,
-) -> CloneTree:
-    """Do the work of `clone_tree`, and write nothing."""
-    column, kinds = labeling(data, mod, key), _kinds(data, mod, key, modalities)
-    codes, names = _layers.groups(column.to_frame(key), key)
+    mod: str | None,
+    modalities: Modalities,
+    mask_var: str | ArrayLike | None,
+    outgroup: str | None,
+    **options: Any,
+) -> tuple[dict[str, Any], dict[str, tuple[pd.Categorical, Floats]]]:
+    """Return the entries of ``uns[K]["tree"]`` and, by modality, each feature's branch and its probability."""
+    column, kinds = find_column(data, mod, key), _kinds(data, mod, key, modalities)
+    codes, names = groups(column.to_frame(key), key)
     if not 1 <= len(names) <= MAX_CLONES:
         raise ValueError(f"A tree takes 1 to {MAX_CLONES} groups; obs[{key!r}] has {len(names):,}.")
     if outgroup is not None and str(outgroup) not in names:
@@ -144,30 +94,29 @@ def infer_tree(
         unmasked = (
             isinstance(mask_var, str) and mask_var not in adata.var and any(mask_var in a.var for a in adatas.values())
         )
-        mask = _layers.feature_mask(adata, None if unmasked else mask_var)
-        summaries[name] = _evidence(adata, kind, labels, len(names), mask)
+        mask = feature_mask(adata, None if unmasked else mask_var)
+        summaries[name] = adapter_for(kind).tree_evidence(adata, labels, len(names), mask)
     with one_blas_thread():
         fit = fit_tree(
             [evidence for evidence, _ in summaries.values()],
             len(names),
             outgroup=None if outgroup is None else names.index(str(outgroup)),
-            n_bootstrap=n_bootstrap,
-            min_support=min_support,
-            seed=seed,
+            **options,
         )
     branches, clades = _branch_table(fit, names)
     origins = {
         name: _origins(histories, *summary, clades, branches.index)
         for histories, (name, summary) in zip(fit.histories, summaries.items(), strict=True)
     }
-    units = [_UNITS[kind] for kind in kinds.values()]
+    units = [adapter_for(kind).unit for kind in kinds.values()]
     (rejects, conflict), unit = max(zip(fit.conflicts, units, strict=True))
     statement = f"{conflict:.0%} of the {unit} that differ between clones need a loss or a repeat."
     if rejects:
         statement = f"No one tree fits: {statement} The clones may cross, or come from different individuals."
     else:
         statement = f"One tree fits; {statement}" if conflict else "The data show no conflict with one tree."
-    return CloneTree(branches, origins, conflict, not rejects, statement, unit if len(set(units)) == 1 else "features")
+    summary = {"branches": branches, "fits": not rejects, "conflict": conflict, "statement": statement}
+    return summary | {"unit": unit if len(set(units)) == 1 else "features"}, origins
 
 
 @shared_docs
@@ -239,7 +188,7 @@ def clone_tree(
     if not isinstance(earlier := owner_of(data, mod).uns.get(key, {}), Mapping):
         raise ValueError(f"The tree would replace uns[{key!r}], which holds something else; move that first.")
     params: dict[str, Any] = {"outgroup": outgroup, "n_bootstrap": n_bootstrap, "min_support": min_support}
-    found = infer_tree(data, key, mod=mod, modalities=modalities, mask_var=mask_var, seed=seed, **params)
+    summary, origins = _infer_tree(data, key, mod=mod, modalities=modalities, mask_var=mask_var, seed=seed, **params)
 
     if mod is None and isinstance(data, MuData):
         data = data.copy() if copy else data
@@ -247,14 +196,13 @@ def clone_tree(
     else:
         target = Target(data, mod=mod, copy=copy)
         data, owner = target.data, target.writable()
-    slots = _keys.Slots(key)
-    for name, (branch, chance) in found.origins.items():
+    slots = Slots(key)
+    for name, (branch, chance) in origins.items():
         materialise(adata := data.mod[name] if isinstance(data, MuData) else data)
         adata.var[slots("branch")], adata.var[slots("branch_prob")] = branch, chance
-    summary = {name: getattr(found, name) for name in ("branches", "fits", "conflict", "statement", "unit")}
     summary["params"] = params | {"rng": seed}
-    owner.uns[key] = {**earlier, "newick": _tree.newick(found.branches), "tree": storable(summary)}
-    if not found.fits:
-        logger.warning(found.statement)
+    owner.uns[key] = {**earlier, "newick": newick(summary["branches"]), "tree": storable(summary)}
+    if not summary["fits"]:
+        logger.warning(summary["statement"])
     logger.info("Wrote uns[%r]['newick'], uns[%r]['tree'] and var[%r].", key, key, slots("branch"))
     return data if copy else None

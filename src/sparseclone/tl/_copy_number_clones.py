@@ -3,74 +3,22 @@
 from typing import Any, Literal
 
 import numpy as np
-from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .._data import keys as _keys
-from .._data.target import Data, Target, as_seed
-from .._modalities.copy_number.bins import Bins, read_bins
-from .._models.copy_number import profiles, segments
-from .._models.copy_number.likelihood import CopyNumber
+from .._data.keys import CN_CLONE, COUNTS
+from .._data.target import Data, Target, as_seed, resolve
+from .._modalities.copy_number.adapter import CopyNumberAdapter
+from .._modalities.copy_number.bins import Bins
 from .._models.core.labels import one_hot
-from .._models.search.grouped import Clones, Group
-from .._models.search.modality import Held
 from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
 from .._utils.types import Floats, Ints, Seed
 from ._dendrogram import check_cut, store_cuts
-from ._find_clones import Description, cluster
+from ._find_clones import find_clones
 
 #: The most clusters that Ward's method chooses by itself.
 MAX_WARD_CLONES = 10
-
-
-class CopyNumberSource:
-    """The states or read counts of one AnnData."""
-
-    def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None, layer: str | None = None) -> None:
-        self.bins, self.n_vars = read_bins(adata, layer, mask_var), adata.n_vars
-        self.has_data = np.append(self.bins.has_data, False)
-        #: The rows behind each likelihood that has been built.
-        self._rows: dict[Any, Ints] = {}
-
-    def modality(self, rows: Ints) -> CopyNumber | Held:
-        """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
-        bins, has_data = self.bins, self.has_data[rows]
-        if not has_data.any():
-            return Held(has_data)
-        rows = rows[has_data]
-        if bins.layer == _keys.COUNTS:
-            found = segments.from_counts(bins.values[rows], bins.chrom)
-        elif bins.imbalance is None:
-            found = segments.from_states(bins.values[rows], bins.chrom)
-        else:
-            found = segments.from_haplotypes(bins.values[rows], bins.imbalance[rows], bins.chrom)
-        model = CopyNumber(found, has_data)
-        self._rows[model] = rows
-        return model
-
-    def describe(self, clones: Clones, name: str, slots: _keys.Slots) -> Description:
-        """Give each clone's copy number."""
-
-        def profile(group: Group) -> Floats:
-            model, posterior = group.modalities[name], group.result.fit.posterior
-            if not isinstance(model, CopyNumber):
-                return np.full((self.n_vars, posterior.shape[1]), np.nan)
-            return self.profile(self._rows[model], posterior[model.has_data], model.segments.of_bin)
-
-        return Description(clones.by_clone(profile))
-
-    def profile(self, rows: Ints, posterior: Floats, segment: Ints) -> Floats:
-        """Return features × clones, given the posterior of these rows and each bin's segment."""
-        bins, n_clones = self.bins, posterior.shape[1]
-        profile = np.full((self.n_vars, n_clones), np.nan)
-        profile[bins.features] = (
-            profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
-            if bins.layer == _keys.COUNTS
-            else profiles.from_states(bins.values[rows], posterior.argmax(axis=1), n_clones)
-        )
-        return profile
 
 
 @shared_docs
@@ -83,7 +31,7 @@ def copy_number_clones(
     n_clones: int | None = None,
     split_by: str | None = None,
     mask_var: str | ArrayLike | None = None,
-    key_added: str = _keys.CN_CLONE,
+    key_added: str = CN_CLONE,
     rng: Seed = 0,
     copy: bool = False,
 ) -> Data | None:
@@ -137,22 +85,32 @@ def copy_number_clones(
     """
     if method not in ("model", "ward"):
         raise ValueError(f"method must be 'model' or 'ward'; got {method!r}.")
-    target = Target(data, mod=mod, copy=copy)
-    source = CopyNumberSource(target.adata, mask_var=mask_var, layer=layer)
-    params = {"method": method, "layer": source.bins.layer}
+    adapter = CopyNumberAdapter(resolve(data, mod), mask_var=mask_var, layer=layer)
+    params = {"method": method, "layer": adapter.bins.layer}
     if method == "model":
-        return cluster(target, source, "cn", key=key_added, split_by=split_by, n_clones=n_clones, rng=rng, **params)
+        return find_clones(
+            data,
+            mod,
+            {adapter.kind: adapter},
+            params,
+            key=key_added,
+            split_by=split_by,
+            n_clones=n_clones,
+            rng=rng,
+            copy=copy,
+        )
     if split_by is not None:
         raise ValueError("method='ward' makes one tree of all cells, so it takes no split_by.")
-    return _store_ward(target, source, key_added, n_clones, {"kind": "cn", "rng": as_seed(rng)} | params)
+    target = Target(data, mod=mod, copy=copy)
+    return _store_ward(target, adapter, key_added, n_clones, {"kind": adapter.kind, "rng": as_seed(rng)} | params)
 
 
 def _store_ward(
-    target: Target, source: CopyNumberSource, key: str, n_clones: int | None, params: dict[str, Any]
+    target: Target, adapter: CopyNumberAdapter, key: str, n_clones: int | None, params: dict[str, Any]
 ) -> Data | None:
     from .._models.published.epiclomal import distances
 
-    cells = np.flatnonzero(source.has_data)
+    cells = np.flatnonzero(adapter.has_data)
     if not len(cells):
         logger.warning("No cell has any data in the chosen bins, so none gets a label.")
         return target.store(key, np.full(target.adata.n_obs, -1), uns={"params": params})
@@ -163,12 +121,12 @@ def _store_ward(
         )
     check_whole(n_clones=n_clones)
     check_cut(n_clones, cells)
-    cuts = distances.ward(_centred(source.bins, cells), max(MAX_WARD_CLONES, n_clones or 1))
-    covered = np.asarray((source.bins.values > 0).sum(axis=0)).ravel() > 0
+    cuts = distances.ward(_centred(adapter.bins, cells), max(MAX_WARD_CLONES, n_clones or 1))
+    covered = np.asarray((adapter.bins.values > 0).sum(axis=0)).ravel() > 0
 
     def profile(labels: Ints) -> Floats:
         members = one_hot(labels[cells], int(labels.max()) + 1)
-        return source.profile(cells, members, np.where(covered, covered.cumsum() - 1, -1))
+        return adapter.profile(cells, members, np.where(covered, covered.cumsum() - 1, -1))
 
     uns = {"params": params | {"n_clones": n_clones}, "score_name": "Calinski-Harabasz"}
     return store_cuts(target, key, cuts, cells=cells, n_clones=n_clones, profile=profile, uns=uns)
@@ -177,7 +135,7 @@ def _store_ward(
 def _centred(bins: Bins, cells: Ints) -> Floats:
     """Return these cells' copy numbers less each bin's mean, which also stands in for unknown states."""
     copies = bins.copies()[cells].astype(np.float64)
-    if bins.layer == _keys.COUNTS:
+    if bins.layer == COUNTS:
         # Without this, bins that get few reads would dominate the distances with their noise.
         copies *= np.asarray(bins.values.sum(axis=0, dtype=np.float64)).ravel() / bins.values.sum() * copies.shape[1]
     return np.ma.masked_invalid(copies).anom(axis=0).filled(0)

@@ -9,14 +9,14 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._data import layers as _layers
+from .._data import layers
 from .._data.keys import CHROM, END, FORMAT, START
 from .._data.target import materialise, resolve, storable
 from .._genome.genes import read_genes
 from .._genome.intervals import Intervals, membership, read_intervals
 from .._modalities.copy_number.bins import read_bins
 from .._modalities.methylation.regions import region_calls
-from .._modalities.registry import shared_cells
+from .._modalities.registry import CN, METH, shared_cells
 from .._models.stats.correlation import correlate_pairs
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
@@ -28,7 +28,7 @@ def correlate(
     data: MuData,
     other: str | None = None,
     *,
-    mod: str = "meth",
+    mod: str = METH,
     genes: Intervals | None = None,
     max_distance: int = 10_000,
     regions: Intervals | None = None,
@@ -95,7 +95,7 @@ def correlate(
         raise ValueError(f"method must be 'pearson' or 'spearman'; got {method!r}.")
     if min_cells < 3 or max_distance < 0:
         raise ValueError(f"Need min_cells >= 3 and max_distance >= 0; got {min_cells} and {max_distance}.")
-    other = other or ("cn" if genes is None else "rna")
+    other = other or (CN if genes is None else "rna")
     if other not in data.mod:
         raise KeyError(f"other must name one of this MuData's modalities, {list(data.mod)}; got {other!r}.")
     meth, partner, is_rna = resolve(data, mod), data.mod[other], genes is not None or other == "rna"
@@ -119,7 +119,7 @@ def correlate(
     if rows.empty:
         logger.warning("None of the %d pairs of a region and a feature varies in %d cells or more.", len(r), min_cells)
 
-    params = {"mod": mod, "other": other, "kind": "rna" if is_rna else "cn", "method": method, "layer": layer}
+    params = {"mod": mod, "other": other, "kind": "rna" if is_rna else CN, "method": method, "layer": layer}
     params |= {"max_distance": max_distance if is_rna else None, "min_cells": min_cells}  # type: ignore[dict-item]
     data = data.copy() if copy else data
     materialise(data)
@@ -135,7 +135,7 @@ def _coordinates(var: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def _expression(adata: AnnData, layer: str | None) -> Floats | sparse.csc_matrix:
-    stored = adata.X if layer is None else _layers.layer(adata, layer)
+    stored = adata.X if layer is None else layers.layer(adata, layer)
     if stored is None:
         raise KeyError(f"The expression's X is empty; name one of {list(adata.layers)} as layer=.")
     values = sparse.csc_matrix(stored.astype(np.float32) if sparse.issparse(stored) else np.asarray(stored, np.float32))

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import layers as _layers
+from .._data.layers import feature_mask, methylation_calls
 from .._data.target import Data, Target, as_seed
-from .._modalities.methylation import cpgs as _cpgs
-from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._modalities.methylation.cpgs import site_calls
+from .._modalities.methylation.windows import cpg_regions
+from .._modalities.registry import METH
 from .._models.core.counts import Counts
 from .._models.core.pooling import sum_by_label
 from .._models.published.epiclomal import distances
@@ -89,14 +90,14 @@ def distance_clusters(
     check_whole(n_clones=n_clones, max_clones=max_clones)
     target = Target(data, mod=mod, copy=copy)
     adata, key = target.adata, method if key_added is None else key_added
-    mask = _layers.feature_mask(adata, mask_var)
+    mask = feature_mask(adata, mask_var)
     if method in distances.BY_REGION:
-        calls = _layers.methylation_calls(adata)
+        calls = methylation_calls(adata)
         region, regions = cpg_regions(adata, mask)
         # One mean per cell holds too little, so the CpGs of a lone region count as regions.
-        counts = sum_by_region(calls, region, len(regions)) if len(regions) > 1 else calls.of_features(region >= 0)
+        counts = calls.sum_features(region, len(regions)) if len(regions) > 1 else calls.of_features(region >= 0)
     else:
-        calls = _cpgs.site_calls(adata, f"method={method!r}")
+        calls = site_calls(adata, f"method={method!r}")
         counts = calls.of_features(mask)
     cells = np.flatnonzero(counts.per_cell)
     if len(cells) > distances.MAX_CELLS:
@@ -104,7 +105,7 @@ def distance_clusters(
             f"tl.distance_clusters needs cells × cells memory, so its limit is {distances.MAX_CELLS:,} cells; "
             f"{len(cells):,} have data. Subsample them, or use tl.epiclones or tl.epiclomal, which have no limit."
         )
-    params = {"kind": "meth", "method": method, "n_clones": n_clones, "max_clones": max_clones, "impute": impute}
+    params = {"kind": METH, "method": method, "n_clones": n_clones, "max_clones": max_clones, "impute": impute}
     params["rng"] = as_seed(rng)
     if not len(cells):
         logger.warning("No cell has a call at the CpGs in use, so none gets a label.")

@@ -11,12 +11,13 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .._data import keys as _keys
-from .._data import layers as _layers
+from .._data.keys import CHROM, EPICLOMAL, POS, REGION
+from .._data.layers import feature_mask, groups, obs_column
 from .._data.target import Data, Target, as_seed, clone_names
-from .._modalities.methylation import cpgs as _cpgs
-from .._modalities.methylation.bulk import Bulk, bulk_reads
-from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._modalities.methylation.bulk import bulk_reads
+from .._modalities.methylation.cpgs import site_calls
+from .._modalities.methylation.windows import cpg_regions
+from .._modalities.registry import METH
 from .._models.core.labels import order_by_size, renumber
 from .._models.published.epiclomal.protocol import Start, elbow, make_starts, score_starts, summarise
 from .._models.published.epiclomal.runs import pack
@@ -26,6 +27,7 @@ from .._utils.docs import shared_docs
 from .._utils.progress import logger
 from .._utils.tasks import run_tasks
 from .._utils.types import Bools, Floats, Ints, Seed
+from ..pp._bulk_sample import Bulk, load_bulk
 
 _MAX_BATCHES = 64
 
@@ -41,15 +43,15 @@ def _regions(adata: AnnData, mask: Bools | None, *, whole: bool) -> tuple[Ints, 
     """Return the regions and their names; with ``whole``, one region of all CpGs."""
     if whole:
         return np.zeros(adata.n_vars, int) if mask is None else mask.astype(int) - 1, ["all"]
-    if mask is None and _keys.REGION in adata.var:  # Tabulating the regions' extents would cost more than one fit.
-        return _layers.groups(adata.var, _keys.REGION)
+    if mask is None and REGION in adata.var:  # Tabulating the regions' extents would cost more than one fit.
+        return groups(adata.var, REGION)
     region, table = cpg_regions(adata, mask)
     return region, list(table.index)
 
 
 def _given_start(obs: pd.DataFrame, init: str | ArrayLike, cells: Ints) -> Start:
     if isinstance(init, str):
-        init = _layers.obs_column(obs, init)
+        init = obs_column(obs, init)
     elif isinstance(init, pd.Series) and init.index.is_unique and obs.index.isin(init.index).any():
         init = init.reindex(obs.index)
     if np.shape(init) != (len(obs),):
@@ -125,7 +127,7 @@ def epiclomal(
     max_iter: int = 1_000,
     client: Any = None,
     mask_var: str | ArrayLike | None = None,
-    key_added: str = _keys.EPICLOMAL,
+    key_added: str = EPICLOMAL,
     rng: Seed = 0,
     copy: bool = False,
 ) -> Data | None:
@@ -209,7 +211,7 @@ def epiclomal(
     mean_counts = _positive("mean_prior", mean_prior, (2,))[:, None]
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
     adata = target.adata
-    calls, mask = _cpgs.site_calls(adata, "tl.epiclomal"), _layers.feature_mask(adata, mask_var)
+    calls, mask = site_calls(adata, "tl.epiclomal"), feature_mask(adata, mask_var)
     region, regions = _regions(adata, mask, whole=model == "basic")
     used = region >= 0
     calls = calls if used.all() else calls.of_features(used)
@@ -220,10 +222,10 @@ def epiclomal(
     mean_of_site = region
     pooling: Ints = np.arange(len(regions))
     if with_bulk:
-        methylated, total = bulk_reads(adata, None if isinstance(bulk_prior, bool) else bulk_prior)
+        methylated, total = bulk_reads(adata, load_bulk(None if isinstance(bulk_prior, bool) else bulk_prior))
         mean_counts = mean_counts + np.array([total - methylated, methylated])[:, used]
         mean_of_site, pooling = np.where(used, used.cumsum() - 1, -1), region[used]
-    params = {"kind": "meth", "model": model, "n_starts": n_starts if init is None else 1, "rng": seed} | settings
+    params = {"kind": METH, "model": model, "n_starts": n_starts if init is None else 1, "rng": seed} | settings
     params |= {"max_clones": max_clones, "n_clones": n_clones, "min_gain": min_gain, "min_split_gain": min_split_gain}
     params |= {"mean_prior": np.array(mean_prior, float), "bulk_prior": with_bulk}
     labels, posterior = np.full(adata.n_obs, -1), np.zeros((adata.n_obs, 0))
@@ -235,9 +237,9 @@ def epiclomal(
 
     result = None
     if init is None:
-        placed = _keys.REGION in adata.var or {_keys.CHROM, _keys.POS} <= set(adata.var)
+        placed = REGION in adata.var or {CHROM, POS} <= set(adata.var)
         blocks, names = _regions(adata, mask, whole=not placed) if model == "basic" else (region, regions)
-        sums = sum_by_region(calls, blocks, len(names)) if len(names) > 1 else calls
+        sums = calls.sum_features(blocks, len(names)) if len(names) > 1 else calls
         starts = make_starts(calls, sums, n_starts, max(max_clones, n_clones or 1), np.random.default_rng(seed))
         scores = _score_all(mixture, starts, client)
     else:

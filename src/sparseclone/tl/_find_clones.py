@@ -1,95 +1,81 @@
-"""What the tools that run the search share: their groups of cells and their slots."""
+"""Run the search on one modality or several, and store the result."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from mudata import MuData
 
-from .._data import layers as _layers
+from .._data.columns import find_column
 from .._data.keys import Slots, check_key
-from .._data.select import label_owner
-from .._data.target import Target, as_seed
+from .._data.layers import groups
+from .._data.target import Data, Target, as_seed, resolve, store_across
+from .._modalities.base import Adapter, Description
+from .._modalities.registry import shared_cells
 from .._models.core.threads import one_blas_thread
-from .._models.search.grouped import Clones, NoDataError, search_groups
+from .._models.search.grouped import NoDataError, search_groups
 from .._models.search.modality import Modality
 from .._utils.progress import logger
-from .._utils.types import Floats, Ints, Seed
-
-
-@dataclass(frozen=True)
-class Description:
-    """What one modality adds to a clustering. The arguments are those of `write_clustering`."""
-
-    profile: Floats | None = None
-    obs: Mapping[str, Any] = field(default_factory=dict)
-    var: Mapping[str, Any] = field(default_factory=dict)
-    uns: Mapping[str, Any] = field(default_factory=dict)
-
-
-class Source(Protocol):
-    """One AnnData's checked arrays, from which the search gets a likelihood."""
-
-    def modality(self, rows: Ints) -> Modality[Any]:
-        """Build the likelihood for these rows of the AnnData, in this order; -1 is a cell that it lacks."""
-
-    def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
-        """Describe the clones by the modality called ``name``. Values for ``obs`` follow ``clones.labels``."""
+from .._utils.types import Ints, Seed
 
 
 def find_clones(
-    build: Callable[[Ints], Mapping[str, Modality[Any]]],
-    obs: pd.DataFrame,
-    *,
-    split_by: str | None,
-    n_clones: int | None,
-    seed: int,
-) -> Clones:
-    """Search all cells of ``obs``, or each group of ``split_by``."""
-    names: Sequence[str]
-    groups, names = (np.zeros(len(obs), int), ["all"]) if split_by is None else _layers.groups(obs, split_by)
-    with one_blas_thread():
-        return search_groups(build, groups, names, n_clones=n_clones, rng=seed)
-
-
-def shared_slots(clones: Clones, slots: Slots, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments of `write_clustering` that do not depend on the modality."""
-    return {
-        "posterior": clones.posterior,
-        "levels": clones.levels,
-        "obs": {slots("evidence"): clones.by_cell(lambda group: group.result.cell_evidence)},
-        "uns": {"params": params, "selection": clones.selection, "splits": clones.splits},
-    }
-
-
-def cluster(
-    target: Target,
-    source: Source,
-    kind: str,
+    data: Data,
+    mod: str | None,
+    adapters: Mapping[str, Adapter],
+    params: Mapping[str, Any],
     *,
     key: str,
     split_by: str | None,
     n_clones: int | None,
     rng: Seed,
-    **params: Any,
-) -> Any:
-    """Search one modality of this ``kind`` (meth, snv or cn), store the result and return what the tool should."""
+    copy: bool,
+) -> Data | None:
+    """Search, store the clones with the tool's own ``params``, and return what the tool should.
+
+    For a MuData without ``mod``, ``adapters`` are named after its modalities. Otherwise there is one, under its kind.
+    """
     check_key(key)
-    seed, slots, obs = as_seed(rng), Slots(key), target.adata.obs
-    params = {"kind": kind, "n_clones": n_clones, "split_by": split_by, "rng": seed} | params
-    if split_by is not None and (owner := label_owner(target.data, target.mod, split_by)) is not target.adata:
-        obs = owner.obs[[split_by]].reindex(obs.index)
-    try:
-        clones = find_clones(
-            lambda rows: {kind: source.modality(rows)}, obs, split_by=split_by, n_clones=n_clones, seed=seed
-        )
-    except NoDataError as error:
-        logger.warning("%s", error)
-        return target.store(key, np.full(len(obs), -1), posterior=np.zeros((len(obs), 0)), uns={"params": params})
+    seed, slots, joint = as_seed(rng), Slots(key), mod is None and isinstance(data, MuData)
+    params = {"n_clones": n_clones, "split_by": split_by, "rng": seed, **params}
+    cells = shared_cells(data, list(adapters)) if joint else resolve(data, mod).obs_names
+    rows = {name: data.mod[name].obs_names.get_indexer(cells) if joint else np.arange(len(cells)) for name in adapters}
+    group: Ints = np.zeros(len(cells), int)
+    names: Sequence[str] = ["all"]
+    if split_by is not None:
+        group, names = groups(find_column(data, mod, split_by).reindex(cells).to_frame(split_by), split_by)
+
+    def build(members: Ints) -> dict[str, Modality[Any]]:
+        return {name: adapter.modality(rows[name][members]) for name, adapter in adapters.items()}
+
     with one_blas_thread():
-        own = source.describe(clones, kind, slots)
-    shared = shared_slots(clones, slots, params)
-    shared["obs"] |= own.obs
-    shared["uns"] |= own.uns
-    return target.store(key, clones.labels, profile=own.profile, var=own.var, **shared)
+        try:
+            clones = search_groups(build, group, names, n_clones=n_clones, rng=seed)
+        except NoDataError as error:
+            logger.warning("%s", error)
+            labels, posterior, levels = np.full(len(cells), -1), np.zeros((len(cells), 0)), []
+            obs, uns, described = {}, {}, dict.fromkeys(adapters, Description())
+        else:
+            labels, posterior, levels = clones.labels, clones.posterior, clones.levels
+            obs = {slots("evidence"): clones.by_cell(lambda found: found.result.cell_evidence)}
+            uns = {"selection": clones.selection, "splits": clones.splits}
+            described = {name: adapter.describe(clones, name, slots) for name, adapter in adapters.items()}
+
+    def slots_of(kind: str, own: Description) -> dict[str, Any]:
+        return {
+            "posterior": posterior,
+            "levels": levels,
+            "profile": own.profile,
+            "obs": {**obs, **own.obs},
+            "var": own.var,
+            "uns": {"params": {"kind": kind, **params}, **deepcopy(uns), **own.uns},
+        }
+
+    results = {name: slots_of(adapter.kind, described[name]) for name, adapter in adapters.items()}
+    if not joint:
+        (result,) = results.values()
+        return Target(data, mod=mod, copy=copy).store(key, labels, **result)
+    data = data.copy() if copy else data
+    store_across(data, key, labels, cells, slots_of("joint", Description()), results)
+    return data if copy else None

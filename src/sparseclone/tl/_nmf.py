@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._data import layers as _layers
 from .._data.keys import FORMAT
+from .._data.layers import feature_mask, methylation_calls
 from .._data.target import Data, Target, as_seed
-from .._modalities.methylation.windows import cpg_regions, sum_by_region
+from .._modalities.methylation.windows import cpg_regions
 from .._models.published.epiclomal import factors
 from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
@@ -61,9 +61,9 @@ def nmf(
     check_whole(n_components=n_components, most=factors.MAX_COMPONENTS)
     check_whole(max_iter=max_iter)
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
-    calls = _layers.methylation_calls(target.adata)
-    region, regions = cpg_regions(target.adata, _layers.feature_mask(target.adata, mask_var))
-    sums = sum_by_region(calls, region, len(regions))
+    calls = methylation_calls(target.adata)
+    region, regions = cpg_regions(target.adata, feature_mask(target.adata, mask_var))
+    sums = calls.sum_features(region, len(regions))
     seen = sums.per_cell > 0
     if not seen.any():
         raise ValueError("No cell has a call in any region in use, so there is nothing to factorise.")

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._data import keys as _keys
-from .._data import layers as _layers
 from .._data.clusterings import REST, compared_groups, default_key
+from .._data.keys import CHROM, FORMAT, POS, Slots
+from .._data.layers import feature_mask, variant_reads
 from .._data.select import cell_groups
 from .._data.target import Data, Target, resolve, storable
-from .._modalities.snv.blocks import is_call
+from .._modalities.snv.block_matrix import is_call
 from .._models.core.pooling import sum_by_label
 from .._models.stats.enrichment import enrichment
 from .._utils.docs import shared_docs
@@ -78,14 +78,14 @@ def rank_variants(
     tested = compared_groups(names, groups, reference, groupby)
     if len(names) * adata.n_vars > MAX_ROWS:
         raise ValueError(f"{len(names):,} groups × {adata.n_vars:,} variants is above the limit of {MAX_ROWS:,}.")
-    reads = _layers.variant_reads(adata).of_features(_layers.feature_mask(adata, mask_var))
+    reads = variant_reads(adata).of_features(feature_mask(adata, mask_var))
     shown = sum_by_label(reads.matrix(is_call(reads) * 1), labels, len(names))
     if by_coverage := bool((reads.hits < reads.trials).any()):
         cells = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, len(names))
     else:
         cells = np.broadcast_to(np.bincount(labels[labels >= 0])[:, None], shown.shape)
-    branch = _keys.Slots(groupby)("branch")
-    sites = adata.var.filter([_keys.CHROM, _keys.POS, "ref", "alt", branch]).rename(columns={branch: "branch"})
+    branch = Slots(groupby)("branch")
+    sites = adata.var.filter([CHROM, POS, "ref", "alt", branch]).rename(columns={branch: "branch"})
 
     tables, everyone = [], np.array([shown.sum(axis=0), cells.sum(axis=0)])
     for name in tested:
@@ -114,6 +114,6 @@ def rank_variants(
     table.index = table.index.astype(str)
     params = {"groupby": groupby, "groups": tested, "reference": reference}
     target = Target(data, mod=mod, copy=copy)
-    target.writable().uns[key_added] = storable({"params": params, "table": table, "format": _keys.FORMAT})
+    target.writable().uns[key_added] = storable({"params": params, "table": table, "format": FORMAT})
     logger.info("Wrote uns[%r].", key_added)
     return target.finish()

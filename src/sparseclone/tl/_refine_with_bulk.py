@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import keys as _keys
-from .._data import layers as _layers
 from .._data.clusterings import default_key
+from .._data.keys import EPICLOMAL, Slots
+from .._data.layers import feature_mask
 from .._data.target import Data, Target, as_seed
-from .._modalities.methylation import cpgs as _cpgs
-from .._modalities.methylation.bulk import Bulk, bulk_reads
+from .._modalities.methylation import cpgs
+from .._modalities.methylation.bulk import bulk_reads
 from .._modalities.methylation.windows import cpg_regions
+from .._modalities.registry import METH
 from .._models.core.labels import order_by_size, renumber
 from .._models.published.epiclomal.bulk import reassign
 from .._models.published.epiclomal.epigenotypes import candidates, differing_regions, in_regions
@@ -17,6 +18,7 @@ from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
 from .._utils.types import Seed
+from ..pp._bulk_sample import Bulk, load_bulk
 
 
 @shared_docs
@@ -78,13 +80,13 @@ def refine_with_bulk(
     check_share(keep_worse=keep_worse)
     target, seed = Target(data, mod=mod, copy=copy), as_seed(rng)
     if groupby is None:
-        groupby = _keys.EPICLOMAL if _keys.EPICLOMAL in target.adata.obs else default_key(data, mod, None)
+        groupby = EPICLOMAL if EPICLOMAL in target.adata.obs else default_key(data, mod, None)
     adata, key = target.adata, f"{groupby}_bulk" if key_added is None else key_added
-    calls = _cpgs.site_calls(adata, "tl.refine_with_bulk")
-    labels, names = _cpgs.labelled_groups(adata, groupby)
-    methylated, total = bulk_reads(adata, bulk)
-    region, regions = cpg_regions(adata, _layers.feature_mask(adata, mask_var))
-    epigenotypes = _cpgs.epigenotypes(adata, groupby, calls, region)
+    calls = cpgs.site_calls(adata, "tl.refine_with_bulk")
+    labels, names = cpgs.labelled_groups(adata, groupby)
+    methylated, total = bulk_reads(adata, load_bulk(bulk))
+    region, regions = cpg_regions(adata, feature_mask(adata, mask_var))
+    epigenotypes = cpgs.epigenotypes(adata, groupby, calls, region)
 
     states = epigenotypes > 0.5
     differing, possible = differing_regions(states, region), candidates(calls, region, states, labels)
@@ -102,7 +104,7 @@ def refine_with_bulk(
     )
     order = order_by_size(moved)
     uns = {
-        "params": {"kind": "meth", "groupby": groupby, "n_passes": n_passes, "keep_worse": keep_worse, "rng": seed},
+        "params": {"kind": METH, "groupby": groupby, "n_passes": n_passes, "keep_worse": keep_worse, "rng": seed},
         "source": [names[group] for group in order],
         "prevalences": np.bincount(moved[moved >= 0])[order] / (moved >= 0).sum(),
         "n_moved": int((moved != labels).sum()),
@@ -110,5 +112,5 @@ def refine_with_bulk(
         "error_before": before,
         "error_after": after,
     }
-    uncertain = {_keys.Slots(key)("uncertain"): possible.sum(axis=1) > 1}
+    uncertain = {Slots(key)("uncertain"): possible.sum(axis=1) > 1}
     return target.store(key, renumber(moved, order), profile=epigenotypes[order].T, obs=uncertain, uns=uns)

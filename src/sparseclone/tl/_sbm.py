@@ -4,10 +4,10 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .._data import keys as _keys
-from .._data import layers as _layers
+from .._data.keys import ALT, SBM, SNV_CLONE, TOTAL, Slots
+from .._data.layers import feature_mask, groups, variant_reads
 from .._data.target import Data, Target, as_seed, categorical, clone_names
-from .._modalities.snv.blocks import BlockMatrix, Side
+from .._modalities.snv.block_matrix import BlockMatrix, Side
 from .._models.core.counts import Counts
 from .._models.published import graph_tool
 from .._utils.checks import check_whole
@@ -18,17 +18,17 @@ from .._utils.types import Floats, Ints, Seed
 
 def _start(adata: AnnData, init: str | None, mask_var: str | ArrayLike | None, seed: int) -> tuple[Ints, Ints]:
     """Return the labels of cells and variants under ``init``; by default our stored fit, or else a new one."""
-    key = _keys.SNV_CLONE if init is None else init
+    key = SNV_CLONE if init is None else init
     if key not in adata.obs or key not in adata.var:
         if init is not None:
             raise KeyError(f"init needs both obs[{key!r}] and var[{key!r}], as tl.snv_clones writes them.")
         from ._snv_clones import snv_clones
 
-        mask = _layers.feature_mask(adata, mask_var)
-        layers = {name: adata.layers[name] for name in (_keys.ALT, _keys.TOTAL) if name in adata.layers}
+        mask = feature_mask(adata, mask_var)
+        layers = {name: adata.layers[name] for name in (ALT, TOTAL) if name in adata.layers}
         adata = AnnData(shape=adata.shape, layers=layers)
         snv_clones(adata, mask_var=mask, rng=seed)
-    return _layers.groups(adata.obs, key)[0], _layers.groups(adata.var, key)[0]
+    return groups(adata.obs, key)[0], groups(adata.var, key)[0]
 
 
 def _profile(calls: Counts, cells: Ints, variants: Ints) -> Floats:
@@ -49,7 +49,7 @@ def sbm(
     n_sweeps: int = 10,
     mod: str | None = None,
     mask_var: str | ArrayLike | None = None,
-    key_added: str = _keys.SBM,
+    key_added: str = SBM,
     rng: Seed = 0,
     copy: bool = False,
 ) -> Data | None:
@@ -101,7 +101,7 @@ def sbm(
     >>> adata.obs["sbm"].nunique()
     2
     """
-    target, seed, slots = Target(data, mod=mod, copy=copy), as_seed(rng), _keys.Slots(key_added)
+    target, seed, slots = Target(data, mod=mod, copy=copy), as_seed(rng), Slots(key_added)
     check_whole(min_blocks=min_blocks, max_blocks=max_blocks, least=2)
     check_whole(n_sweeps=n_sweeps, least=0)
     if min_blocks and max_blocks and min_blocks > max_blocks:
@@ -111,7 +111,7 @@ def sbm(
     params = {"nested": nested, "warm_start": warm_start, "init": init, "n_sweeps": n_sweeps, "rng": seed}
     params |= {"min_blocks": min_blocks, "max_blocks": max_blocks}
     graph_tool.load()
-    reads = _layers.variant_reads(target.adata).of_features(_layers.feature_mask(target.adata, mask_var))
+    reads = variant_reads(target.adata).of_features(feature_mask(target.adata, mask_var))
     if not reads.hits.any():
         logger.warning("No cell has an alt read in the chosen variants, so none gets a label.")
         var = {key_added: categorical(np.full(reads.shape[1], -1))}

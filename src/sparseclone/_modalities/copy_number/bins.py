@@ -8,7 +8,7 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..._data import layers as _layers
+from ..._data import layers
 from ..._data.keys import CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
 from ..._genome.intervals import chrom_column
 from ..._utils.types import Bools, Floats, Ints
@@ -61,7 +61,7 @@ def read_bins(adata: AnnData, layer: str | None = None, mask_var: str | ArrayLik
         raise ValueError(f"layer must be {STATE!r} or {COUNTS!r}; got {layer!r}.")
     if mask_var is None and USABLE in adata.var:
         mask_var = USABLE
-    features, chrom, width = _genome_order(adata.var, _layers.feature_mask(adata, mask_var))
+    features, chrom, width = _genome_order(adata.var, layers.feature_mask(adata, mask_var))
     if layer == COUNTS:
         return Bins(layer, _counts(adata, features), features, chrom, width)
     if not phased:
@@ -73,20 +73,20 @@ def read_bins(adata: AnnData, layer: str | None = None, mask_var: str | ArrayLik
 
 def _counts(adata: AnnData, features: Ints) -> np.ndarray | sparse.csr_matrix:
     """Return checked counts. Cells and bins that are NaN throughout have no reads; any other NaN is ambiguous."""
-    if sparse.issparse(stored := _layers.layer(adata, COUNTS)):
-        return _layers.count_matrix(adata, COUNTS)[:, features]
+    if sparse.issparse(stored := layers.layer(adata, COUNTS)):
+        return layers.count_matrix(adata, COUNTS)[:, features]
     counts = np.asarray(stored)[:, features]
     if counts.dtype.kind == "f":
         unknown = np.isnan(counts)
         counts[unknown.all(axis=1)] = counts[:, unknown.all(axis=0)] = 0
-    _layers.check_counts(counts, f"layers[{COUNTS!r}]")
+    layers.check_counts(counts, f"layers[{COUNTS!r}]")
     return counts.astype(np.int32, copy=False)
 
 
 def _states(adata: AnnData, name: str) -> Floats:
-    stored = _layers.layer(adata, name)
+    stored = layers.layer(adata, name)
     states = np.asarray(sparse.csr_matrix(stored.astype(np.float32)).toarray() if sparse.issparse(stored) else stored)
-    _layers.check_counts(states[~np.isnan(states)] if states.dtype.kind == "f" else states, f"layers[{name!r}]")
+    layers.check_counts(states[~np.isnan(states)] if states.dtype.kind == "f" else states, f"layers[{name!r}]")
     return states.astype(np.float32, copy=False)
 
 

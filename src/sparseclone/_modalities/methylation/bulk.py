@@ -1,13 +1,11 @@
 """Match a bulk sample's read counts to the CpGs of an AnnData."""
 
-from os import PathLike
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._data import layers as _layers
 from ..._data.keys import CHROM, METHYLATED, POS, TOTAL
+from ..._data.layers import check_counts, paired_counts
 from ..._genome.intervals import chrom_key
 from ..._utils.types import Ints
 
@@ -16,16 +14,11 @@ COLUMN = "column"
 #: Where ``var`` holds the default bulk sample.
 VAR_COLUMNS = ["bulk_methylated", "bulk_total"]
 
-type Bulk = pd.DataFrame | AnnData | str | PathLike[str] | None
-
 
 def pooled(adata: AnnData) -> pd.DataFrame:
     """Add up the reads of all rows into a bulk table."""
-    reads = _layers.paired_counts(adata, METHYLATED)
-    sums = {METHYLATED: reads.hits, TOTAL: reads.trials}
-    return adata.var.filter([CHROM, POS]).assign(
-        **{name: np.bincount(reads.indices, values, adata.n_vars).astype(np.int64) for name, values in sums.items()}
-    )
+    methylated, total = paired_counts(adata, METHYLATED).totals(axis=0)
+    return adata.var.filter([CHROM, POS]).assign(**{METHYLATED: methylated, TOTAL: total})
 
 
 def _loci(table: pd.DataFrame) -> pd.Index:
@@ -51,20 +44,16 @@ def _rows(var: pd.DataFrame, table: pd.DataFrame) -> Ints:
     return theirs.get_indexer(ours)
 
 
-def bulk_reads(adata: AnnData, bulk: Bulk) -> tuple[Ints, Ints]:
+def bulk_reads(adata: AnnData, bulk: pd.DataFrame | AnnData | None) -> tuple[Ints, Ints]:
     """Return the bulk's methylated and total reads at each CpG, zero where it has none.
 
-    ``bulk`` is a table from `io.read_bulk`, an AnnData whose rows are pooled, a path, or `None` for the one in ``var``.
+    ``bulk`` is a table from `io.read_bulk`, an AnnData whose rows are pooled, or `None` for the one in ``var``.
     """
     if bulk is None:
         if not set(VAR_COLUMNS) <= set(adata.var):
             raise KeyError(f"No bulk sample: pass bulk=io.read_bulk(...), or put its reads in var{VAR_COLUMNS}.")
         table, rows = adata.var[VAR_COLUMNS].set_axis([METHYLATED, TOTAL], axis=1), np.arange(adata.n_vars)
     else:
-        if isinstance(bulk, str | PathLike):
-            from ...io.published.epiclomal import read_bulk
-
-            bulk = read_bulk(bulk)
         table = pooled(bulk) if isinstance(bulk, AnnData) else bulk
         if not isinstance(table, pd.DataFrame):
             raise TypeError(f"A bulk sample is a DataFrame, an AnnData or a path, not {type(bulk).__name__}.")
@@ -72,7 +61,7 @@ def bulk_reads(adata: AnnData, bulk: Bulk) -> tuple[Ints, Ints]:
             raise KeyError(f"A bulk table needs the columns 'methylated' and 'total'; this has {list(table)}.")
         rows = _rows(adata.var, table)
     for name in (METHYLATED, TOTAL):
-        _layers.check_counts(table[name].to_numpy(), f"The bulk's {name!r}")
+        check_counts(table[name].to_numpy(), f"The bulk's {name!r}")
     if (excess := table[METHYLATED] > table[TOTAL]).any():
         raise ValueError(f"The bulk has more methylated reads than total reads at {excess.idxmax()!r}.")
     methylated, total = (np.append(table[name].to_numpy(np.int64), 0)[rows] for name in (METHYLATED, TOTAL))

@@ -3,8 +3,8 @@
 import numpy as np
 from anndata import AnnData
 
-from ..._data import layers as _layers
 from ..._data.keys import Slots
+from ..._data.layers import groups, is_aggregated, methylation_calls
 from ..._models.core.counts import Counts
 from ..._models.published.epiclomal.epigenotypes import fit_epigenotypes
 from ..._utils.types import Floats, Ints
@@ -12,14 +12,14 @@ from ..._utils.types import Floats, Ints
 
 def site_calls(adata: AnnData, tool: str) -> Counts:
     """Return the calls, or refuse features that are regions."""
-    if _layers.is_aggregated(adata):
+    if is_aggregated(adata):
         raise ValueError(f"{tool} needs single CpGs, but these features are regions; use the data before pp.aggregate.")
-    return _layers.methylation_calls(adata)
+    return methylation_calls(adata)
 
 
 def labelled_groups(adata: AnnData, groupby: str) -> tuple[Ints, list[str]]:
-    """Return `_layers.groups`, or refuse a column in which no cell has a label."""
-    labels, names = _layers.groups(adata.obs, groupby)
+    """Return `layers.groups`, or refuse a column in which no cell has a label."""
+    labels, names = groups(adata.obs, groupby)
     if not names:
         raise ValueError(f"No cell has a label in obs[{groupby!r}].")
     return labels, list(names)

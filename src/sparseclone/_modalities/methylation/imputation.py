@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._data import layers as _layers
 from ..._data.keys import CHROM, METHYLATED, POS, REGION, START, TOTAL
+from ..._data.layers import methylation_calls
 from ..._data.select import cell_groups
 from ..._data.target import Data, as_seed, categorical, resolve
 from ..._genome.intervals import positions
@@ -16,8 +16,8 @@ from ..._models.imputation.context import Layout
 from ..._models.imputation.predict import impute
 from ..._models.published.epiclomal.epigenotypes import adjusted, naive
 from ..._utils.types import Floats, Ints, Seed
-from . import cpgs as _cpgs
-from .windows import cpg_regions, sum_by_region
+from . import cpgs
+from .windows import cpg_regions
 
 type Method = Literal["context", "unadjusted", "adjusted", "naive"]
 
@@ -50,13 +50,13 @@ def _genome_order(var: pd.DataFrame) -> tuple[Ints, Layout]:
 
 
 def epiclomal_imputation(adata: AnnData, groupby: str, method: str) -> Floats:
-    """Return groups × CpGs, in the order of `_layers.groups`. The paper's state is 1 where a value is above 0.5."""
-    calls = _cpgs.site_calls(adata, f"The {method} imputation")
-    labels, names = _cpgs.labelled_groups(adata, groupby)
+    """Return groups × CpGs, in the order of `layers.groups`. The paper's state is 1 where a value is above 0.5."""
+    calls = cpgs.site_calls(adata, f"The {method} imputation")
+    labels, names = cpgs.labelled_groups(adata, groupby)
     if method == "naive":
         return naive(calls, labels, len(names))
     region, _ = cpg_regions(adata)
-    epigenotypes = _cpgs.epigenotypes(adata, groupby, calls, region)
+    epigenotypes = cpgs.epigenotypes(adata, groupby, calls, region)
     return epigenotypes if method == "unadjusted" else adjusted(calls, region, labels, epigenotypes)
 
 
@@ -81,13 +81,13 @@ def imputed_slice(
     if method not in (methods := get_args(Method.__value__)):
         raise ValueError(f"method must be one of {methods}, not {method!r}.")
     adata = resolve(data, mod)
-    calls = _layers.methylation_calls(adata)
+    calls = methylation_calls(adata)
     groups, names = cell_groups(data, mod, groupby)
     if len(calls.hits) == 0:
         raise ValueError("layers['total'] holds no calls, so there is nothing to impute from.")
     if method == "context":
         rank, layout = _genome_order(adata.var)
-        ordered = sum_by_region(calls, rank, len(rank))
+        ordered = calls.sum_features(rank, len(rank))
         values = impute(ordered, layout, groups, cells, rank[sites], as_seed(rng))
     elif groupby is not None and names:
         values = _as_epiclomal(adata, groupby, groups, method, cells, sites)

@@ -7,12 +7,12 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from ..._data import layers as _layers
+from ..._data.layers import feature_mask, methylation_calls
 from ..._genome.intervals import Intervals, membership, read_intervals
 from ..._models.core import pooling
 from ..._models.core.counts import Counts
 from ..._utils.types import Floats, Ints
-from .windows import cpg_regions, sum_by_region
+from .windows import cpg_regions
 
 
 class RegionCalls(NamedTuple):
@@ -25,22 +25,16 @@ class RegionCalls(NamedTuple):
 
 def region_calls(adata: AnnData, regions: Intervals | None, mask_var: str | ArrayLike | None) -> RegionCalls:
     """Sum the calls over a user's intervals, which may overlap, or else over the data's own regions or windows."""
-    mask = _layers.feature_mask(adata, mask_var)
-    calls = _layers.methylation_calls(adata)
+    mask = feature_mask(adata, mask_var)
+    calls = methylation_calls(adata)
     if regions is None:
         region, table = cpg_regions(adata, mask)
         sizes = np.bincount(region[region >= 0], minlength=len(table))
-        return RegionCalls(sum_by_region(calls, region, len(table)), table, sizes)
+        return RegionCalls(calls.sum_features(region, len(table)), table, sizes)
     table = read_intervals(regions)
     inside = membership(adata.var, table)
-    calls = calls.of_features(mask)
-    # One complex product keeps both sums on one sparsity pattern.
-    sums = (calls.matrix(calls.hits + 1j * calls.trials) @ inside).sorted_indices()
-    hits, trials = sums.data.real.astype(np.int32), sums.data.imag.astype(np.int32)
-    counts = Counts(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), hits, trials, sums.shape)
-    return RegionCalls(
-        counts, table, np.bincount((inside if mask is None else inside[mask]).indices, minlength=len(table))
-    )
+    sizes = np.bincount((inside if mask is None else inside[mask]).indices, minlength=len(table))
+    return RegionCalls(calls.of_features(mask) @ inside, table, sizes)
 
 
 def pooled_means(counts: Counts, rows: Ints, n_rows: int) -> Floats:
@@ -55,4 +49,4 @@ def of_regions(counts: Counts, chosen: Ints) -> Counts:
     """Take these distinct columns, in this order."""
     column = np.full(counts.shape[1], -1)
     column[chosen] = np.arange(len(chosen))
-    return sum_by_region(counts, column, len(chosen))
+    return counts.sum_features(column, len(chosen))

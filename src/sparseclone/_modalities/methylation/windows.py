@@ -98,7 +98,7 @@ def join_loci(
         joined = join_windows(sums, same_chrom, start[first], end[last], np.add.reduceat(n_cpgs, first))
         if joined[-1] + 1 == len(joined):
             break
-        locus, sums = joined[locus].astype(np.intp), sum_by_region(sums, joined, int(joined[-1]) + 1)
+        locus, sums = joined[locus].astype(np.intp), sums.sum_features(joined, int(joined[-1]) + 1)
         first = np.flatnonzero(np.diff(locus, prepend=-1))
     if len(first) == len(windows):
         return region, windows, sums
@@ -107,36 +107,4 @@ def join_loci(
     sites = sites[np.lexsort((var[POS].to_numpy()[sites], region[sites]))]
     region[stray_ends(calls, region, sums, sites, WINDOW_CPGS)] = -1
     windows = region_extents(var, region)
-    return region, windows.set_axis(interval_names(windows)), sum_by_region(calls, region, len(windows))
-
-
-def sum_by_region(calls: Counts, region: Ints, n_regions: int) -> Counts:
-    """Add up each cell's calls within regions; features of region -1 are left out."""
-    indptr, indices, hits, trials = _sum_runs(
-        calls.indptr, region.astype(np.int32)[calls.indices], calls.hits, calls.trials
-    )
-    both = Counts(indptr, indices, hits, trials, (calls.shape[0], n_regions))
-    if both.matrix(hits).has_canonical_format:
-        return both
-    matrix = both.matrix(hits + 1j * trials)
-    matrix.sum_duplicates()
-    hits, trials = matrix.data.real.astype(np.int32), matrix.data.imag.astype(np.int32)
-    return Counts(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), hits, trials, both.shape)
-
-
-@numba.njit(cache=True)
-def _sum_runs(indptr: Ints, region: Ints, hits: Ints, trials: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """Add up neighbouring entries of one cell and region."""
-    pointer, sums, used = np.zeros_like(indptr), np.zeros((len(region), 3), np.int32), 0
-    for cell in range(len(indptr) - 1):
-        last = -1
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            if region[entry] < 0:
-                continue
-            if region[entry] != last:
-                last, used = region[entry], used + 1
-                sums[used - 1, 0] = last
-            sums[used - 1, 1] += hits[entry]
-            sums[used - 1, 2] += trials[entry]
-        pointer[cell + 1] = used
-    return pointer, sums[:used, 0].copy(), sums[:used, 1].copy(), sums[:used, 2].copy()
+    return region, windows.set_axis(interval_names(windows)), calls.sum_features(region, len(windows))

@@ -63,6 +63,28 @@ class Counts:
         shape = (len(cells), self.shape[1])
         return type(self)(indptr, self.indices[entries], self.hits[entries], self.trials[entries], shape)
 
+    def totals(self, axis: int) -> tuple[Ints, Ints]:
+        """Add up the hits and the trials of each feature (``axis=0``) or of each cell (``axis=1``)."""
+        hits, trials = (np.ravel(self.matrix(x).sum(axis=axis, dtype=np.int64)) for x in (self.hits, self.trials))
+        return hits, trials
+
+    def sum_features(self, group: Ints, n_groups: int) -> Self:
+        """Add up each cell's counts within groups of features; those of group -1 are left out."""
+        used = group >= 0
+        indptr = np.concatenate([[0], np.cumsum(used)])
+        return self @ sparse.csr_matrix((np.ones(indptr[-1], np.int64), group[used], indptr), (len(group), n_groups))
+
+    def __matmul__(self, membership: sparse.csr_matrix) -> Self:
+        """Add up each cell's counts by features × groups indicators. The groups may overlap."""
+        # With hits in the high half of an integer and trials in the low, both sums keep one sparsity pattern.
+        packed = self.hits.astype(np.int64)
+        packed <<= 32
+        packed |= self.trials
+        sums = self.matrix(packed) @ membership.astype(np.int64, copy=False)
+        sums.sort_indices()
+        hits, trials = (sums.data >> 32).astype(np.int32), sums.data.astype(np.int32)
+        return type(self)(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), hits, trials, sums.shape)
+
     def calls(self) -> Self:
         """Reduce each entry to one trial, a hit where at least half of its trials are."""
         hits = (self.hits >= self.trials - self.hits).astype(np.int32)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..._data.keys import CHROM, EPICLOMAL, METHYLATED, POS, REGION, TOTAL
 from ..._data.target import write_clustering
 from ..._genome.intervals import chrom_column
 from ..._modalities.methylation import bulk as _bulk
+from ..._modalities.registry import METH
 from ..._models.core.labels import order_by_size, renumber
 from ..._text.escaping import from_text
 from ..._text.stream import MISSING, check_names, fail, is_number, text_lines
@@ -147,7 +149,7 @@ def _add_results(adata: AnnData, folder: Path) -> None:
     posterior = pd.DataFrame(posterior, cells).reindex(adata.obs_names).fillna(0).to_numpy()
     labels = np.where(posterior.any(axis=1), posterior.argmax(axis=1), -1)
     order = order_by_size(labels)
-    uns: dict[str, Any] = {"params": {"kind": "meth"}}
+    uns: dict[str, Any] = {"params": {"kind": METH}}
     params = yaml.safe_load((folder / RESULTS["params"]).read_text())
     if isinstance(params, dict) and "DIC_measure" in params:
         uns["dic"] = float(params["DIC_measure"])
@@ -211,7 +213,8 @@ def read_epiclomal(
     if labels is not None:
         adata.obs["label"] = _read_labels(labels, adata.obs_names)
     if bulk is not None:
-        for name, reads in zip(_bulk.VAR_COLUMNS, _bulk.bulk_reads(adata, bulk), strict=True):
+        table = read_bulk(bulk) if isinstance(bulk, str | PathLike) else bulk
+        for name, reads in zip(_bulk.VAR_COLUMNS, _bulk.bulk_reads(adata, table), strict=True):
             adata.var[name] = reads
     if results is not None:
         _add_results(adata, Path(results).expanduser())

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._data import keys as _keys
-from ..._data import layers as _layers
 from ..._data.clusterings import default_key
+from ..._data.keys import Slots
+from ..._data.layers import groups, variant_reads
 from ..._data.select import MAX_PAIRS, cell_groups
 from ..._data.target import Data, resolve
 from ..._models.core.counts import Counts
@@ -54,7 +54,7 @@ class BlockMatrix(NamedTuple):
 def block_matrix(data: Data, mod: str | None, key: str | None, var_key: str | None, level: int) -> BlockMatrix:
     """Read the blocks of a clustering, or of one of its coarser levels."""
     adata = resolve(data, mod)
-    slots = _keys.Slots(default_key(data, mod, key))
+    slots = Slots(default_key(data, mod, key))
     key = slots.level(level) if level else slots.key
     cells = Side(key, *cell_groups(data, mod, key))
     var_key = var_key or next((name for name in (key, slots.key, slots("branch")) if name in adata.var), key)
@@ -63,9 +63,9 @@ def block_matrix(data: Data, mod: str | None, key: str | None, var_key: str | No
             f"var[{var_key!r}] is missing. Name the variants' groups with var_key, or make them with tl.snv_clones, "
             f"tl.sbm or tl.clone_tree(data, {slots.key!r})."
         )
-    variants = Side(var_key, *_layers.groups(adata.var, var_key))
+    variants = Side(var_key, *groups(adata.var, var_key))
     if len(cells.names) * len(variants.names) > MAX_PAIRS:
         raise ValueError(f"obs[{key!r}] and var[{var_key!r}] make more than {MAX_PAIRS:,} blocks. Are they labels?")
-    reads = _layers.variant_reads(adata)
+    reads = variant_reads(adata)
     calls = reads.where(is_call(reads))
     return BlockMatrix(calls.matrix(np.ones(len(calls.hits), np.int32)), cells, variants)

@@ -1,0 +1,109 @@
+"""The adapter for copy number."""
+
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..._data.keys import COUNTS, STATE, Slots
+from ..._models.copy_number import profiles, segments
+from ..._models.copy_number.coarsen import pool, sum_columns
+from ..._models.copy_number.likelihood import CopyNumber
+from ..._models.search.grouped import Clones, Group
+from ..._models.search.modality import Held
+from ..._models.tree.levels import depth_evidence, state_evidence
+from ..._models.tree.variants import Evidence
+from ..._utils.types import Bools, Floats, Ints
+from ..base import Adapter, Columns, Description
+from ..quality import coverage, margin, ratio
+from ..registry import CN
+from .bins import read_bins
+
+#: Finer bins of reads are pooled down to about this many, so that a single step stands out of the noise.
+_MAX_BINS = 2000
+
+
+class CopyNumberAdapter(Adapter):
+    """The states or read counts of one AnnData."""
+
+    kind = CN
+    unit = "breakpoints"
+
+    def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None, layer: str | None = None) -> None:
+        self.bins, self.n_vars = read_bins(adata, layer, mask_var), adata.n_vars
+        self.has_data = np.append(self.bins.has_data, False)
+        #: The rows behind each likelihood that has been built.
+        self._rows: dict[Any, Ints] = {}
+
+    def modality(self, rows: Ints) -> CopyNumber | Held:
+        """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
+        bins, has_data = self.bins, self.has_data[rows]
+        if not has_data.any():
+            return Held(has_data)
+        rows = rows[has_data]
+        if bins.layer == COUNTS:
+            found = segments.from_counts(bins.values[rows], bins.chrom)
+        elif bins.imbalance is None:
+            found = segments.from_states(bins.values[rows], bins.chrom)
+        else:
+            found = segments.from_haplotypes(bins.values[rows], bins.imbalance[rows], bins.chrom)
+        model = CopyNumber(found, has_data)
+        self._rows[model] = rows
+        return model
+
+    def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
+        """Give each clone's copy number."""
+
+        def profile(group: Group) -> Floats:
+            model, posterior = group.modalities[name], group.result.fit.posterior
+            if not isinstance(model, CopyNumber):
+                return np.full((self.n_vars, posterior.shape[1]), np.nan)
+            return self.profile(self._rows[model], posterior[model.has_data], model.segments.of_bin)
+
+        return Description(clones.by_clone(profile))
+
+    def profile(self, rows: Ints, posterior: Floats, segment: Ints) -> Floats:
+        """Return features × clones, given the posterior of these rows and each bin's segment."""
+        bins, n_clones = self.bins, posterior.shape[1]
+        profile = np.full((self.n_vars, n_clones), np.nan)
+        profile[bins.features] = (
+            profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
+            if bins.layer == COUNTS
+            else profiles.from_states(bins.values[rows], posterior.argmax(axis=1), n_clones)
+        )
+        return profile
+
+    @staticmethod
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
+        """Look for steps between neighbouring bins."""
+        bins, owner = read_bins(adata, mask_var=mask), np.full(adata.n_vars, -1)
+        if bins.layer == COUNTS:
+            depth = np.asarray(bins.values.sum(axis=0), float).ravel()
+            owner[bins.features] = pools = pool(bins.chrom, depth, depth.sum() / _MAX_BINS)
+            chrom = bins.chrom[np.searchsorted(np.maximum.accumulate(pools), np.arange(pools.max(initial=-1) + 1))]
+            return depth_evidence(sum_columns(bins.values, pools), chrom, labels, n_clones), owner
+        owner[bins.features] = np.arange(len(bins.features))
+        return state_evidence(bins.copies(), bins.chrom, labels, n_clones), owner
+
+    @staticmethod
+    def quality(adata: AnnData) -> tuple[Columns, Columns]:
+        """Measure the coverage and noise of the counts or, without counts, the mean state."""
+        layer = COUNTS if COUNTS in adata.layers else STATE
+        bins = read_bins(adata, layer, np.ones(adata.n_vars, bool))
+        if layer == COUNTS:
+            counts = sparse.csr_matrix(bins.values)
+            obs, var = coverage(counts[:, np.argsort(bins.features)])
+            steps = margin(abs(counts[:, 1:] - counts[:, :-1]), 1)
+            return obs | {"bin_noise": ratio(steps, obs["n_reads"])}, var
+        states = np.asarray(bins.values)[:, np.argsort(bins.features)]
+        known = ~np.isnan(states)
+        n_sites = known.sum(axis=1)
+        mean = ratio(states.sum(axis=1, dtype=float, where=known), n_sites)
+        return {"n_sites": n_sites, "mean_state": mean}, {"n_cells": known.sum(axis=0)}
+
+    @staticmethod
+    def feature_noun(adata: AnnData) -> str:
+        """Say what one feature is."""
+        return "bin"

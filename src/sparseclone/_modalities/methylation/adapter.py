@@ -1,0 +1,128 @@
+"""The adapter for methylation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import ArrayLike
+
+from ..._data.keys import METHYLATED, REGION, Slots
+from ..._data.layers import feature_mask, is_aggregated, methylation_calls, paired_counts
+from ..._data.select import on_chromosomes
+from ..._data.target import clone_names
+from ..._models.methylation.model import Methylation
+from ..._models.methylation.sites import site_offsets
+from ..._models.search.grouped import Clones, Group
+from ..._models.tree.levels import methylation_evidence
+from ..._models.tree.variants import Evidence
+from ..._utils.types import Bools, Floats, Ints
+from ..base import Adapter, Columns, Description
+from ..quality import coverage, margin, ratio
+from ..registry import METH
+from .windows import cpg_regions, join_loci
+
+#: The most that the number of regions times the squared number of covariate columns may be.
+MAX_REGRESSION_SIZE = 100_000_000
+#: The profile is also stored by feature where regions hold fewer features than this on average.
+_FEATURES_PER_REGION = 4
+
+
+class MethylationAdapter(Adapter):
+    """An AnnData's methylation calls, summed by region. ``covariates`` is cells × regressors."""
+
+    kind = METH
+    unit = "regions"
+    takes_covariates = True
+
+    def __init__(
+        self,
+        adata: AnnData,
+        *,
+        mask_var: str | ArrayLike | None = None,
+        covariates: Floats | None = None,
+        exclude_chroms: Sequence[str] = (),
+    ) -> None:
+        calls, mask = methylation_calls(adata), feature_mask(adata, mask_var)
+        if len(exclude_chroms):
+            mask = ~on_chromosomes(adata.var, exclude_chroms) & (True if mask is None else mask)
+        self.aggregated = is_aggregated(adata)
+        self.tiled = not self.aggregated and REGION not in adata.var
+        self.region, self.windows = cpg_regions(adata, mask)
+        self.covariates = np.zeros((adata.n_obs, 0)) if covariates is None else covariates
+        if len(self.windows) * self.covariates.shape[1] ** 2 > MAX_REGRESSION_SIZE:
+            raise ValueError(
+                f"{self.covariates.shape[1]} covariate columns are too many for {len(self.windows):,} regions: regions "
+                f"× columns² may be at most {MAX_REGRESSION_SIZE:,}. Use fewer components or categories, or mask_var."
+            )
+        self.sums = calls.sum_features(self.region, len(self.windows))
+        if self.tiled and len(self.sums.indices):
+            self.region, self.windows, self.sums = join_loci(adata.var, calls, self.region, self.windows, self.sums)
+        if self.aggregated:
+            self.offset = np.zeros(len(self.sums.indices), np.float32)
+        else:
+            self.offset = site_offsets(calls, self.region, self.sums)
+
+    def modality(self, rows: Ints, *, learn: bool = True) -> Methylation:
+        """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
+        sums = self.sums.of_cells(rows)
+        offset: Any = self.offset
+        offset = replace(self.sums, hits=offset).of_cells(rows).hits
+        return Methylation(sums, offset, self.covariates[rows], learn=learn)
+
+    def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
+        """Give the cells' shifts, the windows and the clones' profiles."""
+
+        def model(group: Group) -> Any:
+            return group.modalities[name]
+
+        profile = clones.by_clone(lambda group: model(group).profile(group.result.fit.posterior)).astype(np.float32)
+        windows = self.windows.assign(
+            n_cells=np.bincount(self.sums.indices, minlength=len(self.windows)),
+            dispersion=np.mean([model(group).dispersion for group in clones.groups], axis=0),
+            prob=np.max([model(group).differs(group.state(name)) for group in clones.groups], axis=0),
+        )
+        uns: dict[str, Any] = {"windows": windows}
+        if not self.aggregated:
+            uns |= {"profile": pd.DataFrame(profile, windows.index, clone_names(clones.n_clones)), "tiled": self.tiled}
+        by_feature = None
+        if self.aggregated or len(self.region) < _FEATURES_PER_REGION * len(windows):
+            by_feature = np.where(self.region[:, None] >= 0, profile[self.region], np.nan)
+        shift = clones.by_cell(lambda group: np.where(model(group).has_data, model(group).shift, np.nan))
+        return Description(profile=by_feature, obs={slots("shift"): shift}, uns=uns)
+
+    @staticmethod
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
+        """Sum the calls by region."""
+        region, table = cpg_regions(adata, mask)
+        sums = methylation_calls(adata).sum_features(region, len(table))
+        return methylation_evidence(sums, labels, n_clones), region
+
+    @staticmethod
+    def quality(adata: AnnData) -> tuple[Columns, Columns]:
+        """Measure coverage, mean methylation and the share of CpGs whose reads disagree."""
+        reads = paired_counts(adata, METHYLATED)
+        obs, var = coverage(reads.matrix(reads.trials))
+        aggregated = is_aggregated(adata)
+        calls = reads if aggregated else reads.calls()
+        obs["mean_methylation"], var["mean_methylation"] = ratio(*calls.totals(axis=1)), ratio(*calls.totals(axis=0))
+        if aggregated:
+            obs["n_calls"] = obs.pop("n_reads")
+        else:
+            partial = margin(reads.matrix((reads.hits > 0) & (reads.hits < reads.trials)), 1)
+            obs["partial_share"] = ratio(partial, obs["n_sites"])
+            obs["partial_share_multiread"] = ratio(partial, margin(reads.matrix(reads.trials > 1), 1))
+        return obs, var
+
+    @staticmethod
+    def feature_noun(adata: AnnData) -> str:
+        """Say what one feature is."""
+        return "region" if is_aggregated(adata) else "CpG"
+
+    @staticmethod
+    def cell_summary(adata: AnnData) -> Columns:
+        """Count each cell's calls, and their methylated share."""
+        hits, trials = methylation_calls(adata).totals(axis=1)
+        return {"mean_cpgs": trials, "mean_methylation": ratio(hits, trials)}
