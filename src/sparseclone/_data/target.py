@@ -112,10 +112,13 @@ def _log_written(key: str, labels: Ints) -> None:
     logger.info("Found %d clones. Wrote obs[%r], uns[%r] and the slots named %s_*.", n_clones, key, key, key)
 
 
-def materialise(data: Data) -> None:
-    """Make a view own its data, as anndata does at a first write, but without its warning."""
+def materialise(data: Data, *, copy: bool = False) -> Data:
+    """Return a copy, or the object itself. A view comes to own its data, as at a first write but without a warning."""
+    if copy:
+        return data.copy()
     if data.is_view:
         data.obs = data.obs.copy()
+    return data
 
 
 class Target:
@@ -139,8 +142,7 @@ class Target:
     def writable(self) -> AnnData:
         """Return `adata`, no longer a view."""
         materialise(self.data)
-        materialise(self.adata)
-        return self.adata
+        return materialise(self.adata)
 
     def finish(self, *obs_columns: str) -> Data | None:
         """Show these ``obs`` columns in the MuData as ``mod:column``, and return what the tool should."""
@@ -169,7 +171,6 @@ def store_across(
     ``own`` has the arguments of `write_clustering` for the MuData, and ``used`` those for each modality that found
     the clones. The other modalities get the labels alone.
     """
-    materialise(data)
     if not cells.isin(data.obs_names).all():
         data.update()
     write_clustering(data, key, labels, cells=cells, **own)

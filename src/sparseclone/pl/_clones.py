@@ -20,6 +20,7 @@ from .._genome.intervals import chrom_key
 from .._modalities.copy_number.bins import read_bins
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
 from .._modalities.registry import CN, METH, SNV, Modalities, modality_kinds, shared_cells
+from .._models.core.pooling import membership
 from .._utils.docs import shared_docs
 from .._utils.types import Floats, Ints
 from . import _style
@@ -161,8 +162,8 @@ def _variants(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
     """Sort the variants by the clones in which they are seen, and pool neighbours."""
     reads = layers.variant_reads(adata)
     calls = reads.matrix((reads.hits > 0).astype(np.float64))
-    by_clone, sizes = _pooled(labels, labels.max(initial=0) + 1)
-    density = (by_clone @ calls).toarray() / np.maximum(sizes, 1)[:, None]
+    by_clone = membership(labels, labels.max(initial=0) + 1)
+    density = (by_clone @ calls).toarray() / np.maximum(by_clone.getnnz(axis=1), 1)[:, None]
     seen = np.flatnonzero(density.any(axis=0))
     carried = density[:, seen] > density[:, seen].max(axis=0) / 5
     order = seen[np.lexsort((*~carried[::-1], -carried.sum(axis=0), carried.argmax(axis=0), ~carried.all(axis=0)))]
@@ -187,7 +188,7 @@ def _copy_number(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Pane
         return _Panel(np.zeros((n_rows, 0)), "No bins", "Copy number", {})
     chrom = np.unique(bins.chrom[kept], return_inverse=True)[1]
     pool, edges = _style.row_bins(chrom, np.arange(len(kept)), _BIN_COLUMNS)
-    by_row, known = _pooled(rows, n_rows)[0], np.isfinite(copies[:, kept])
+    by_row, known = membership(rows, n_rows).astype(float), np.isfinite(copies[:, kept])
     sums, seen = (by_row @ values @ pool.T for values in (np.nan_to_num(copies[:, kept]), known))
     values = np.divide(sums, seen, out=np.full(sums.shape, np.nan), where=seen > 0)
     chroms = []
@@ -199,14 +200,8 @@ def _copy_number(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Pane
     return _Panel(values, "Chromosome" if chroms else "Bins", legend, style, edges, chroms)
 
 
-def _pooled(groups: Ints, n_groups: int) -> tuple[sparse.csr_matrix, Ints]:
-    """Return groups × members, to sum with, and the groups' sizes."""
-    members = np.flatnonzero(groups >= 0)
-    pool = sparse.csr_matrix((np.ones(len(members)), (groups[members], members)), (n_groups, len(groups)))
-    return pool, np.diff(pool.indptr)
-
-
 def _tile_means(matrix: sparse.csr_matrix, has_data: np.ndarray, rows: Ints, n_rows: int, columns: Ints) -> Floats:
-    by_row, heights = _pooled(np.where(has_data, rows, -1), n_rows)
-    by_column, widths = _pooled(columns, columns.max(initial=-1) + 1)
+    by_row = membership(np.where(has_data, rows, -1), n_rows)
+    by_column = membership(columns, columns.max(initial=-1) + 1)
+    heights, widths = by_row.getnnz(axis=1), by_column.getnnz(axis=1)
     return (by_row @ matrix @ by_column.T).toarray() / np.outer(np.where(heights > 0, heights, np.nan), widths)

@@ -13,7 +13,7 @@ from .._data.clusterings import default_key, owner_of
 from .._data.columns import find_column
 from .._data.keys import Slots
 from .._data.layers import feature_mask, groups
-from .._data.target import Data, Target, as_seed, materialise, resolve, storable
+from .._data.target import Data, as_seed, materialise, resolve, storable
 from .._genome.intervals import unique_names
 from .._modalities.registry import Modalities, adapter_for, adapter_of, modality_kinds
 from .._models.core.threads import one_blas_thread
@@ -190,15 +190,10 @@ def clone_tree(
     params: dict[str, Any] = {"outgroup": outgroup, "n_bootstrap": n_bootstrap, "min_support": min_support}
     summary, origins = _infer_tree(data, key, mod=mod, modalities=modalities, mask_var=mask_var, seed=seed, **params)
 
-    if mod is None and isinstance(data, MuData):
-        data = data.copy() if copy else data
-        materialise(owner := data)
-    else:
-        target = Target(data, mod=mod, copy=copy)
-        data, owner = target.data, target.writable()
-    slots = Slots(key)
+    data = materialise(data, copy=copy)
+    owner, slots = materialise(owner_of(data, mod)), Slots(key)
     for name, (branch, chance) in origins.items():
-        materialise(adata := data.mod[name] if isinstance(data, MuData) else data)
+        adata = materialise(data.mod[name] if isinstance(data, MuData) else data)
         adata.var[slots("branch")], adata.var[slots("branch_prob")] = branch, chance
     summary["params"] = params | {"rng": seed}
     owner.uns[key] = {**earlier, "newick": newick(summary["branches"]), "tree": storable(summary)}

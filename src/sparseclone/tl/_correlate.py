@@ -121,8 +121,7 @@ def correlate(
 
     params = {"mod": mod, "other": other, "kind": "rna" if is_rna else CN, "method": method, "layer": layer}
     params |= {"max_distance": max_distance if is_rna else None, "min_cells": min_cells}  # type: ignore[dict-item]
-    data = data.copy() if copy else data
-    materialise(data)
+    data = materialise(data, copy=copy)
     data.uns[key_added] = storable({"table": rows.rename(index=str), "params": params, "format": FORMAT})
     logger.info("Wrote uns[%r].", key_added)
     return data if copy else None

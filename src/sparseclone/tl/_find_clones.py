@@ -10,14 +10,14 @@ from mudata import MuData
 from .._data.columns import find_column
 from .._data.keys import Slots, check_key
 from .._data.layers import groups
-from .._data.target import Data, Target, as_seed, resolve, store_across
+from .._data.target import Data, Target, as_seed, materialise, resolve, store_across
 from .._modalities.base import Adapter, Description
 from .._modalities.registry import shared_cells
 from .._models.core.threads import one_blas_thread
 from .._models.search.grouped import NoDataError, search_groups
 from .._models.search.modality import Modality
 from .._utils.progress import logger
-from .._utils.types import Ints, Seed
+from .._utils.types import Floats, Ints, Seed
 
 
 def find_clones(
@@ -49,6 +49,7 @@ def find_clones(
     def build(members: Ints) -> dict[str, Modality[Any]]:
         return {name: adapter.modality(rows[name][members]) for name, adapter in adapters.items()}
 
+    posterior: Floats
     with one_blas_thread():
         try:
             clones = search_groups(build, group, names, n_clones=n_clones, rng=seed)
@@ -76,6 +77,6 @@ def find_clones(
     if not joint:
         (result,) = results.values()
         return Target(data, mod=mod, copy=copy).store(key, labels, **result)
-    data = data.copy() if copy else data
+    data = materialise(data, copy=copy)
     store_across(data, key, labels, cells, slots_of("joint", Description()), results)
     return data if copy else None
