@@ -1,9 +1,9 @@
-CONDA ?= micromamba
+export CONDA ?= micromamba
 ENV := $(CURDIR)/.env
 PYTHON := $(ENV)/bin/python
 export PATH := $(ENV)/bin:$(PATH)
 
-.PHONY: env demo test lint docs wheel bench
+.PHONY: env demo test lint docs wheel lowest constraints bench
 
 env: .env/.installed
 
@@ -12,8 +12,8 @@ env: .env/.installed
 	$(CONDA) env create --yes --quiet --prefix "$(ENV)" --file environment.yml
 	touch $@
 
-.env/.installed: .env/.created pyproject.toml
-	"$(PYTHON)" -m pip install --quiet --editable ".[dev]"
+.env/.installed: .env/.created pyproject.toml constraints.txt
+	"$(PYTHON)" -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 demo: env
@@ -26,12 +26,23 @@ lint: env
 	"$(PYTHON)" -m ruff check .
 	"$(PYTHON)" -m ruff format --check .
 	"$(PYTHON)" -m mypy
+	"$(ENV)/bin/lint-imports" --no-cache
 
 docs: env
 	"$(PYTHON)" -m sphinx -W --keep-going -b html docs docs/_build/html
 
-wheel: env
-	bash .ci/check-wheel "$(PYTHON)"
+# cyvcf2 has no wheels for a later Python.
+wheel:
+	bash .ci/check-install 3.14 newest
+
+lowest:
+	bash .ci/check-install 3.12 lowest
+
+# Pins new dependencies and keeps the other pins; UPGRADE=1 moves them all.
+constraints: .env/.created
+	"$(PYTHON)" -m pip install --quiet uv
+	"$(PYTHON)" -m uv pip compile pyproject.toml --quiet --extra dev --no-annotate $(if $(UPGRADE),--upgrade) \
+		--custom-compile-command "make constraints" --output-file constraints.txt
 
 bench: env
 	"$(PYTHON)" benchmarks/run.py $(STUDIES)

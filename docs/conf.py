@@ -9,15 +9,19 @@ import sparseclone as spc
 project = "sparseclone"
 release = version = installed_version(project)
 
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.napoleon",
+    "sphinx_autodoc_typehints",
+]
 exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
 default_role = "literal"
 
-autodoc_typehints = "none"
+always_use_bars_union = True
 napoleon_google_docstring = False
 napoleon_use_rtype = False
-# Our "Returns" sections are prose and lists of slots, not numpy's pairs of name and type.
-napoleon_custom_sections = ["Returns"]
 
 myst_enable_extensions = ["colon_fence", "deflist", "dollarmath"]
 myst_heading_anchors = 3
@@ -66,7 +70,15 @@ def drop_progress_bars(app, doctree):
             node.parent.parent.remove(node.parent)
 
 
+def returns_as_prose(app, what, name, obj, options, lines):
+    """Our "Returns" sections are prose and lists of slots: keep them from being parsed as pairs of name and type."""
+    if "Returns" in lines:
+        start = lines.index("Returns")
+        lines[start : start + 2] = ["", ".. rubric:: Returns", ""]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", returns_as_prose, priority=100)
     app.connect("doctree-read", drop_progress_bars)
     app.connect("source-read", mark_skipped)
     app.connect("env-get-outdated", tutorials)
