@@ -17,10 +17,10 @@ from .._data.target import Data, as_seed, materialise, resolve, storable
 from .._genome.intervals import unique_names
 from .._modalities.registry import Modalities, adapter_for, adapter_of, modality_kinds
 from .._models.core.threads import one_blas_thread
+from .._models.tree.evidence import Evidence, PooledCalls
 from .._models.tree.likelihood import MAX_CLONES, Histories
 from .._models.tree.shape import Clade, children
 from .._models.tree.topology import TreeFit, fit_tree
-from .._models.tree.evidence import Evidence, PooledCalls
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger

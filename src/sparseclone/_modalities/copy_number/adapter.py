@@ -13,8 +13,8 @@ from ..._models.copy_number.coarsen import pool, sum_columns
 from ..._models.copy_number.model import CopyNumber
 from ..._models.search.grouped import Clones, Group
 from ..._models.search.modality import Held
-from ..._models.tree.levels import depth_evidence, state_evidence
 from ..._models.tree.evidence import Evidence
+from ..._models.tree.levels import depth_evidence, state_evidence
 from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio

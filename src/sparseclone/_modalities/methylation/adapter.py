@@ -16,8 +16,8 @@ from ..._data.target import clone_names
 from ..._models.methylation.model import Methylation
 from ..._models.methylation.sites import site_offsets
 from ..._models.search.grouped import Clones, Group
-from ..._models.tree.levels import methylation_evidence
 from ..._models.tree.evidence import Evidence
+from ..._models.tree.levels import methylation_evidence
 from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
