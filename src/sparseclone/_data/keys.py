@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .._utils.columns import CHROM, END, POS, START
 
-FORMAT = 1
+FORMAT = 2
 
 METHYLATED = "methylated"
 TOTAL = "total"
@@ -43,7 +43,10 @@ SUFFIXES = (
     "posterior",
     "profile",
     "evidence",
+    "status",
+    "doublet_prob",
     "shift",
+    "replication",
     "branch",
     "branch_prob",
     "uncertain",

@@ -94,9 +94,11 @@ def write_clustering(
     rows = data.obs_names if cells is None else cells
     clear(data, key)
     if posterior is not None:
-        posterior = np.where(labels[:, None] >= 0, posterior, np.nan)
-        columns[slots.prob] = posterior[np.arange(len(labels)), labels] if names else np.nan
-        data.obsm[slots.posterior] = pd.DataFrame(posterior, rows, names).reindex(data.obs_names)
+        chance = posterior[np.arange(len(labels)), labels] if names else np.nan
+        columns[slots.prob] = np.where(labels >= 0, chance, np.nan).astype(np.float64)
+        is_known = (labels >= 0) | posterior.any(axis=1)
+        posterior = np.where(is_known[:, None], posterior, np.nan)
+        data.obsm[slots.posterior] = pd.DataFrame(posterior, rows, names, copy=False).reindex(data.obs_names)
     columns |= {slots.level(level): categorical(coarse) for level, coarse in enumerate(levels, 1)}
     for name, values in (columns | dict(obs or {})).items():
         data.obs[name] = values if cells is None else pd.Series(values, cells).reindex(data.obs_names)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._data.keys import Slots
 from .._models.search.grouped import Clones
-from .._models.search.modality import Modality
+from .._models.search.likelihood import Likelihood
 from .._models.tree.evidence import Evidence
 from .._utils.types import Bools, Floats, Ints
 
@@ -45,8 +45,11 @@ class Adapter(ABC):
     def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None) -> None: ...
 
     @abstractmethod
-    def modality(self, rows: Ints) -> Modality[Any]:
-        """Build the likelihood for these rows of the AnnData, in this order; -1 is a cell that it lacks."""
+    def likelihood(self, rows: Ints) -> Likelihood[Any]:
+        """Build the likelihood for these rows of the AnnData, in this order; -1 is a cell that it lacks.
+
+        This may run in another process, so it changes nothing in the adapter, and what it returns can be pickled.
+        """
 
     @abstractmethod
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:

@@ -11,6 +11,12 @@ _SHARED = {
         "split_by\n    An ``obs`` column, such as the patient. Clones are found within each of its groups;\n"
         "    a cell in no group gets no label."
     ),
+    "client": "client\n    A Dask client, on which each group of `split_by` is a task. The result is the same.",
+    "status_slots": (
+        '``obs[K + "_status"]``, ``obs[K + "_doublet_prob"]``\n'
+        "    Whether the cell is ``assigned``, a ``doublet``, an ``outlier`` or ``empty``, and the chance that it is\n"
+        "    two cells of different clones. Only assigned cells have a clone."
+    ),
     "mask_var": "mask_var\n    The features to use: a boolean ``var`` column, or one boolean per feature.",
     "key_added": "key_added\n    The key, ``K``, that names the results. An earlier result under it is replaced.",
     "rng": "rng\n    A seed or a generator. The same data and seed give the same result on any number of threads.",

@@ -33,6 +33,7 @@ def copy_number_clones(
     mask_var: str | ArrayLike | None = None,
     key_added: str = CN_CLONE,
     rng: Seed = 0,
+    client: Any = None,
     copy: bool = False,
 ) -> Data | None:
     """Find clones from copy-number states or from raw read counts in bins.
@@ -57,6 +58,7 @@ def copy_number_clones(
         The bins to use: a boolean ``var`` column, or one boolean per bin. By default ``var["usable"]``, if it exists.
     {key_added}
     {rng}
+    {client}
     {copy}
 
     Returns
@@ -98,6 +100,7 @@ def copy_number_clones(
             n_clones=n_clones,
             rng=rng,
             copy=copy,
+            client=client,
         )
     if split_by is not None:
         raise ValueError("method='ward' makes one tree of all cells, so it takes no split_by.")

@@ -27,6 +27,7 @@ def epiclones(
     mask_var: str | ArrayLike | None = None,
     key_added: str = EPICLONE,
     rng: Seed = 0,
+    client: Any = None,
     copy: bool = False,
 ) -> Data | None:
     """Find clones in single-cell methylation.
@@ -52,6 +53,7 @@ def epiclones(
     {mask_var}
     {key_added}
     {rng}
+    {client}
     {copy}
 
     Returns
@@ -94,4 +96,5 @@ def epiclones(
         n_clones=n_clones,
         rng=rng,
         copy=copy,
+        client=client,
     )

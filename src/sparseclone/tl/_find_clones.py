@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from mudata import MuData
 
 from .._data.columns import find_column
@@ -15,9 +17,17 @@ from .._modalities.base import Adapter, Description
 from .._modalities.registry import shared_cells
 from .._models.core.threads import one_blas_thread
 from .._models.search.grouped import NoDataError, search_groups
-from .._models.search.modality import Modality
+from .._models.search.likelihood import Likelihood
+from .._models.search.placement import STATUSES
 from .._utils.progress import logger
 from .._utils.types import Floats, Ints, Seed
+
+
+def likelihoods_of(
+    adapters: Mapping[str, Adapter], rows: Mapping[str, Ints], cells: Ints
+) -> dict[str, Likelihood[Any]]:
+    """Build each modality's likelihood for these cells, given every cell's row in it."""
+    return {name: adapter.likelihood(rows[name][cells]) for name, adapter in adapters.items()}
 
 
 def find_clones(
@@ -31,6 +41,7 @@ def find_clones(
     n_clones: int | None,
     rng: Seed,
     copy: bool,
+    client: Any,
 ) -> Data | None:
     """Search, store the clones with the tool's own ``params``, and return what the tool should.
 
@@ -46,21 +57,23 @@ def find_clones(
     if split_by is not None:
         group, names = groups(find_column(data, mod, split_by).reindex(cells).to_frame(split_by), split_by)
 
-    def build(members: Ints) -> dict[str, Modality[Any]]:
-        return {name: adapter.modality(rows[name][members]) for name, adapter in adapters.items()}
-
     posterior: Floats
-    with one_blas_thread():
-        try:
-            clones = search_groups(build, group, names, n_clones=n_clones, rng=seed)
-        except NoDataError as error:
-            logger.warning("%s", error)
-            labels, posterior, levels = np.full(len(cells), -1), np.zeros((len(cells), 0)), []
-            obs, uns, described = {}, {}, dict.fromkeys(adapters, Description())
-        else:
-            labels, posterior, levels = clones.labels, clones.posterior, clones.levels
-            obs = {slots("evidence"): clones.by_cell(lambda found: found.result.cell_evidence)}
-            uns = {"selection": clones.selection, "splits": clones.splits}
+    try:
+        build = partial(likelihoods_of, adapters, rows)
+        clones = search_groups(build, group, names, n_clones=n_clones, rng=seed, client=client)
+    except NoDataError as error:
+        logger.warning("%s", error)
+        labels, posterior, levels = np.full(len(cells), -1), np.zeros((len(cells), 0)), []
+        status, obs = np.full(len(cells), STATUSES.index("empty")), {}
+        uns, described = {}, dict.fromkeys(adapters, Description())
+    else:
+        labels, posterior, levels, status = clones.labels, clones.posterior, clones.levels, clones.status
+        obs = {
+            slots("evidence"): clones.by_cell(lambda found: found.result.cells.evidence),
+            slots("doublet_prob"): clones.by_cell(lambda found: found.result.cells.doublet_prob),
+        }
+        uns = {"selection": clones.selection, "splits": clones.splits}
+        with one_blas_thread():
             described = {name: adapter.describe(clones, name, slots) for name, adapter in adapters.items()}
 
     def slots_of(kind: str, own: Description) -> dict[str, Any]:
@@ -68,7 +81,7 @@ def find_clones(
             "posterior": posterior,
             "levels": levels,
             "profile": own.profile,
-            "obs": {**obs, **own.obs},
+            "obs": {slots("status"): pd.Categorical.from_codes(status, STATUSES), **obs, **own.obs},
             "var": own.var,
             "uns": {"params": {"kind": kind, **params}, **deepcopy(uns), **own.uns},
         }

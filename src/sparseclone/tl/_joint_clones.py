@@ -31,6 +31,7 @@ def joint_clones(
     mask_var: Masks = None,
     key_added: str = JOINT_CLONE,
     rng: Seed = 0,
+    client: Any = None,
     copy: bool = False,
 ) -> MuData | None:
     """Find one set of clones from methylation, SNVs and copy number.
@@ -58,6 +59,7 @@ def joint_clones(
         modalities to their masks.
     {key_added}
     {rng}
+    {client}
     {copy}
 
     Returns
@@ -66,6 +68,7 @@ def joint_clones(
 
     ``obs[K]``, ``obs[K + "_prob"]``, ``obsm[K + "_posterior"]``
         Each cell's clone, its probability, and that of every clone. A cell with no data in any modality gets none.
+    {status_slots}
     ``obs[K + "_evidence"]``, ``obs[K + "_level_1"]``, …
         The log-likelihood ratio of the cell's clone against the best other, and coarser solutions.
     ``uns[K]``

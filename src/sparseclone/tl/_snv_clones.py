@@ -1,5 +1,7 @@
 """Clones from SNVs."""
 
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 from .._data.keys import SNV_CLONE
@@ -20,6 +22,7 @@ def snv_clones(
     mask_var: str | ArrayLike | None = None,
     key_added: str = SNV_CLONE,
     rng: Seed = 0,
+    client: Any = None,
     copy: bool = False,
 ) -> Data | None:
     """Find clones from the variants that cells share.
@@ -37,6 +40,7 @@ def snv_clones(
     {mask_var}
     {key_added}
     {rng}
+    {client}
     {copy}
 
     Returns
@@ -45,6 +49,7 @@ def snv_clones(
 
     ``obs[K]``, ``obs[K + "_prob"]``, ``obsm[K + "_posterior"]``
         Each cell's clone, its probability, and that of every clone. A cell without reads gets none.
+    {status_slots}
     ``obs[K + "_evidence"]``
         The log-likelihood ratio of the cell's clone against the best other.
     ``obs[K + "_level_1"]``, …
@@ -64,5 +69,14 @@ def snv_clones(
     """
     adapter = SnvAdapter(resolve(data, mod), mask_var=mask_var)
     return find_clones(
-        data, mod, {adapter.kind: adapter}, {}, key=key_added, split_by=split_by, n_clones=n_clones, rng=rng, copy=copy
+        data,
+        mod,
+        {adapter.kind: adapter},
+        {},
+        key=key_added,
+        split_by=split_by,
+        n_clones=n_clones,
+        rng=rng,
+        copy=copy,
+        client=client,
     )

@@ -37,7 +37,7 @@ class CopyNumberAdapter(Adapter):
         #: The rows behind each likelihood that has been built.
         self._rows: dict[Any, Ints] = {}
 
-    def modality(self, rows: Ints) -> CopyNumber | Held:
+    def likelihood(self, rows: Ints) -> CopyNumber | Held:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
         bins, has_data = self.bins, self.has_data[rows]
         if not has_data.any():

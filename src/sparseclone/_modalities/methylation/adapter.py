@@ -65,7 +65,7 @@ class MethylationAdapter(Adapter):
         else:
             self.offset = site_offsets(calls, self.region, self.sums)
 
-    def modality(self, rows: Ints, *, learn: bool = True) -> Methylation:
+    def likelihood(self, rows: Ints, *, learn: bool = True) -> Methylation:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
         sums = self.sums.of_cells(rows)
         offset: Any = self.offset

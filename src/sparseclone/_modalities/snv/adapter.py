@@ -42,7 +42,7 @@ class SnvAdapter(Adapter):
             self.locus, redundant = loci(chrom, pos), redundant_variants(self.reads, chrom, pos)
             self.independent = self.reads.of_features(~redundant if redundant.any() else None)
 
-    def modality(self, rows: Ints) -> SnvModel:
+    def likelihood(self, rows: Ints) -> SnvModel:
         """Build the likelihood for these rows."""
         model = SnvModel.of(self.independent.of_cells(rows), self.locus)
         self.rows[model] = rows

@@ -1,56 +1,45 @@
-"""The search over splits and merges that all of our models share."""
+"""The search: rounds of local moves, each round kept only if it raises the score of all cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._utils.progress import logger, progress
-from ..._utils.types import Bools, Floats, Ints
+from ..._utils.types import Ints
 from ..core.labels import order_by_size
+from . import moves
+from .hierarchy import Split, merge_costs, ward_merges, weigh_splits
+from .likelihood import Likelihood
 from .mixture import Fit, Mixture
-from .modality import Held, Modality
+from .moves import Move
+from .placement import Placement, without_kin
+from .proposals import apart
 
-#: The search adds no clone beyond this many, unless more are asked for.
-MAX_CLONES = 64
-#: A clone that would not split is tried again only if less than this share of its cells stays the same.
+#: What was tried on a clone is not tried again while this share of its cells stays the same.
 _SAME_CLONE = 0.9
-
-
-@dataclass(frozen=True)
-class Split:
-    """One node of the hierarchy above the clones."""
-
-    left: Ints  #: The clones on one side.
-    right: Ints
-    evidence: float  #: What the split adds to the evidence.
-    shares: Floats  #: What it adds to each modality's part.
-    n_features: Floats  #: The features that differ between its sides, in each modality.
+#: A round ends when this many of its moves have failed on their own.
+_MAX_FAILURES = 3
+#: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
+_NEAR_MISS = 15.0
 
 
 @dataclass(frozen=True)
 class Result:
     """The chosen clones, numbered by falling size, and what lies around them."""
 
-    fit: Fit
-    labels: Ints
-    splits: Sequence[Split]  #: From the weakest split to the root.
+    states: Sequence[Any]  #: Of each likelihood.
+    cells: Placement
+    splits: Sequence[Split]  #: From the closest clones to the root.
     scores: dict[int, float]  #: The best score seen for each number of clones.
-
-    @property
-    def cell_evidence(self) -> Floats:
-        """Each cell's log-likelihood ratio of its clone against the best other; NaN where there is no other."""
-        log_likelihood, cells = self.fit.log_likelihood.astype(np.float64), np.arange(len(self.labels))
-        own = log_likelihood[cells, self.labels]
-        log_likelihood[cells, self.labels] = -np.inf
-        return np.where((self.labels >= 0) & (self.fit.n_clones > 1), own - log_likelihood.max(axis=1), np.nan)
+    fitted: frozenset[int]  #: The numbers whose score is that of a full fit; the others' add up local gains.
 
 
-def search(modalities: Sequence[Modality[Any]], *, n_clones: int | None = None, rng: int = 0) -> Result:
-    """Find the clones with the highest evidence, or the best ``n_clones``."""
-    mixture = Mixture(modalities)
+def search(likelihoods: Sequence[Likelihood[Any]], *, n_clones: int | None = None, rng: int = 0) -> Result:
+    """Find the clones with the highest score, or the best ``n_clones``."""
+    mixture = Mixture(likelihoods)
     n_cells = int(mixture.covered.sum())
     if n_clones is not None and not (isinstance(n_clones, int | np.integer) and 1 <= n_clones <= n_cells):
         raise ValueError(f"n_clones must be a whole number from 1 to the {n_cells} cells with data; got {n_clones!r}.")
@@ -61,154 +50,203 @@ def search(modalities: Sequence[Modality[Any]], *, n_clones: int | None = None, 
 class _Search:
     def __init__(self, mixture: Mixture, rng: np.random.Generator, bar: Any) -> None:
         self.mixture, self.rng, self.bar = mixture, rng, bar
-        self.scores: dict[int, float] = {}
         #: A move must gain more than unfinished convergence could.
-        self.margin = 6 * mixture.tolerance
-        self.settled: list[Bools] = []
+        self.margin = 4 * mixture.tolerance
+        self.scores: dict[int, float] = {}
+        #: For each clone that has been seen, its cells and the number of clones then.
+        self.known: list[tuple[Ints, int]] = []
+        self.last_known = np.full(len(mixture.covered), -1)
+        #: The answers to local trials, and the moves that failed in full, by their kind and their known clones.
+        self.answers: dict[Hashable, Any] = {}
+        self.failed: set[Hashable] = set()
+        self.adopt(self.note(mixture.converge(mixture.settle(mixture.start()))))
 
     def run(self, n_clones: int | None) -> Result:
-        fit = self.note(self.mixture.start())
-        if n_clones != 1:
-            fit = self.without_artefacts(self.climb(fit))
-        if n_clones is not None:
-            fit = self.resize(fit, n_clones)
-        fit, labels = self.numbered(fit, keep_all=n_clones is not None)
-        return Result(fit, labels, self.hierarchy(fit), dict(sorted(self.scores.items())))
+        splits = self.climb() if n_clones != 1 else []
+        if n_clones is not None and n_clones != self.fit.n_clones:
+            self.resize(n_clones)
+            splits = weigh_splits(self.mixture, self.fit)
+        fit, scores = self.fit, self.estimates(splits) | self.scores
+        scores[fit.n_clones] = fit.score
+        if fit.n_clones == 1 and without_kin(fit):
+            fit = self.mixture.classify(self.mixture.settle(self.mixture.start()))
+        order = order_by_size(np.where(fit.inside, fit.labels, -1))
+        states, number = fit.states, np.argsort(order)
+        if (order != np.arange(fit.n_clones)).any():
+            states = self.mixture.keep(fit, order).states
+        splits = [
+            replace(split, left=np.sort(number[split.left]), right=np.sort(number[split.right])) for split in splits
+        ]
+        cells = Placement.of(fit, order, lone_are_one=fit is not self.fit)
+        if n_clones is None:  # What falls short of the margin is a tie.
+            scores = {size: min(score, self.fit.score) for size, score in scores.items()}
+        return Result(states, cells, splits, dict(sorted(scores.items())), frozenset(self.scores))
+
+    def climb(self) -> list[Split]:
+        """Take moves until none pays, and return the hierarchy."""
+        while True:
+            while self.take("merge", self.merges()) or self.take("dissolve", self.dissolutions()):
+                pass
+            if self.take("split", self.splits()) or self.take_kin() or self.take_near_miss():
+                continue
+            splits = weigh_splits(self.mixture, self.fit)
+            better = [size for size, score in self.estimates(splits).items() if score > self.fit.score + self.margin]
+            if not any(self.accept(self.coarser(size)) for size in better if self.is_new("coarser", size)):
+                return splits
 
     def note(self, fit: Fit) -> Fit:
-        self.scores[fit.n_clones] = max(fit.score, self.scores.get(fit.n_clones, -np.inf))
+        if fit.is_steady or fit.n_clones == 1:
+            self.scores[fit.n_clones] = max(fit.score, self.scores.get(fit.n_clones, -np.inf))
+        return fit
+
+    def adopt(self, fit: Fit) -> None:
+        """Go on from this fit. A clone is new if its cells changed, or if so many clones came that the noise did."""
+        self.fit, self.identity = fit, []
+        by_clone = np.argsort(fit.labels, kind="stable")
+        for cells in np.split(by_clone, np.searchsorted(fit.labels[by_clone], np.arange(fit.n_clones)))[1:]:
+            name = int(np.bincount(self.last_known[cells] + 1, minlength=1).argmax()) - 1
+            old, n_clones = self.known[name] if name >= 0 else (cells[:0], 0)
+            shared = len(np.intersect1d(cells, old, assume_unique=True))
+            if shared < _SAME_CLONE * (len(cells) + len(old) - shared) or fit.n_clones > 2 * n_clones:
+                name = self.last_known[cells] = len(self.known)
+                self.known.append((cells, fit.n_clones))
+            self.identity.append(name)
+        logger.debug("%d clones, %d cells in them, score %.1f", fit.n_clones, fit.inside.sum(), fit.score)
+        self.bar.set_postfix(clones=fit.n_clones, refresh=False)
+
+    def key(self, kind: str, clones: Sequence[int]) -> Hashable:
+        return kind, frozenset(self.identity[clone] for clone in clones)
+
+    def is_new(self, *kind: Hashable) -> bool:
+        """Tell whether this trial has yet to be made on the present clones, and count it as made."""
+        is_new = (key := (kind, frozenset(self.identity))) not in self.failed
+        self.failed.add(key)
+        return is_new
+
+    def local(self, kind: str, clones: Sequence[int], trial: Callable[[], Move | None]) -> list[Move]:
+        """Return the local move on these clones, unless it is known not to pay."""
+        key = self.key(kind, clones)
+        if key in self.failed or self.answers.get(key, np.inf) <= 0:
+            return []
         self.bar.update()
-        return fit
+        move = trial()
+        self.answers[key] = -np.inf if move is None else move.gain
+        return [] if move is None else [move]
 
-    def climb(self, fit: Fit) -> Fit:
-        """Split while it pays, then merge or let the modalities move, until nothing does."""
-        while True:
-            moved = next((new for new in self.neighbours(fit) if self.note(new).beats(fit.score + self.margin)), None)
-            if moved is None:
-                return fit
-            fit = moved
-            logger.debug("%d clones, score %.1f", fit.n_clones, fit.score)
-            self.bar.set_postfix(clones=fit.n_clones, refresh=False)
-
-    def neighbours(self, fit: Fit) -> Iterator[Fit]:
-        labels = self.labels(fit)
-        for clone in order_by_size(labels) if fit.n_clones < MAX_CLONES else ():
-            members = labels == clone
-            if any((members & old).sum() >= _SAME_CLONE * (members | old).sum() for old in self.settled):
-                continue
-            if (split := self.best_split(fit, int(clone))) is not None:
-                yield split
-            self.settled.append(members)
-        for first, second in self.closest_pairs(fit)[:2]:
-            yield self.mixture.converge(self.merge(fit, first, second), to_beat=fit.score)
-        for index, modality in enumerate(self.mixture.modalities):
-            for state in modality.propose_moves(fit.states[index], fit.posterior):
-                states = [state if other == index else old for other, old in enumerate(fit.states)]
-                yield self.mixture.converge(self.mixture.step(states, fit.posterior), to_beat=fit.score)
-
-    def best_split(self, fit: Fit, clone: int, *, forced: bool = False) -> Fit | None:
-        def proposals(modalities: Sequence[int]) -> Iterator[Floats]:
-            for index in modalities:
-                modality = self.mixture.modalities[index]
-                propose = modality.force_splits if forced else modality.propose_splits
-                yield from propose(fit.states[index], fit.posterior, clone, self.rng)
-
-        is_costly = np.array([modality.is_costly for modality in self.mixture.modalities])
-        costly, cheap = np.flatnonzero(is_costly).tolist(), np.flatnonzero(~is_costly).tolist()
-        shares = proposals(cheap)
-        if costly and cheap and not forced:
-            shares = self.screened(fit, clone, shares, cheap, costly)
-        to_beat = -np.inf if forced else fit.score
-        enough = fit.score + 10 * self.margin if costly else np.inf
-        return self.mixture.best_split(fit, clone, chain(shares, proposals(costly)), to_beat=to_beat, enough=enough)
-
-    def screened(
-        self, fit: Fit, clone: int, shares: Iterator[Floats], cheap: Sequence[int], costly: Sequence[int]
-    ) -> Iterator[Floats]:
-        """Fit these splits with the costly modalities held, and yield the best if it comes near to paying."""
-        mixture = Mixture([*(self.mixture.modalities[index] for index in cheap), Held(self.mixture.covered)])
-        held = sum(fit.updates[index].log_likelihood for index in costly)
-        whole = mixture.converge(mixture.step([*(fit.states[index] for index in cheap), held], fit.posterior))
-        best = mixture.best_split(whole, clone, shares, to_beat=whole.score)
-        if best is not None and best.beats(whole.score + self.margin / 4):
-            new, old = best.posterior[:, -1], best.posterior[:, clone]
-            yield (new + 1e-9) / (new + old + 2e-9)
-
-    def merge(self, fit: Fit, first: int, second: int) -> Fit:
-        origin = np.eye(fit.n_clones, dtype=bool)
-        origin[first, second] = True
-        origin = np.delete(origin, second, axis=0)
-        return self.mixture.regroup(fit, fit.posterior @ origin.T, origin)
-
-    def keep(self, fit: Fit, clones: Ints) -> Fit:
-        """Go on with these clones, in this order; the others' cells go where they fit best."""
-        log_likelihood = fit.log_likelihood[:, clones]
-        fallback = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
-        lost = np.delete(fit.posterior, clones, axis=1).sum(axis=1, keepdims=True)
-        posterior = fit.posterior[:, clones] + lost * fallback / fallback.sum(axis=1, keepdims=True)
-        return self.mixture.regroup(fit, posterior, np.eye(fit.n_clones, dtype=bool)[clones])
-
-    def closest_pairs(self, fit: Fit) -> list[tuple[int, int]]:
-        """List pairs of clones by what their cells would lose in each other's clone, weighed as Ward's method does."""
-        sizes = fit.posterior.sum(axis=0) + 1e-9
-        mean = fit.posterior.T @ fit.log_likelihood / sizes[:, None]
-        loss = mean.diagonal()[:, None] - mean
-        cost = (loss + loss.T) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
-        first, second = np.triu_indices(fit.n_clones, 1)
-        return [(int(first[pair]), int(second[pair])) for pair in np.argsort(cost[first, second], kind="stable")]
-
-    def without_artefacts(self, fit: Fit) -> Fit:
-        pairs = zip(self.mixture.modalities, fit.states, strict=True)
-        artefacts = [clone for modality, state in pairs for clone in modality.artefacts(state, fit.posterior)]
-        if not artefacts:
-            return fit
-        return self.mixture.converge(self.keep(fit, np.setdiff1d(np.arange(fit.n_clones), artefacts)))
-
-    def resize(self, fit: Fit, n_clones: int) -> Fit:
-        while fit.n_clones > n_clones:
-            merged = (self.mixture.converge(self.merge(fit, *pair)) for pair in self.closest_pairs(fit)[:3])
-            fit = self.note(max(merged, key=lambda new: new.score))
-        while fit.n_clones < n_clones:
-            splits = (self.best_split(fit, clone, forced=True) for clone in range(fit.n_clones))
-            best = max(filter(None, splits), key=lambda new: new.score, default=None)
-            if best is None:
-                largest = int(fit.posterior.sum(axis=0).argmax())
-                best = self.mixture.split(fit, largest, self.rng.random(len(fit.posterior)).round())
-            fit = self.note(best)
-        return fit
-
-    def labels(self, fit: Fit) -> Ints:
-        return np.where(self.mixture.covered, fit.posterior.argmax(axis=1), -1)
-
-    def numbered(self, fit: Fit, *, keep_all: bool) -> tuple[Fit, Ints]:
-        """Drop the clones that are no cell's best, unless all must stay, and put the rest in order of size."""
-        while not keep_all and len(used := order_by_size(self.labels(fit))) < fit.n_clones:
-            fit = self.mixture.converge(self.keep(fit, used))
-        labels = self.labels(fit)
-        for clone in np.setdiff1d(np.arange(fit.n_clones), labels):
-            can_spare = (labels >= 0) & (np.bincount(labels + 1)[labels + 1] > 1)
-            labels[np.where(can_spare, fit.posterior[:, clone], -1).argmax()] = clone
-        order = order_by_size(labels)
-        posterior, origin = fit.posterior[:, order], np.eye(fit.n_clones, dtype=bool)[order]
-        updates = [
-            modality.update(modality.regroup(update.state, posterior, origin), posterior)._replace(
-                log_likelihood=update.log_likelihood[:, order], correction=update.correction
-            )
-            for modality, update in zip(self.mixture.modalities, fit.updates, strict=True)
+    def splits(self) -> list[Move]:
+        return [
+            move
+            for clone in range(self.fit.n_clones)
+            for move in self.local("split", [clone], partial(moves.best_split, self.mixture, self.fit, clone, self.rng))
         ]
-        labels = np.where(labels >= 0, np.argsort(order)[labels], -1)
-        return replace(fit, updates=updates, posterior=posterior), labels
 
-    def hierarchy(self, fit: Fit) -> list[Split]:
-        """Merge the clones pair by pair, down to one."""
-        below, splits = [np.array([clone]) for clone in range(fit.n_clones)], []
-        while fit.n_clones > 1:
-            first, second = self.closest_pairs(fit)[0]
-            merged = self.note(self.mixture.converge(self.merge(fit, first, second), 1))
-            pairs = zip(self.mixture.modalities, fit.states, strict=True)
-            n_features = [modality.count_differences(state, fit.posterior, first, second) for modality, state in pairs]
-            gain = fit.evidence - merged.evidence
-            splits.append(Split(below[first], below[second], gain, fit.shares - merged.shares, np.array(n_features)))
-            below[first] = np.sort(np.concatenate([below[first], below.pop(second)]))
-            fit = merged
-        return splits
+    def closest_pairs(self) -> list[tuple[int, int]]:
+        nearest = merge_costs(self.fit).argmin(axis=1).tolist()
+        return sorted({(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]})
+
+    def merges(self) -> list[Move]:
+        return [
+            move
+            for pair in self.closest_pairs()
+            for move in self.local("merge", pair, partial(moves.merge, self.mixture, self.fit, *pair))
+        ]
+
+    def dissolutions(self) -> list[Move]:
+        found = []
+        for clone in range(self.fit.n_clones) if self.fit.n_clones > 1 else ():
+            if (key := self.key("occam", [clone])) not in self.answers:
+                self.answers[key] = moves.occam_factor(self.mixture, self.fit, clone)
+            if self.key("dissolve", [clone]) not in self.failed:
+                found.append(moves.dissolve(self.fit, clone, self.answers[key]))
+        return sorted(found, key=lambda move: -move.gain)[: self.fit.n_clones // 2]
+
+    def take(self, kind: str, candidates: list[Move]) -> bool:
+        """Take the moves that pay locally, all at once or else the better half of them, and so on."""
+        batch: list[Move] = []
+        used: set[int] = set()
+        for move in sorted(candidates, key=lambda move: -move.gain):
+            if move.gain > 0 and used.isdisjoint(move.clones):
+                batch.append(move)
+                used.update(move.clones)
+        for _ in range(min(len(batch), _MAX_FAILURES)):
+            size = len(batch)
+            while size:
+                logger.debug("Trying %d × %s, for %.1f", size, kind, sum(move.gain for move in batch[:size]))
+                if self.accept(batch[:size]):
+                    return True
+                size //= 2
+            self.failed.add(self.key(kind, batch.pop(0).clones))
+        self.failed.update(self.key(kind, move.clones) for move in batch)
+        return False
+
+    def take_kin(self) -> bool:
+        move = moves.kin_among_outliers(self.mixture, self.fit, self.rng) if self.is_new("kin") else None
+        return move is not None and self.accept([move])
+
+    def take_near_miss(self) -> bool:
+        """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""
+        for kind, places in (("merge", self.closest_pairs()), ("split", [(c,) for c in range(self.fit.n_clones)])):
+            gains = {place: self.answers.get(self.key(kind, place), -np.inf) for place in places}
+            place = max(gains, key=gains.__getitem__, default=None)
+            if place is None or gains[place] < -_NEAR_MISS or self.key(kind, place) in self.failed:
+                continue
+            self.failed.add(self.key(kind, place))
+            move = (
+                moves.joined(place) if kind == "merge" else moves.best_split(self.mixture, self.fit, place[0], self.rng)
+            )
+            if move is not None and self.accept([move]):
+                return True
+        return False
+
+    def accept(self, batch: Sequence[Move]) -> bool:
+        """Fit all cells with these moves, and go on from there if that is better."""
+        self.bar.update()
+        new = self.note(self.mixture.converge(moves.apply(self.mixture, self.fit, batch), to_beat=self.fit.score))
+        if is_better := new.is_steady and new.score > self.fit.score + self.margin * (
+            new.n_clones >= self.fit.n_clones
+        ):
+            self.adopt(new)
+        else:
+            logger.debug("Rejected %d clones at %.1f", new.n_clones, new.score)
+        return is_better
+
+    def estimates(self, splits: Sequence[Split]) -> dict[int, float]:
+        """Estimate the score of each coarser level from the local gains of the splits."""
+        scores = self.fit.score - np.cumsum([split.gain for split in splits])
+        return dict(zip(range(self.fit.n_clones - 1, 0, -1), scores.tolist(), strict=True))
+
+    def coarser(self, n_clones: int) -> list[Move]:
+        """List the merges that leave this many clones."""
+        groups: dict[int, Ints] = {}
+        for left, right in ward_merges(self.fit)[: self.fit.n_clones - n_clones]:
+            groups.pop(right[0], None)
+            groups[left[0]] = np.union1d(left, right)
+        return [moves.joined(clones.tolist()) for clones in groups.values()]
+
+    def resize(self, n_clones: int) -> None:
+        """Merge or split to this many clones, each of which has a cell."""
+        while (missing := n_clones - self.fit.n_clones) != 0:
+            if missing < 0:
+                batch = self.coarser(n_clones)
+            else:
+                clones = [clone for clone, size in enumerate(np.bincount(self.fit.labels + 1)[1:]) if size > 1]
+                batch = sorted(map(self.forced_split, clones), key=lambda move: -move.gain)[: -(-missing // 2)]
+            fit = self.mixture.converge(moves.apply(self.mixture, self.fit, batch), keep_all=True)
+            self.adopt(self.note(_with_every_clone(fit)))
+
+    def forced_split(self, clone: int) -> Move:
+        if (move := moves.best_split(self.mixture, self.fit, clone, self.rng, forced=True)) is not None:
+            return move
+        cells = np.flatnonzero(self.fit.labels == clone)
+        return Move(-np.inf, (clone,), cells, apart(np.arange(len(cells)) % 2 == 1))
+
+
+def _with_every_clone(fit: Fit) -> Fit:
+    """Give each clone that is no cell's best the cell that fits it best."""
+    labels, inside, posterior = fit.labels.copy(), fit.inside.copy(), fit.posterior.copy()
+    for clone in np.flatnonzero(fit.sizes == 0):
+        sizes = np.bincount(labels[inside], minlength=fit.n_clones)
+        can_spare = (labels >= 0) & (~inside | (sizes[labels] > 1))
+        cell = np.where(can_spare, fit.log_likelihood[:, clone] - fit.marginal, -np.inf).argmax()
+        labels[cell], inside[cell] = clone, True
+    return replace(fit, labels=labels, inside=inside, posterior=posterior)

@@ -1,44 +1,61 @@
-"""One set of clones under all modalities, and its evidence."""
+"""One set of clones under all likelihoods, and its score."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import lgamma
 from typing import Any
 
 import numba
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from ..._utils.types import Bools, Floats
-from .modality import Modality, Update
+from ..._utils.types import Bools, Floats, Ints
+from .likelihood import Likelihood
+from .status import Status, learn_status, sum_except
 
 #: The prior odds against each further clone, in nats.
 CLONE_PRICE = 2.0
-#: A fit whose evidence falls this often without calming down is oscillating, and more steps will not help.
-_MAX_DROPS = 8
+#: A fit whose score falls this often without calming down is oscillating, and more steps will not help.
+_MAX_DROPS = 6
+#: A score means little until an update moves less than this share of the cells' posterior.
 _STEADY = 0.05
-
-
-def _summed(updates: Sequence[Update[Any]]) -> Floats:
-    return sum((update.log_likelihood for update in updates[1:]), updates[0].log_likelihood)
+#: The most times that the cells' status is revised in one fit.
+_STATUS_ROUNDS = 4
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A posterior over cells with the modalities' answers that gave it."""
+    """The likelihoods' answers to one posterior, and the next posterior that they give."""
 
-    updates: Sequence[Update[Any]]
-    posterior: Floats
-    #: The log marginal likelihood given the number of clones, up to a constant.
-    evidence: float
-    #: How much the last update raised the evidence, and the one before it.
+    states: Sequence[Any]
+    evidence: Floats  #: Of each likelihood.
+    log_likelihood: Floats  #: Cells × clones, over all likelihoods.
+    log_prevalence: Floats
+    posterior: Floats  #: Cells × clones, given that the cell is in one; zero for a cell without data.
+    labels: Ints  #: Each cell's likeliest clone; -1 without data.
+    marginal: Floats  #: Each cell's log-likelihood as a single cell of any clone.
+    inside: Bools  #: The cells that will shape the clones in the next update.
+    #: The log marginal likelihood and log prior of the clones, up to a constant, if all cells were single cells.
+    plain_score: float
+    #: What it adds that cells may be doublets or outliers.
+    status_gain: float = 0.0
+    status: Status | None = None
+    #: Cells × 2: log odds against the cell's marginal of being in another clone, and a doublet of other clones.
+    elsewhere: Floats | None = None
+    #: How much the last update raised the score, and the one before it.
     gain: float = np.inf
     earlier_gain: float = np.inf
-    #: The share of the cells' posterior that the last update moved. Evidence means little until this is small.
-    moved: float = 0.0
+    moved: float = 0.0  #: The share of the cells' posterior that the last update moved.
 
-    def beats(self, score: float) -> bool:
-        """Tell whether this fit is steady and scores higher."""
-        return self.score > score and self.moved < _STEADY
+    @property
+    def score(self) -> float:
+        """What the search maximises."""
+        return self.plain_score + self.status_gain
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether the score can be relied on."""
+        return self.moved < _STEADY
 
     @property
     def n_clones(self) -> int:
@@ -46,119 +63,203 @@ class Fit:
         return self.posterior.shape[1]
 
     @property
-    def score(self) -> float:
-        """What the search maximises: the evidence, less the price of the clones."""
-        return self.evidence - CLONE_PRICE * (self.n_clones - 1)
+    def sizes(self) -> Ints:
+        """The number of cells that each clone is the likeliest for, without doublets and outliers."""
+        return np.bincount(self.labels[self.inside], minlength=self.n_clones)
 
     @property
-    def states(self) -> list[Any]:
-        """Each modality's state."""
-        return [update.state for update in self.updates]
-
-    @property
-    def log_likelihood(self) -> Floats:
-        """Cells × clones, over all modalities."""
-        return _summed(self.updates)
-
-    @property
-    def shares(self) -> Floats:
-        """Each modality's part of the evidence."""
-        return np.array([(self.posterior * u.log_likelihood).sum() + u.correction for u in self.updates])
+    def membership(self) -> Floats:
+        """The posterior, with rows of zeros for doublets and outliers."""
+        return self.posterior * self.inside[:, None]
 
 
 @numba.njit(cache=True)
-def _assign(log_likelihood: Floats, log_prior: Floats, covered: Bools) -> tuple[Floats, float]:
-    """Return the cells' posterior and the sum of their log normalisers."""
+def assign(log_likelihood: Floats, log_prior: Floats, covered: Bools) -> tuple[Floats, Ints, Floats]:
+    """Return the cells' posterior, their likeliest clones and their log normalisers. Tiny chances become zero."""
     n_cells, n_clones = log_likelihood.shape
-    posterior, total = np.zeros((n_cells, n_clones)), 0.0
+    posterior, labels, marginal = np.zeros((n_cells, n_clones), np.float32), np.full(n_cells, -1), np.zeros(n_cells)
     for cell in range(n_cells):
         if not covered[cell]:
             continue
         top, mass = -np.inf, 0.0
         for clone in range(n_clones):
-            top = max(top, log_likelihood[cell, clone] + log_prior[clone])
+            if log_likelihood[cell, clone] + log_prior[clone] > top:
+                top, labels[cell] = log_likelihood[cell, clone] + log_prior[clone], clone
         for clone in range(n_clones):
             below = log_likelihood[cell, clone] + log_prior[clone] - top
-            posterior[cell, clone] = np.exp(below) if below > -60 else 0.0
-            mass += posterior[cell, clone]
+            if below > -12:
+                posterior[cell, clone] = np.exp(below)
+                mass += posterior[cell, clone]
         for clone in range(n_clones):
             posterior[cell, clone] /= mass
-        total += top + np.log(mass)
-    return posterior, total
+        marginal[cell] = top + np.log(mass)
+    return posterior, labels, marginal
+
+
+@numba.njit(cache=True)
+def _summarise(posterior: Floats) -> tuple[Floats, Bools, float]:
+    """Return the clones' sizes, which cells are in a clone, and the entropy."""
+    sizes, is_placed, entropy = np.zeros(posterior.shape[1]), np.zeros(len(posterior), np.bool_), 0.0
+    for cell in range(len(posterior)):
+        for clone in range(posterior.shape[1]):
+            chance = posterior[cell, clone]
+            if chance > 0:
+                sizes[clone] += chance
+                is_placed[cell] = True
+                entropy -= chance * np.log(chance)
+    return sizes, is_placed, entropy
+
+
+@numba.njit(cache=True)
+def _distance(before: Floats, after: Floats, cells: Bools) -> float:
+    total = 0.0
+    for cell in range(len(cells)):
+        if cells[cell]:
+            for clone in range(before.shape[1]):
+                total += abs(after[cell, clone] - before[cell, clone])
+    return total / 2
+
+
+def log_prior_of_number(n_clones: int, n_cells: float) -> float:
+    """Return the part of a partition's log prior that its clones' sizes leave out.
+
+    The number of clones is geometric, the prevalences are flat Dirichlet, and the clones' order does not count.
+    """
+    return lgamma(n_clones) + lgamma(n_clones + 1) - lgamma(n_cells + n_clones) - CLONE_PRICE * (n_clones - 1)
+
+
+def _total(terms: Sequence[Floats]) -> Floats:
+    return np.ascontiguousarray(sum(terms[1:], terms[0]), np.float32)
 
 
 class Mixture:
-    """Modalities that share the cells' clones, with a flat Dirichlet prior on the prevalences."""
+    """Likelihoods that share the cells' clones. A cell is in one clone, or is a doublet or an outlier.
 
-    def __init__(self, modalities: Sequence[Modality[Any]]) -> None:
-        self.modalities = modalities
-        self.covered = np.logical_or.reduce([modality.has_data for modality in modalities])
-        costly = [modality for modality in modalities if modality.is_costly]
-        self.trial_steps = max(modality.trial_steps for modality in costly or modalities)
-        self.max_steps = max(modality.max_steps for modality in modalities)
-        self.tolerance = max(modality.tolerance for modality in modalities if modality.has_data.any())
+    Only the cells that are likeliest single shape the clones. The others enter the score by their predictive
+    likelihood, and Chib's identity turns that one choice of every cell's status into the sum over all choices.
+    """
 
-    def step(self, states: Sequence[Any], posterior: Floats, last: Fit | None = None) -> Fit:
-        """Update every modality and the prevalences, then the cells."""
-        updates = [modality.update(state, posterior) for modality, state in zip(self.modalities, states, strict=True)]
-        n_clones, sizes = posterior.shape[1], np.einsum("ik->k", posterior)
-        log_prior = digamma(sizes + 1) - digamma(sizes.sum() + n_clones)
-        before = posterior
-        posterior, cells = _assign(np.ascontiguousarray(_summed(updates), np.float64), log_prior, self.covered)
-        prevalences = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + n_clones) + gammaln(n_clones) - sizes @ log_prior
-        relabellings = gammaln(n_clones + 1)
-        evidence = float(cells + prevalences + relabellings + sum(update.correction for update in updates))
-        gains = (np.inf, np.inf) if last is None else (evidence - last.evidence, last.gain)
-        return Fit(updates, posterior, evidence, *gains, np.abs(posterior - before).sum() / 2 / sizes.sum())
+    def __init__(self, likelihoods: Sequence[Likelihood[Any]]) -> None:
+        self.likelihoods = likelihoods
+        self.covered = np.logical_or.reduce([likelihood.has_data for likelihood in likelihoods])
+        self.trial_steps = max(likelihood.trial_steps for likelihood in likelihoods)
+        self.max_steps = max(likelihood.max_steps for likelihood in likelihoods)
+        self.tolerance = max(likelihood.tolerance for likelihood in likelihoods)
 
-    def start(self) -> Fit:
-        """Fit one clone."""
-        states = [modality.start() for modality in self.modalities]
-        return self.converge(self.step(states, self.covered[:, None].astype(np.float64)))
+    def log_prior(self, sizes: Floats) -> float:
+        """Return the log prior of a partition with these sizes."""
+        return gammaln(sizes + 1).sum() + log_prior_of_number(len(sizes), float(sizes.sum()))
 
-    def regroup(self, fit: Fit, posterior: Floats, origin: Bools) -> Fit:
-        """Take a first step from a fit to new clones; see `Modality.regroup`."""
-        pairs = zip(self.modalities, fit.states, strict=True)
-        return self.step([modality.regroup(state, posterior, origin) for modality, state in pairs], posterior)
+    def step(self, states: Sequence[Any], posterior: Floats, inside: Bools, last: Fit | None = None) -> Fit:
+        """Score a posterior, and find the next. That will hold the cells ``inside``, even if this one does not."""
+        pairs = zip(self.likelihoods, states, strict=True)
+        updates = [likelihood.update(state, posterior) for likelihood, state in pairs]
+        sizes, is_placed, entropy = _summarise(posterior)
+        log_prevalence = digamma(sizes + 1)
+        log_prevalence -= np.log(np.exp(log_prevalence).sum())
+        log_likelihood = _total([update.log_likelihood for update in updates])
+        after, labels, marginal = assign(log_likelihood, log_prevalence, self.covered)
+        evidence = np.array([update.evidence for update in updates])
+        score = float(evidence.sum() + entropy + self.log_prior(sizes) + marginal @ ~is_placed)
+        moved = (_distance(posterior, after, is_placed) + (inside & ~is_placed).sum()) / max(inside.sum(), 1)
+        fit = Fit(
+            [update.state for update in updates],
+            evidence,
+            log_likelihood,
+            log_prevalence,
+            after,
+            labels,
+            marginal,
+            inside,
+            score,
+            moved=moved,
+        )
+        if last is None:
+            return fit
+        return replace(fit, status_gain=last.status_gain, gain=score - last.plain_score, earlier_gain=last.gain)
 
-    def split(self, fit: Fit, clone: int, share: Floats) -> Fit:
-        """Take a first step with this share of each cell of a clone moved to a new, last clone."""
-        origin = np.eye(fit.n_clones, dtype=bool)[[*range(fit.n_clones), clone]]
-        posterior = fit.posterior @ origin.T
-        posterior[:, -1] *= share
-        posterior[:, clone] *= 1 - share
-        return self.regroup(fit, posterior, origin)
+    def start(self, inside: Bools | None = None) -> Fit:
+        """Take a first step with one clone."""
+        inside = self.covered if inside is None else inside
+        states = [likelihood.start() for likelihood in self.likelihoods]
+        return self.step(states, inside[:, None].astype(np.float32), inside)
 
-    def best_split(
-        self, fit: Fit, clone: int, shares: Iterable[Floats], *, to_beat: float, enough: float = np.inf
-    ) -> Fit | None:
-        """Try each split of a clone briefly and take the best further, or stop at one that scores ``enough``."""
-        best = None
-        for share in shares:
-            trial = self.converge(self.split(fit, clone, share), self.trial_steps - 1)
-            if trial.beats(enough):
-                return trial
-            if best is None or trial.score > best.score:
-                best = trial
-        return best and self.converge(best, to_beat=to_beat)
+    def regroup(self, fit: Fit, posterior: Floats, origin: Bools, inside: Bools | None = None) -> Fit:
+        """Take a first step from a fit to new clones; see `Likelihood.regroup`. By default the placed cells stay in."""
+        posterior = np.ascontiguousarray(posterior, np.float32)
+        pairs = zip(self.likelihoods, fit.states, strict=True)
+        states = [likelihood.regroup(state, posterior, origin) for likelihood, state in pairs]
+        return self.step(states, posterior, posterior.any(axis=1) if inside is None else inside)
 
-    def converge(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf) -> Fit:
-        """Step until the evidence settles, or until its pace shows that the score will not reach ``to_beat``."""
-        steps = self.max_steps if steps is None else steps
+    def divide(self, whole: Fit, posterior: Floats) -> Fit:
+        """Take a first step from one clone to those of a posterior. Cells that it leaves out join in the next."""
+        origin = np.ones((posterior.shape[1], 1), bool)
+        return self.regroup(whole, posterior * self.covered[:, None], origin, self.covered)
+
+    def keep(self, fit: Fit, clones: Ints) -> Fit:
+        """Go on with these clones, in this order. The others' cells are in no clone until their status is revised."""
+        posterior = assign(
+            np.ascontiguousarray(fit.log_likelihood[:, clones]), fit.log_prevalence[clones], self.covered
+        )[0]
+        posterior *= (fit.inside & np.isin(fit.labels, clones))[:, None]
+        return self.regroup(fit, posterior, np.eye(fit.n_clones, dtype=bool)[clones])
+
+    def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf) -> Fit:
+        """Step until the score settles, or until its pace shows that it will not reach ``to_beat``."""
         drops = 0
-        for left in range(steps, 0, -1):
+        for left in range(self.max_steps if steps is None else steps, 0, -1):
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
-            is_slow = pace < self.tolerance and before < 10 * self.tolerance
+            is_slow = pace < self.tolerance and (before < 10 * self.tolerance or fit.moved < 1e-4)
             is_closing = pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance
-            if is_slow or is_closing:
-                break
+            # More steps may gain the last pace up to 30 times, and the one before three times.
+            is_hopeless = pace <= before < np.inf and fit.score + pace * min(left, 30) + 3 * before < to_beat
             drops += fit.gain < -max(before / 2, self.tolerance)
-            if drops == _MAX_DROPS or (pace <= before < np.inf and fit.score + self._reach(fit, left) < to_beat):
+            if is_slow or is_closing or is_hopeless or drops == _MAX_DROPS:
                 break
-            fit = self.step(fit.states, fit.posterior, fit)
+            fit = self.step(fit.states, fit.membership, fit.inside, fit)
         return fit
 
-    @staticmethod
-    def _reach(fit: Fit, steps: int) -> float:
-        """Bound what more steps may gain: the last pace for up to 30 steps, and the one before for three."""
-        return abs(fit.gain) * min(steps, 30) + 3 * abs(fit.earlier_gain)
+    def classify(self, fit: Fit) -> Fit:
+        """Revise which cells are doublets and outliers, and add those possibilities to the score."""
+        pairs = list(zip(self.likelihoods, fit.states, strict=True))
+        log_odds, elsewhere = np.full((len(self.covered), 3), -np.inf), np.full((len(self.covered), 2), -np.inf)
+        log_odds[:, 1:] = _total([likelihood.outliers(state) for likelihood, state in pairs])
+        if fit.n_clones > 1:
+            # The pairs that hold the cell's best clone, then those that hold its best partner.
+            best, prior = np.maximum(fit.labels, 0), fit.log_prevalence
+            with_best, partner = sum_except(
+                _total([lik.doublets(state, best) for lik, state in pairs]), prior, best, best
+            )
+            without = sum_except(_total([lik.doublets(state, partner) for lik, state in pairs]), prior, best, partner)[
+                0
+            ]
+            elsewhere[:, 0] = sum_except(fit.log_likelihood, prior, best, best)[0]
+            elsewhere[:, 1] = np.log(2) + prior[partner] + without
+            log_odds[:, 0] = np.logaddexp(np.log(2) + prior[best] + with_best, elsewhere[:, 1])
+        same_clone = fit.posterior @ np.exp(fit.log_prevalence).astype(np.float32)
+        status = learn_status(log_odds - fit.marginal[:, None], same_clone.astype(np.float64), self.covered)
+        inside = self.covered & (status.misfit <= 0)
+        if inside.sum() < 2:  # There is always a clone.
+            inside[np.argsort(np.where(self.covered, status.misfit, np.inf))[: min(2, self.covered.sum())]] = True
+        return replace(
+            fit, inside=inside, status=status, status_gain=status.gain, elsewhere=elsewhere - fit.marginal[:, None]
+        )
+
+    def converge(self, fit: Fit, *, to_beat: float = -np.inf, keep_all: bool = False) -> Fit:
+        """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay."""
+        fit = self.settle(fit, 2)
+        for round_ in range(_STATUS_ROUNDS + fit.n_clones):
+            revised = self.classify(fit)
+            kept = np.flatnonzero(revised.sizes >= min(2, int(revised.sizes.max())))
+            if not keep_all and len(kept) < fit.n_clones:
+                fit = self.keep(revised, kept)
+                continue
+            if round_ >= _STATUS_ROUNDS:
+                break
+            # A cell near even odds changes the score little, on whichever side it is.
+            assert revised.status is not None
+            if np.abs(revised.status.misfit[revised.inside != fit.inside]).sum() > 10 * self.tolerance:
+                fit = self.settle(replace(revised, gain=np.inf, earlier_gain=np.inf), to_beat=to_beat)
+            elif (fit := self.settle(revised, to_beat=to_beat)) is revised:
+                break
+        return revised

@@ -1,0 +1,191 @@
+"""Local moves: each is fitted on the cells of its own clones, with all else held."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, logit, logsumexp
+
+from ..._utils.types import Bools, Floats, Ints
+from .mixture import Fit, Mixture, log_prior_of_number
+from .proposals import apart, cuts, kin_groups
+from .status import MAX_DOUBLET_RATE, weigh_outside
+
+#: A split that gains this much is taken without trying further ones; the next round refines it.
+_BEYOND_DOUBT = 100.0
+#: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
+_MAX_IMAGINED = 50
+
+
+@dataclass(frozen=True)
+class Move:
+    """Replace some clones by others."""
+
+    gain: float  #: The estimated change of the score.
+    clones: tuple[int, ...]  #: Those that go.
+    cells: Ints
+    #: These cells × the new clones. Without a column the clones are dissolved; with one they are merged.
+    posterior: Floats
+    #: For new clones that replace none, the old clone that each is most like.
+    like: Sequence[int] = ()
+
+
+class Part(Mixture):
+    """The mixture of some clones' cells, under the prior of the whole."""
+
+    def __init__(self, whole: Mixture, fit: Fit, cells: Ints, clones: Sequence[int]) -> None:
+        pairs = zip(whole.likelihoods, fit.states, strict=True)
+        super().__init__([likelihood.restrict(state, cells, np.array(clones, int)) for likelihood, state in pairs])
+        self.n_other_clones, self.n_cells = fit.n_clones - len(clones), int(fit.inside.sum())
+        #: Each cell's log-likelihood as a doublet or an outlier.
+        self.outside: Floats | None = None
+        #: The prior of the share of such cells here, as imagined cells in clones and outside them.
+        self.imagined = np.ones(2)
+
+    def log_prior(self, sizes: Floats) -> float:
+        """Return the log prior of dividing these cells so, beside the other clones."""
+        own = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1)
+        return own + log_prior_of_number(self.n_other_clones + len(sizes), self.n_cells)
+
+    def step(self, states: Sequence[Any], posterior: Floats, inside: Bools, last: Fit | None = None) -> Fit:
+        """Score a posterior, and find the next, with the cells' status."""
+        fit = super().step(states, posterior, inside, last)
+        if self.outside is None:
+            return fit
+        misfit, gain = weigh_outside(self.outside - fit.marginal, self.covered, self.imagined)
+        pace = np.inf if last is None else fit.plain_score + gain - last.score
+        return replace(fit, inside=self.covered & (misfit <= 0), status_gain=gain, gain=pace)
+
+    def one_clone(self, fit: Fit, cells: Ints) -> Fit:
+        """Fit one clone to the cells that are in the whole fit's, and from now on let cells leave or join."""
+        assert fit.status is not None
+        whole, share = self.settle(self.start(fit.inside[cells] & self.covered)), fit.status.share_outside
+        self.outside = whole.marginal + fit.status.misfit[cells] - logit(share)
+        n_imagined = min(len(fit.labels) - len(cells), _MAX_IMAGINED)
+        self.imagined = n_imagined * np.array([1 - share, share]) + [1, 0.1]
+        return replace(whole, status_gain=weigh_outside(self.outside - whole.marginal, self.covered, self.imagined)[1])
+
+    def residuals(self, whole: Fit) -> list[Any]:
+        """List the blocks of residuals of all likelihoods."""
+        pairs = zip(self.likelihoods, whole.states, strict=True)
+        return [block for likelihood, state in pairs for block in likelihood.residuals(state) if block.n_entries]
+
+
+def _proposals(part: Part, whole: Fit, misfit: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    blocks = part.residuals(whole)
+    yield from kin_groups(blocks, misfit, rng)
+    for likelihood, state in zip(part.likelihoods, whole.states, strict=True):
+        yield from likelihood.propose_splits(state, rng)
+    if 2 <= (misfit > 0).sum() < len(misfit) - 1:
+        yield apart(misfit > 0)
+    yield from cuts(blocks, rng)
+
+
+def best_split(
+    mixture: Mixture, fit: Fit, clone: int, rng: np.random.Generator, *, forced: bool = False
+) -> Move | None:
+    """Find the best way to divide a clone, whether or not it pays; in two, if a split is ``forced``."""
+    assert fit.status is not None
+    cells = np.flatnonzero(fit.labels == clone)
+    if len(cells) < (2 if forced else 4) or not (part := Part(mixture, fit, cells, [clone])).covered.any():
+        return None
+    misfit = fit.status.misfit[cells]
+    everyone = None if fit.inside[cells].all() else part.settle(part.start())
+    whole, best = part.one_clone(fit, cells), None
+    for posterior in _proposals(part, everyone or whole, misfit, rng):
+        if forced and posterior.shape[1] > 2:
+            posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
+        trial = part.settle(part.divide(everyone or whole, posterior), part.trial_steps - 1)
+        if best is None or trial.score > best.score:
+            best = trial
+        if trial.is_steady and trial.score > whole.score + _BEYOND_DOUBT:
+            break
+    if best is None:
+        return None
+    best = part.settle(best, to_beat=-np.inf if forced else whole.score)
+    if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
+        if len(kept) < 2:
+            return None
+        best = part.keep(best, kept)
+        best = part.settle(best, to_beat=whole.score)
+    posterior = best.membership
+    posterior[~part.covered] = posterior.sum(axis=0) / max(float(posterior.sum()), 1)
+    return Move(best.score - whole.score, (clone,), cells, posterior)
+
+
+def kin_among_outliers(mixture: Mixture, fit: Fit, rng: np.random.Generator) -> Move | None:
+    """Propose the groups of kin among all outliers, who may each lie nearest to a different clone."""
+    assert fit.status is not None
+    cells = np.flatnonzero(mixture.covered & ~fit.inside & (fit.status.chance[:, 2:].sum(axis=1) > 0.5))
+    if len(cells) < 2 or fit.n_clones < 2 or not (part := Part(mixture, fit, cells, [])).covered.any():
+        return None
+    blocks = part.residuals(part.start())
+    posterior = next(kin_groups(blocks, np.zeros(len(cells)), rng), np.ones((len(cells), 1), np.float32))
+    like = [int(np.bincount(fit.labels[cells], column).argmax()) for column in posterior.T]
+    return Move(0.0, (), cells, posterior, like)
+
+
+def compare(mixture: Mixture, fit: Fit, left: Ints, right: Ints) -> tuple[Part, Fit, Fit]:
+    """Fit the cells of two sets of clones as one clone, and as two."""
+    clones = [*left, *right]
+    cells = np.flatnonzero(np.isin(fit.labels, clones) & fit.inside)
+    part = Part(mixture, fit, cells, clones)
+    posterior = np.column_stack([fit.posterior[np.ix_(cells, side)].sum(axis=1) for side in (left, right)])
+    posterior[np.arange(len(cells)), np.isin(fit.labels[cells], right).astype(int)] += 1e-12
+    whole = part.settle(part.start())
+    halves = part.divide(whole, posterior / posterior.sum(axis=1, keepdims=True))
+    return part, whole, part.settle(halves, 3 * part.trial_steps)
+
+
+def merge(mixture: Mixture, fit: Fit, first: int, second: int) -> Move:
+    """Propose to join two clones."""
+    _, whole, halves = compare(mixture, fit, np.array([first]), np.array([second]))
+    return joined([first, second], whole.score - halves.score)
+
+
+def joined(clones: Sequence[int], gain: float = 0.0) -> Move:
+    """Make the move that joins these clones."""
+    return Move(gain, tuple(clones), np.zeros(0, int), np.ones((0, 1), np.float32))
+
+
+def occam_factor(mixture: Mixture, fit: Fit, clone: int) -> float:
+    """Return what a clone's profile costs: how far its evidence falls short of its cells' predictive likelihoods."""
+    part = Part(mixture, fit, np.flatnonzero((fit.labels == clone) & fit.inside), [clone])
+    whole = part.settle(part.start())
+    return float(whole.marginal.sum() - whole.evidence.sum())
+
+
+def dissolve(fit: Fit, clone: int, occam: float) -> Move:
+    """Propose to drop a clone, whose cells would be in other clones, doublets of those, or outliers."""
+    assert fit.status is not None and fit.elsewhere is not None
+    cells, n_cells = np.flatnonzero((fit.labels == clone) & fit.inside), int(fit.inside.sum())
+    share = len(cells) / n_cells
+    # Each rate would grow if the clone's cells joined it; a doublet of two clones is a few of all doublets.
+    rates = [1, min(fit.status.rates[0] + 2 * share, MAX_DOUBLET_RATE), *(fit.status.rates[1:] + share)]
+    loss = -logsumexp(np.hstack([fit.elsewhere[cells], fit.status.log_odds[cells, 1:]]), axis=1, b=rates).sum()
+    prior = log_prior_of_number(fit.n_clones - 1, n_cells) - log_prior_of_number(fit.n_clones, n_cells)
+    return Move(occam - loss + prior, (clone,), cells, np.zeros((len(cells), 0), np.float32))
+
+
+def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
+    """Take a first step with these moves, which share no clone."""
+    kept = np.setdiff1d(np.arange(fit.n_clones), [clone for move in moves for clone in move.clones])
+    widths = [move.posterior.shape[1] for move in moves]
+    posterior = np.zeros((len(fit.labels), len(kept) + sum(widths)), np.float32)
+    origin = np.zeros((posterior.shape[1], fit.n_clones), bool)
+    before, inside, first = fit.membership, fit.inside.copy(), len(kept)
+    posterior[:, :first], origin[np.arange(first), kept] = before[:, kept], True
+    for move, width in zip(moves, widths, strict=True):
+        new, first = slice(first, first + width), first + width
+        if not move.clones:
+            origin[np.arange(new.start, new.stop), move.like] = True
+            posterior[move.cells, new] = move.posterior
+        elif width:
+            mass, shares = before[:, move.clones].sum(axis=1), move.posterior.sum(axis=0) + 1e-6
+            origin[new, move.clones], posterior[:, new] = True, np.outer(mass, shares / shares.sum())
+            posterior[move.cells, new] = move.posterior * np.where(fit.inside, mass, 1)[move.cells, None]
+        inside[move.cells] = move.posterior.any(axis=1)
+    total = posterior.sum(axis=1)
+    posterior *= np.divide(inside, total, out=np.zeros_like(total), where=total > 0)[:, None]
+    return mixture.regroup(fit, posterior, origin)

@@ -1,0 +1,96 @@
+"""Where each cell stands among a set of clones, be they found or given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..._utils.types import Bools, Floats, Ints
+from ..core.labels import one_hot
+from .likelihood import Likelihood
+from .mixture import CLONE_PRICE, Fit, Mixture, assign
+from .status import DAMAGED, DOUBLET, LONE
+
+#: What `Placement.status` numbers.
+STATUSES = "assigned", "doublet", "outlier", "empty"
+#: Updates in which the likelihoods learn their noise from given labels, and the new cells their prevalences.
+_LEARNING_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Each cell's clone, and how sure that is."""
+
+    labels: Ints  #: -1 unless the cell is assigned.
+    status: Ints  #: A place in `STATUSES`.
+    posterior: Floats  #: Cells × clones, given that the cell is in one; zero for a cell without data.
+    doublet_prob: Floats  #: NaN for a cell without data.
+    evidence: Floats  #: The log-likelihood ratio of the cell's clone against the best other; NaN without either.
+
+    @classmethod
+    def of(cls, fit: Fit, order: Ints, *, lone_are_one: bool = False) -> Self:
+        """Read a fit, with its clones in this order. If ``lone_are_one``, only a damaged cell is an outlier."""
+        assert fit.status is not None
+        chance, covered, cells = fit.status.chance, fit.labels >= 0, np.arange(len(fit.labels))
+        inside = covered & (chance[:, DAMAGED] <= 0.5) if lone_are_one else fit.inside
+        is_doublet = chance[:, DOUBLET] > chance[:, LONE] + chance[:, DAMAGED]
+        status = np.select([inside, ~covered, is_doublet], [0, 3, 1], 2)
+        others = fit.log_likelihood.copy()
+        others[cells, fit.labels] = -np.inf
+        evidence = fit.log_likelihood[cells, fit.labels].astype(np.float64) - others.max(axis=1)
+        return cls(
+            np.where(inside, np.argsort(order)[fit.labels], -1),
+            status,
+            fit.posterior[:, order],
+            np.where(covered, chance[:, DOUBLET], np.nan),
+            np.where(inside & (fit.n_clones > 1), evidence, np.nan),
+        )
+
+    @property
+    def membership(self) -> Floats:
+        """The posterior, with rows of zeros for the cells that are not assigned."""
+        return self.posterior * (self.labels >= 0)[:, None]
+
+
+def without_kin(fit: Fit) -> bool:
+    """Tell whether the cells of a fit's only clone are no more alike than any lone cells, picked for it, would be.
+
+    Then the data have no structure, and "one clone" and "every cell a lineage of its own" are the same model.
+    """
+    assert fit.status is not None
+    n_cells, n_inside = (fit.labels >= 0).sum(), fit.inside.sum()
+    choices = gammaln(n_cells + 1) - gammaln(n_inside + 1) - gammaln(n_cells - n_inside + 1)
+    # Each pair's likeness is in the predictive likelihoods of both of its cells.
+    return bool(n_inside < n_cells and -fit.status.log_odds[fit.inside, LONE - 1].sum() / 2 < choices + CLONE_PRICE)
+
+
+def fit_labels(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int) -> Fit:
+    """Fit the likelihoods to given clones. A cell labelled -1 shapes none of them, but is scored against them."""
+    mixture = Mixture(likelihoods)
+    inside = (labels >= 0) & mixture.covered
+    posterior = one_hot(np.where(inside, labels, -1), n_clones).astype(np.float32)
+    fit = mixture.regroup(mixture.start(inside), posterior, np.ones((n_clones, 1), bool))
+    for _ in range(_LEARNING_STEPS):
+        fit = mixture.step(fit.states, posterior, inside, fit)
+        if abs(fit.gain) < mixture.tolerance:
+            break
+    return fit
+
+
+def place(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools) -> tuple[Fit, Placement]:
+    """Place the ``new`` cells among the clones that the others' labels define. They have prevalences of their own."""
+    fit, mixture = fit_labels(likelihoods, np.where(new, -1, labels), n_clones), Mixture(likelihoods)
+    mixture.covered = mixture.covered & new
+    fit = replace(fit, posterior=np.zeros_like(fit.posterior), inside=mixture.covered)
+    for _ in range(2):
+        for _ in range(_LEARNING_STEPS):
+            sizes = fit.inside @ fit.posterior + 1.0
+            log_prevalence = np.log(sizes / sizes.sum(), dtype=np.float64)
+            posterior, best, marginal = assign(fit.log_likelihood, log_prevalence, mixture.covered)
+            fit = replace(fit, log_prevalence=log_prevalence, posterior=posterior, labels=best, marginal=marginal)
+        fit = mixture.classify(fit)
+    assert fit.status is not None
+    fit = replace(fit, inside=mixture.covered & (fit.status.misfit <= 0))
+    return fit, Placement.of(fit, np.arange(n_clones))

@@ -1,0 +1,132 @@
+"""Ways to divide a group of cells, from their residuals: groups of kin from below, and cuts from above."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numba
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+from scipy.special import expit, gammaln
+
+from ..._utils.types import Floats, Ints
+from ..core.eigen import leading_eigenpairs
+from ..core.labels import one_hot, renumber
+from ..core.two_means import two_means
+from .residuals import Residuals
+
+#: Kin are sought among a sample of cells with this many pairs for each entry, so that time stays linear in the entries.
+#: The likelihood places the other cells, and groups that the sample misses show within the next round's clones.
+_PAIRS_PER_ENTRY = 4
+_SAMPLE_SIZES = 300, 4000
+_LANCZOS_STEPS = 24
+#: Two groups this many standard deviations apart hardly overlap.
+_CLEAR_GAP = 4.0
+
+
+def kin_groups(blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """Yield posteriors with a clone for each group of kin and one for the rest. Cells not sampled are in none.
+
+    Half of the sample are the cells with the highest ``misfit``, since a rare clone is likeliest among them.
+    """
+    size = int(np.clip(np.sqrt(_PAIRS_PER_ENTRY * sum(block.n_entries for block in blocks)), *_SAMPLE_SIZES))
+    order = np.argsort(-misfit, kind="stable")
+    cells = np.sort(np.concatenate([order[: size // 2], rng.permutation(order[size // 2 :])[: size // 2]]))
+    kinships = [block.kinship(cells) for block in blocks]
+    if len(kinships) > 1:
+        kinships.append(reduce(np.add, kinships) / len(kinships) ** 0.5)
+    for labels, _ in sorted(map(related_groups, kinships), key=lambda found: -found[1]):
+        if labels.max() >= 0 and (labels != labels[0]).any():
+            posterior = np.zeros((len(misfit), labels.max() + 1 + (labels < 0).any()), np.float32)
+            posterior[cells, labels] = 1
+            yield posterior
+
+
+def related_groups(kinship: Floats) -> tuple[Ints, float]:
+    """Label the groups whose pairs are more alike than chance would make any group of their size; -1 for no group.
+
+    Groups are nodes of the average-linkage tree. If the z scores of a group's pairs share one mean, its log-likelihood
+    ratio is their squared sum over twice their number. The log number of such groups is subtracted, and the nodes with
+    the highest total are chosen. That total is returned too.
+    """
+    n_cells = len(kinship)
+    if n_cells < 3:
+        return np.full(n_cells, -1), 0.0
+    pairs = squareform(kinship, checks=False).astype(np.float64)
+    merges = linkage(pairs.max() - pairs, "average")
+    sizes = merges[:, 3]
+    cost = gammaln(n_cells + 1) - gammaln(sizes + 1) - gammaln(n_cells - sizes + 1)
+    labels, gain = _best_nodes(merges[:, :2].astype(np.int64), pairs.max() - merges[:, 2], cost)
+    return renumber(labels), gain
+
+
+@numba.njit(cache=True)
+def _best_nodes(children: Ints, similarity: Floats, cost: Floats) -> tuple[Ints, float]:
+    n_cells = len(children) + 1
+    size, total, best = np.ones(2 * n_cells - 1), np.zeros(2 * n_cells - 1), np.zeros(2 * n_cells - 1)
+    labels = np.full(2 * n_cells - 1, -1)
+    for merge in range(n_cells - 1):
+        node, left, right = n_cells + merge, children[merge, 0], children[merge, 1]
+        size[node] = size[left] + size[right]
+        total[node] = total[left] + total[right] + similarity[merge] * size[left] * size[right]
+        best[node] = best[left] + best[right]
+        own = max(total[node], 0.0) ** 2 / (size[node] * (size[node] - 1)) - cost[merge]
+        if own > best[node] and merge < n_cells - 2:
+            best[node], labels[node] = own, node
+    for merge in range(n_cells - 2, -1, -1):
+        if labels[n_cells + merge] >= 0:
+            labels[children[merge, 0]] = labels[children[merge, 1]] = labels[n_cells + merge]
+    return labels[:n_cells], best[-1]
+
+
+def cuts(blocks: Sequence[Residuals], rng: np.random.Generator) -> Iterator[Floats]:
+    """Yield posteriors that cut the cells in two along the leading eigenvectors of their similarity.
+
+    Where the first shows two groups, that is all. Otherwise the signal is weak, and grows best from a faint hint: once
+    for halves of equal size, and once for a small subclone.
+    """
+    if not blocks:
+        return
+    directions = [_directions([block], rng) for block in blocks]
+    if len(blocks) > 1:
+        directions.insert(0, _directions(blocks, rng))
+    for rank in range(2):
+        for number, direction in enumerate(found[rank] for found in directions if len(found) > rank):
+            upper, is_clear = _two_sides(direction)
+            yield _halves(upper)
+            if rank == number == 0:
+                if is_clear:
+                    return
+                centred = direction - np.median(direction)
+                hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
+                yield _halves(0.5 + 0.12 * hint)
+                yield _halves(0.15 + 0.02 * hint * np.sign((centred**3).sum()))
+
+
+def apart(cells: np.ndarray) -> Floats:
+    """Make the posterior that sets the marked cells apart from the others."""
+    return one_hot(cells.astype(int), 2).astype(np.float32)
+
+
+def _halves(second: Floats) -> Floats:
+    return np.column_stack([1 - second, second]).astype(np.float32)
+
+
+def _directions(blocks: Sequence[Residuals], rng: np.random.Generator) -> Floats:
+    start = rng.standard_normal(blocks[0].n_cells) * np.sqrt(sum(block.norms for block in blocks))
+    depth = min(_LANCZOS_STEPS, len(start))
+    return leading_eigenpairs(lambda x: reduce(np.add, (b.times(x) for b in blocks)), start[:, None], 2, depth=depth)[
+        1
+    ].T
+
+
+def _two_sides(values: Floats) -> tuple[Floats, bool]:
+    """Return each value's chance of belonging to the upper of two Gaussians of one width, and if they stand apart."""
+    ordered, n = np.sort(values), len(values)
+    upper = (values >= ordered[two_means(ordered)]).astype(np.float64)
+    for _ in range(3):
+        share = np.clip(upper.mean(), 0.5 / n, 1 - 0.5 / n)
+        high, low = upper @ values / (share * n), (1 - upper) @ values / ((1 - share) * n)
+        variance = (upper @ (values - high) ** 2 + (1 - upper) @ (values - low) ** 2) / n + 1e-12
+        upper = expit((high - low) * (values - (high + low) / 2) / variance + np.log(share / (1 - share)))
+    return upper, (high - low) ** 2 > _CLEAR_GAP**2 * variance and min(share, 1 - share) * n > max(1.5, n / 20)
