@@ -26,6 +26,8 @@ CN_CLONE = "cn_clone"
 JOINT_CLONE = "joint_clone"
 EPICLOMAL = "epiclomal"
 SBM = "sbm"
+KINSHIP = "kinship"
+LINEAGE = "lineage"
 
 #: The call that writes each default key, for error messages.
 MADE_BY = {

@@ -74,6 +74,7 @@ def write_clustering(
     labels: Ints,
     *,
     cells: pd.Index | None = None,
+    names: Sequence[str] | None = None,
     posterior: Floats | None = None,
     profile: Floats | None = None,
     levels: Sequence[Ints] = (),
@@ -86,11 +87,12 @@ def write_clustering(
     ``labels`` are numbered by falling size, with -1 for none, and the columns of ``posterior`` (cells × clones) and
     ``profile`` (features × clones) follow them. ``levels`` are coarser labels, the finest first. ``obs`` and ``var``
     map further full column names, which `Slots.owns` must recognise, to their values.
-    If ``cells`` names the rows of all these, they are matched to ``data`` by name.
+    If ``cells`` names the rows of all these, they are matched to ``data`` by name. ``names`` replaces
+    the clones' numbers.
     """
     check_key(key)
-    slots, names = Slots(key), clone_names(int(labels.max(initial=-1)) + 1)
-    columns: dict[str, Any] = {key: categorical(labels)}
+    slots, names = Slots(key), clone_names(int(labels.max(initial=-1)) + 1) if names is None else list(names)
+    columns: dict[str, Any] = {key: pd.Categorical.from_codes(labels, names)}
     rows = data.obs_names if cells is None else cells
     clear(data, key)
     if posterior is not None:
@@ -183,7 +185,7 @@ def store_across(
             write_clustering(adata, key, labels, cells=cells, **used[name])
             continue
         clear(adata, key)
-        adata.obs[key] = pd.Series(categorical(labels), cells).reindex(adata.obs_names)
+        adata.obs[key] = data.obs[key].reindex(adata.obs_names)
         if adata.n_obs and not adata.obs_names.isin(cells).any():
             message = "The modality %r gets no labels: it names cells like %r, not %r."
             logger.warning(message, name, adata.obs_names[0], cells[0])

@@ -5,6 +5,9 @@ from collections.abc import Callable
 
 _SHARED = {
     "data": "data\n    An AnnData, or a MuData together with `mod`.",
+    "any_data": "data\n    An AnnData of any kind. In a MuData without `mod`, the modalities add up.",
+    "modalities": "modalities\n    For a MuData without `mod`, as in :func:`~sparseclone.tl.joint_clones`.",
+    "covariates": "covariates\n    What to explain away in methylation, as in :func:`~sparseclone.tl.epiclones`.",
     "mod": "mod\n    The modality to use when `data` is a MuData.",
     "n_clones": "n_clones\n    The number of clones to return. By default the evidence chooses; it may be one.",
     "split_by": (

@@ -1,3 +1,4 @@
+from ._assign_clones import assign_clones as assign_clones
 from ._clone_tree import clone_tree as clone_tree
 from ._compare import compare as compare
 from ._copy_number_clones import copy_number_clones as copy_number_clones
@@ -8,6 +9,7 @@ from ._epiclomal import epiclomal as epiclomal
 from ._epiclones import epiclones as epiclones
 from ._impute import impute as impute
 from ._joint_clones import joint_clones as joint_clones
+from ._kinship import kinship as kinship
 from ._nmf import nmf as nmf
 from ._rank_regions import rank_regions as rank_regions
 from ._rank_variants import rank_variants as rank_variants

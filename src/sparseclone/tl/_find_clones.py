@@ -12,22 +12,23 @@ from mudata import MuData
 from .._data.columns import find_column
 from .._data.keys import Slots, check_key
 from .._data.layers import groups
-from .._data.target import Data, Target, as_seed, materialise, resolve, store_across
+from .._data.target import Data, Target, as_seed, materialise, store_across
 from .._modalities.base import Adapter, Description
-from .._modalities.registry import shared_cells
+from .._modalities.in_use import cells_and_rows, likelihoods_of
 from .._models.core.threads import one_blas_thread
-from .._models.search.grouped import NoDataError, search_groups
-from .._models.search.likelihood import Likelihood
+from .._models.search.grouped import Clones, NoDataError, search_groups
 from .._models.search.placement import STATUSES
 from .._utils.progress import logger
 from .._utils.types import Floats, Ints, Seed
 
 
-def likelihoods_of(
-    adapters: Mapping[str, Adapter], rows: Mapping[str, Ints], cells: Ints
-) -> dict[str, Likelihood[Any]]:
-    """Build each modality's likelihood for these cells, given every cell's row in it."""
-    return {name: adapter.likelihood(rows[name][cells]) for name, adapter in adapters.items()}
+def cell_columns(clones: Clones, slots: Slots) -> dict[str, Any]:
+    """Return the ``obs`` columns that our models write beside the labels and their probability."""
+    return {
+        slots("status"): pd.Categorical.from_codes(clones.status, STATUSES),
+        slots("evidence"): clones.by_cell(lambda group: group.result.cells.evidence),
+        slots("doublet_prob"): clones.by_cell(lambda group: group.result.cells.doublet_prob),
+    }
 
 
 def find_clones(
@@ -50,8 +51,7 @@ def find_clones(
     check_key(key)
     seed, slots, joint = as_seed(rng), Slots(key), mod is None and isinstance(data, MuData)
     params = {"n_clones": n_clones, "split_by": split_by, "rng": seed, **params}
-    cells = shared_cells(data, list(adapters)) if joint else resolve(data, mod).obs_names
-    rows = {name: data.mod[name].obs_names.get_indexer(cells) if joint else np.arange(len(cells)) for name in adapters}
+    cells, rows = cells_and_rows(data, mod, list(adapters))
     group: Ints = np.zeros(len(cells), int)
     names: Sequence[str] = ["all"]
     if split_by is not None:
@@ -64,14 +64,11 @@ def find_clones(
     except NoDataError as error:
         logger.warning("%s", error)
         labels, posterior, levels = np.full(len(cells), -1), np.zeros((len(cells), 0)), []
-        status, obs = np.full(len(cells), STATUSES.index("empty")), {}
+        obs = {slots("status"): pd.Categorical(["empty"] * len(cells), STATUSES)}
         uns, described = {}, dict.fromkeys(adapters, Description())
     else:
-        labels, posterior, levels, status = clones.labels, clones.posterior, clones.levels, clones.status
-        obs = {
-            slots("evidence"): clones.by_cell(lambda found: found.result.cells.evidence),
-            slots("doublet_prob"): clones.by_cell(lambda found: found.result.cells.doublet_prob),
-        }
+        labels, posterior, levels = clones.labels, clones.posterior, clones.levels
+        obs = cell_columns(clones, slots)
         uns = {"selection": clones.selection, "splits": clones.splits}
         with one_blas_thread():
             described = {name: adapter.describe(clones, name, slots) for name, adapter in adapters.items()}
@@ -81,7 +78,7 @@ def find_clones(
             "posterior": posterior,
             "levels": levels,
             "profile": own.profile,
-            "obs": {slots("status"): pd.Categorical.from_codes(status, STATUSES), **obs, **own.obs},
+            "obs": {**obs, **own.obs},
             "var": own.var,
             "uns": {"params": {"kind": kind, **params}, **deepcopy(uns), **own.uns},
         }

@@ -1,23 +1,20 @@
 """One set of clones from several modalities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from mudata import MuData
-from numpy.typing import ArrayLike
 
-from .._data.covariates import covariate_matrix, covariate_names
+from .._data.covariates import covariate_names
 from .._data.keys import JOINT_CLONE
 from .._data.target import as_seed
-from .._modalities.base import Adapter
-from .._modalities.registry import Modalities, adapter_for, modality_kinds
+from .._modalities.in_use import Masks, adapters_for
+from .._modalities.registry import Modalities
 from .._models.tree.likelihood import MAX_CLONES
 from .._utils.docs import shared_docs
 from .._utils.types import Seed
 from ._clone_tree import clone_tree
 from ._find_clones import find_clones
-
-type Masks = str | Mapping[str, str | ArrayLike] | None
 
 
 @shared_docs
@@ -92,36 +89,22 @@ def joint_clones(
             f"joint_clones needs a MuData, not {type(data).__name__}. "
             "For one AnnData use tl.epiclones, tl.snv_clones or tl.copy_number_clones."
         )
-    kinds = modality_kinds(data, modalities)
-    masks, named, seed = _masks(data, list(kinds), mask_var), covariate_names(covariates), as_seed(rng)
-    if named and not any(adapter_for(kind).takes_covariates for kind in kinds.values()):
-        raise ValueError(f"covariates act on methylation, but the modalities in use are {kinds}.")
-    adapters = {name: _adapter(data, name, kind, masks.get(name), named) for name, kind in kinds.items()}
-    params = {"modalities": kinds, "covariates": named or None}
+    adapters, seed = adapters_for(data, None, modalities, mask_var, covariates), as_seed(rng)
+    kinds = {name: adapter.kind for name, adapter in adapters.items()}
+    params = {"modalities": kinds, "covariates": covariate_names(covariates) or None}
     copied = find_clones(
-        data, None, adapters, params, key=key_added, split_by=split_by, n_clones=n_clones, rng=seed, copy=copy
+        data,
+        None,
+        adapters,
+        params,
+        key=key_added,
+        split_by=split_by,
+        n_clones=n_clones,
+        rng=seed,
+        copy=copy,
+        client=client,
     )
     data = data if copied is None else copied
     if split_by is None and 0 < data.obs[key_added].nunique() <= MAX_CLONES:
         clone_tree(data, key_added, n_bootstrap=0, mask_var=mask_var if isinstance(mask_var, str) else None, rng=seed)
     return copied
-
-
-def _masks(data: MuData, used: Sequence[str], mask_var: Masks) -> Mapping[str, Any]:
-    if isinstance(mask_var, str):
-        if not (masks := {name: mask_var for name in used if mask_var in data.mod[name].var}):
-            raise KeyError(f"mask_var: var[{mask_var!r}] is in none of the modalities {used}.")
-        return masks
-    if mask_var is not None and not (isinstance(mask_var, Mapping) and set(mask_var) <= set(used)):
-        raise ValueError(f"mask_var must be a var column, or a mapping from some of {used} to their masks.")
-    return mask_var or {}
-
-
-def _adapter(data: MuData, name: str, kind: str, mask: Any, covariates: Sequence[str]) -> Adapter:
-    adapter = adapter_for(kind)
-    try:
-        options = {"covariates": covariate_matrix(data, covariates, mod=name)} if adapter.takes_covariates else {}
-        return adapter(data.mod[name], mask_var=mask, **options)
-    except (KeyError, TypeError, ValueError) as error:
-        error.add_note(f"This concerns the modality {name!r}.")
-        raise

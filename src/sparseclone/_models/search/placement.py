@@ -79,8 +79,13 @@ def fit_labels(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: i
     return fit
 
 
-def place(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools) -> tuple[Fit, Placement]:
-    """Place the ``new`` cells among the clones that the others' labels define. They have prevalences of their own."""
+def place(
+    likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools
+) -> tuple[Sequence[Any], Placement]:
+    """Place the ``new`` cells among the clones that the others' labels define. They have prevalences of their own.
+
+    Returns the likelihoods' states and the placement of all cells, in which the others keep their labels.
+    """
     fit, mixture = fit_labels(likelihoods, np.where(new, -1, labels), n_clones), Mixture(likelihoods)
     mixture.covered = mixture.covered & new
     fit = replace(fit, posterior=np.zeros_like(fit.posterior), inside=mixture.covered)
@@ -93,4 +98,6 @@ def place(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, n
         fit = mixture.classify(fit)
     assert fit.status is not None
     fit = replace(fit, inside=mixture.covered & (fit.status.misfit <= 0))
-    return fit, Placement.of(fit, np.arange(n_clones))
+    found = Placement.of(fit, np.arange(n_clones))
+    posterior = np.where(new[:, None], found.posterior, one_hot(labels, n_clones).astype(np.float32))
+    return fit.states, replace(found, labels=np.where(new, found.labels, labels), posterior=posterior)

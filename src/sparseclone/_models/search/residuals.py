@@ -64,32 +64,46 @@ class Residuals:
             image = self.entries @ loadings - np.outer(self.cell_offset, self.feature_offset @ loadings)
         return self._scale[:, None] * (image - self.norms[:, None] * scaled)
 
-    def kinship(self, cells: Ints) -> Floats:
-        """Return the similarity of these cells, as z scores under independent features, with zeros on the diagonal."""
-        rows, scale = self.entries[cells], self._scale[cells]
-        products = _products(rows)
+    def kinship(self, cells: Ints, others: Ints | None = None) -> Floats:
+        """Return the similarity of these cells to the others, as z scores under independent features.
+
+        By default the others are the same cells. A cell's similarity to itself is zero.
+        """
+        rows, columns = self.entries[cells], None if others is None else self.entries[others]
+        products, others = _products(rows, columns), cells if others is None else others
         if self.cell_offset is not None and self.feature_offset is not None:
-            offset = self.cell_offset[cells].astype(np.float32)
-            along = rows @ self.feature_offset - offset * (self.feature_offset @ self.feature_offset) / 2
-            cross = np.outer(along.astype(np.float32), offset)
-            products -= cross + cross.T
-        np.fill_diagonal(products, 0)
-        variance = self._squares.T @ self._scale**2 / self.n_cells
-        scale = scale / np.float32(np.linalg.norm(variance) + 1e-12) ** 0.5
-        products *= scale
-        products *= scale[:, None]
+            offset, feature = self.cell_offset.astype(np.float32), self.feature_offset.astype(np.float32)
+            along = self.entries @ feature - offset * (feature @ feature) / 2
+            products -= np.outer(along[cells], offset[others]) + np.outer(offset[cells], along[others])
+        products[np.intersect1d(cells, others, assume_unique=True, return_indices=True)[1:]] = 0
+        products *= self._unit[others]
+        products *= self._unit[cells, None]
         return products
 
+    @cached_property
+    def _unit(self) -> Floats:
+        """Factors for the rows that give the product of two of them a variance near one."""
+        variance = self._squares.T @ self._scale**2 / self.n_cells
+        return self._scale / np.float32(np.linalg.norm(variance) + 1e-12) ** 0.5
 
-def _products(rows: Any) -> Floats:
-    """Multiply the rows with each other, through dense blocks where that is faster."""
+    @property
+    def reliability(self) -> Floats:
+        """The factor by which each cell's z scores grow with its coverage; their mean is one."""
+        seen = np.diff(self.entries.indptr) if sparse.issparse(self.entries) else np.count_nonzero(self.entries, axis=1)
+        return (seen * self._scale / (seen * self._scale).mean()).astype(np.float32)
+
+
+def _products(rows: Any, others: Any) -> Floats:
+    """Multiply the rows with the others, or with each other, through dense blocks where that is faster."""
     if not sparse.issparse(rows):
-        return rows @ rows.T
+        return rows @ (rows if others is None else others).T
     n_rows, degree = rows.shape[0], np.bincount(rows.indices, minlength=rows.shape[1])
     is_dense = degree.astype(float) ** 2 * _DENSE_SPEED > n_rows**2
-    scattered = rows[:, ~is_dense] if is_dense.any() else rows
-    products, dense = (scattered @ scattered.T).toarray(), np.flatnonzero(is_dense)
+    sides = [rows] if others is None else [rows, others]
+    scattered = [side[:, ~is_dense] if is_dense.any() else side for side in sides]
+    products, dense = (scattered[0] @ scattered[-1].T).toarray(), np.flatnonzero(is_dense)
+    sides = [side[:, dense].tocsc() for side in sides]
     for first in range(0, len(dense), step := max(_BLOCK // n_rows, 1)):
-        block = rows[:, dense[first : first + step]].toarray()
-        products += block @ block.T
+        blocks = [side[:, first : first + step].toarray() for side in sides]
+        products += blocks[0] @ blocks[-1].T
     return products
