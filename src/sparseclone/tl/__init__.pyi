@@ -10,6 +10,7 @@ from ._epiclones import epiclones as epiclones
 from ._impute import impute as impute
 from ._joint_clones import joint_clones as joint_clones
 from ._kinship import kinship as kinship
+from ._lineage import lineage as lineage
 from ._nmf import nmf as nmf
 from ._rank_regions import rank_regions as rank_regions
 from ._rank_variants import rank_variants as rank_variants

@@ -18,21 +18,26 @@ ALL_PAIRS = 5000
 #: Beyond that, cells are sorted by their nearest of this many landmarks, and compared in windows of the same size.
 _LANDMARKS = 1500
 _SORTINGS = 2
-#: The cells on which the blocks are weighed, where there are several.
-_WEIGHING_SAMPLE = 400
+#: The cells on which the blocks are weighed and centred.
+_WEIGHING_SAMPLE = 200
 
 
 class Kinship:
-    """The sum of several blocks' z scores. Each weighs as much as its pairs vary beyond chance."""
+    """The sum of several blocks' z scores. Each weighs as much as its pairs vary beyond chance.
+
+    The average pair scores zero.
+    """
 
     def __init__(self, blocks: Sequence[Residuals], covered: Bools, rng: np.random.Generator) -> None:
         self.blocks, self.cells, self.rng = blocks, np.flatnonzero(covered), rng
-        self.weights = np.ones(len(blocks), np.float32)
-        if len(blocks) > 1:
-            sample = np.sort(rng.permutation(self.cells)[:_WEIGHING_SAMPLE])
-            excess = np.array([np.mean(block.kinship(sample) ** 2) - 1 for block in blocks])
-            self.weights = np.sqrt(np.maximum(excess, 1 / len(sample)), dtype=np.float32)
-            self.weights /= np.linalg.norm(self.weights)
+        sample = np.sort(rng.permutation(self.cells)[:_WEIGHING_SAMPLE])
+        self.means, excess = np.zeros(len(blocks), np.float32), np.zeros(len(blocks), np.float32)
+        for number, block in enumerate(blocks):
+            scores, growth = squareform(block.kinship(sample), checks=False), block.reliability[sample]
+            growth = squareform(np.outer(growth, growth), checks=False)
+            self.means[number] = scores.sum() / (growth.sum() + 1e-9)
+            excess[number] = max(np.var(scores - self.means[number] * growth) - 1, 1 / len(sample))
+        self.weights = np.sqrt(excess / excess.sum())
 
     @classmethod
     def of(cls, likelihoods: Sequence[Likelihood[Any]], rng: np.random.Generator) -> Self:
@@ -48,10 +53,24 @@ class Kinship:
 
     def scores(self, cells: Ints, others: Ints | None = None) -> Floats:
         """Return the z scores of these cells with the others, or with each other."""
-        total = np.zeros((len(cells), len(cells if others is None else others)), np.float32)
-        for weight, block in zip(self.weights, self.blocks, strict=True):
-            total += weight * block.kinship(cells, others)
+        columns = cells if others is None else others
+        total = np.zeros((len(cells), len(columns)), np.float32)
+        for weight, mean, block in zip(self.weights, self.means, self.blocks, strict=True):
+            growth = block.reliability
+            total += weight * (block.kinship(cells, others) - np.outer(mean * growth[cells], growth[columns]))
+        if others is None:
+            np.fill_diagonal(total, 0)
         return total
+
+    def by_stretch(self, n_stretches: int) -> Floats:
+        """Return stretches × pairs, in SciPy's condensed order: what runs of neighbouring features add."""
+        parts = np.zeros((n_stretches, len(self.cells) * (len(self.cells) - 1) // 2), np.float32)
+        for weight, block in zip(self.weights, self.blocks, strict=True):
+            edges = np.linspace(0, block.entries.shape[1], n_stretches + 1).astype(int)
+            for part, start, end in zip(parts, edges, edges[1:], strict=False):
+                if start < end:
+                    part += weight * squareform(block.kinship(self.cells, features=slice(start, end)), checks=False)
+        return parts
 
     def reliability(self) -> Floats:
         """Return the factor by which each cell's scores grow with its coverage."""

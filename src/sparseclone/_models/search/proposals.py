@@ -53,6 +53,7 @@ def related_groups(kinship: Floats) -> tuple[Ints, float]:
     if n_cells < 3:
         return np.full(n_cells, -1), 0.0
     pairs = squareform(kinship, checks=False).astype(np.float64)
+    pairs -= pairs.mean()  # Residuals that sum to zero make every pair a little unlike.
     merges = linkage(pairs.max() - pairs, "average")
     sizes = merges[:, 3]
     cost = gammaln(n_cells + 1) - gammaln(sizes + 1) - gammaln(n_cells - sizes + 1)

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numba
 import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
 
 #: A dense product does about this many multiplications in the time that a sparse one takes for one.
-_DENSE_SPEED = 150
+_DENSE_SPEED = 40
 #: The most values that a dense block holds.
 _BLOCK = 2**23
+
+type _Columns = tuple[Ints, Ints, Floats]
 
 
 @dataclass(frozen=True)
@@ -64,16 +67,23 @@ class Residuals:
             image = self.entries @ loadings - np.outer(self.cell_offset, self.feature_offset @ loadings)
         return self._scale[:, None] * (image - self.norms[:, None] * scaled)
 
-    def kinship(self, cells: Ints, others: Ints | None = None) -> Floats:
+    def kinship(self, cells: Ints, others: Ints | None = None, features: slice | None = None) -> Floats:
         """Return the similarity of these cells to the others, as z scores under independent features.
 
-        By default the others are the same cells. A cell's similarity to itself is zero.
+        By default the others are the same cells. A cell's similarity to itself is zero. With ``features``, only their
+        part of the scores is returned.
         """
-        rows, columns = self.entries[cells], None if others is None else self.entries[others]
-        products, others = _products(rows, columns), cells if others is None else others
+        entries = self.entries if features is None else self.entries[:, features]
+        rows = entries if np.array_equal(cells, np.arange(self.n_cells)) else entries[cells]
+        products, others = (
+            _products(rows, None if others is None else entries[others]),
+            cells if others is None else others,
+        )
         if self.cell_offset is not None and self.feature_offset is not None:
-            offset, feature = self.cell_offset.astype(np.float32), self.feature_offset.astype(np.float32)
-            along = self.entries @ feature - offset * (feature @ feature) / 2
+            offset, feature = (
+                x.astype(np.float32) for x in (self.cell_offset, self.feature_offset[features or slice(None)])
+            )
+            along = entries @ feature - offset * (feature @ feature) / 2
             products -= np.outer(along[cells], offset[others]) + np.outer(offset[cells], along[others])
         products[np.intersect1d(cells, others, assume_unique=True, return_indices=True)[1:]] = 0
         products *= self._unit[others]
@@ -86,7 +96,7 @@ class Residuals:
         variance = self._squares.T @ self._scale**2 / self.n_cells
         return self._scale / np.float32(np.linalg.norm(variance) + 1e-12) ** 0.5
 
-    @property
+    @cached_property
     def reliability(self) -> Floats:
         """The factor by which each cell's z scores grow with its coverage; their mean is one."""
         seen = np.diff(self.entries.indptr) if sparse.issparse(self.entries) else np.count_nonzero(self.entries, axis=1)
@@ -97,13 +107,30 @@ def _products(rows: Any, others: Any) -> Floats:
     """Multiply the rows with the others, or with each other, through dense blocks where that is faster."""
     if not sparse.issparse(rows):
         return rows @ (rows if others is None else others).T
-    n_rows, degree = rows.shape[0], np.bincount(rows.indices, minlength=rows.shape[1])
-    is_dense = degree.astype(float) ** 2 * _DENSE_SPEED > n_rows**2
-    sides = [rows] if others is None else [rows, others]
-    scattered = [side[:, ~is_dense] if is_dense.any() else side for side in sides]
-    products, dense = (scattered[0] @ scattered[-1].T).toarray(), np.flatnonzero(is_dense)
-    sides = [side[:, dense].tocsc() for side in sides]
+    sides = [side.tocsc() for side in ([rows] if others is None else [rows, others])]
+    n_rows = rows.shape[0]
+    is_dense = np.diff(sides[0].indptr).astype(float) ** 2 * _DENSE_SPEED > n_rows**2
+    products = np.zeros((n_rows, sides[-1].shape[0]), np.float32)
+    arrays = [
+        (s.indptr.astype(np.int64), s.indices.astype(np.uint32), s.data.astype(np.float32, copy=False)) for s in sides
+    ]
+    _add_outer_products(arrays[0], arrays[-1], np.flatnonzero(~is_dense), others is None, products)
+    products = products + products.T if others is None else products
+    dense = np.flatnonzero(is_dense)
     for first in range(0, len(dense), step := max(_BLOCK // n_rows, 1)):
-        blocks = [side[:, first : first + step].toarray() for side in sides]
+        blocks = [side[:, dense[first : first + step]].toarray() for side in sides]
         products += blocks[0] @ blocks[-1].T
     return products
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _add_outer_products(left: _Columns, right: _Columns, features: Ints, triangle: bool, products: Floats) -> None:
+    """Add up the outer products of sparse columns. This is several times faster than a product with a sparse result."""
+    (left_start, left_cell, left_value), (right_start, right_cell, right_value) = left, right
+    for feature in features:
+        for entry in range(left_start[feature], left_start[feature + 1]):
+            row, value = products[left_cell[entry]], left_value[entry]
+            for other in range(
+                np.uint64(right_start[feature]), np.uint64(entry if triangle else right_start[feature + 1])
+            ):
+                row[right_cell[other]] += value * right_value[other]
