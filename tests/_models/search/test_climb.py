@@ -5,7 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 from scipy.special import betaln, gammaln, logsumexp
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from sparseclone._models.core.labels import one_hot
 from sparseclone._models.search.climb import search
@@ -97,3 +97,13 @@ def test_new_cells_are_placed_and_strangers_are_outliers():
     _, cells = place([Bernoulli(calls)], np.where(new, -1, labels), 3, new)
     assert (cells.labels == np.where(labels == 3, -1, labels)).all()
     assert (status(cells)[labels == 3] == "outlier").all()
+
+
+def test_depth_helps_to_tell_doublets_but_not_the_score():
+    calls, labels = simulate([200] * 3, 8, doublet=0.15, coverage=0.1)
+    plain, aware = Bernoulli(calls), Bernoulli(calls)
+    aware.depth = np.random.default_rng(0).lognormal(7, 0.3, len(labels)) * np.where(labels < 0, 2, 1)
+    results = [search([model]) for model in (plain, aware)]
+    without, with_depth = (roc_auc_score(labels < 0, result.cells.doublet_prob) for result in results)
+    assert 1 - with_depth < (1 - without) / 2
+    assert results[1].scores[3] == pytest.approx(results[0].scores[3], abs=10)

@@ -37,6 +37,8 @@ class Likelihood[State](ABC):
 
     #: The cells that this likelihood says anything about.
     has_data: Bools
+    #: Each cell's number of reads or calls, if doublets may have more. It is never evidence for a clone.
+    depth: Floats | None = None
     #: Updates spent on each proposed split before the best of a clone's proposals is taken further.
     trial_steps: int = 3
     #: The most updates spent on one fit.

@@ -11,7 +11,7 @@ from scipy.special import digamma, gammaln
 
 from ..._utils.types import Bools, Floats, Ints
 from .likelihood import Likelihood
-from .status import Status, learn_status, sum_except
+from .status import Status, learn_status, sum_except, with_depth
 
 #: The prior odds against each further clone, in nats.
 CLONE_PRICE = 2.0
@@ -236,14 +236,26 @@ class Mixture:
             elsewhere[:, 0] = sum_except(fit.log_likelihood, prior, best, best)[0]
             elsewhere[:, 1] = np.log(2) + prior[partner] + without
             log_odds[:, 0] = np.logaddexp(np.log(2) + prior[best] + with_best, elsewhere[:, 1])
-        same_clone = fit.posterior @ np.exp(fit.log_prevalence).astype(np.float32)
-        status = learn_status(log_odds - fit.marginal[:, None], same_clone.astype(np.float64), self.covered)
+        same_clone = (fit.posterior @ np.exp(fit.log_prevalence, dtype=np.float32)).astype(np.float64)
+        status = learn_status(log_odds - fit.marginal[:, None], same_clone, self.covered)
+        if fit.n_clones > 1 and (log_depth := self._log_depth(fit)) is not None:
+            status = with_depth(status, log_depth, same_clone, self.covered)
         inside = self.covered & (status.misfit <= 0)
         if inside.sum() < 2:  # There is always a clone.
             inside[np.argsort(np.where(self.covered, status.misfit, np.inf))[: min(2, self.covered.sum())]] = True
         return replace(
             fit, inside=inside, status=status, status_gain=status.gain, elsewhere=elsewhere - fit.marginal[:, None]
         )
+
+    def _log_depth(self, fit: Fit) -> Floats | None:
+        """Return each cell's log depth over its clone's mean, averaged over the likelihoods that give one."""
+        terms = []
+        for depth in (likelihood.depth for likelihood in self.likelihoods if likelihood.depth is not None):
+            logs, is_known = np.log(np.maximum(depth, 1)), depth > 0
+            sums, sizes = (np.bincount(fit.labels + 1, x * (is_known & fit.inside)) for x in (logs, 1))
+            overall = sums.sum() / max(sizes.sum(), 1)
+            terms.append((logs - ((sums + overall) / (sizes + 1))[fit.labels + 1]) * is_known)
+        return np.mean(terms, axis=0) if terms else None
 
     def converge(self, fit: Fit, *, to_beat: float = -np.inf, keep_all: bool = False) -> Fit:
         """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay."""

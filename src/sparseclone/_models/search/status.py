@@ -1,6 +1,6 @@
 """Whether a cell is one cell of a clone, a doublet or an outlier, and how common each is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -13,6 +13,8 @@ SINGLE, DOUBLET, LONE, DAMAGED = range(4)
 _DOUBLET_PRIOR, MAX_DOUBLET_RATE = (19.0, 1.0), 0.4
 #: The prior of the outliers' rates as imagined cells in clones, and outliers of each kind.
 _OUTLIER_PRIOR = 3.0, 0.05
+#: Imagined doublets of ordinary depth, and the most log odds that depth gives, as its tails are heavier than normal.
+_DEPTH_PRIOR, _MAX_DEPTH_ODDS = 3.0, 3.0
 _EM_STEPS = 60
 
 
@@ -51,6 +53,19 @@ def learn_status(log_odds: Floats, same_clone: Floats, covered: Bools) -> Status
     misfit = np.log(others.sum(axis=1) + 1e-300) + top - np.log(single)
     gain = (np.log(total) + top) @ covered + _log_prior(rates)
     return Status(joint / total[:, None], log_odds, rates, misfit, float(gain))
+
+
+def with_depth(status: Status, log_depth: Floats, same_clone: Floats, covered: Bools) -> Status:
+    """Let depth speak too, as far as the doublets that the profiles show are deeper. The score stays as it is.
+
+    ``log_depth`` is relative to the cell's clone. It is taken for normal, and doublets have at most twice the depth.
+    """
+    doublets = status.chance[:, DOUBLET] * covered
+    shift = np.clip(doublets @ log_depth / (doublets.sum() + _DEPTH_PRIOR), 0, np.log(2))
+    variance = np.average(log_depth**2, weights=status.chance[:, SINGLE] * covered + 1e-9) + 0.01
+    log_odds = status.log_odds.copy()
+    log_odds[:, 0] += np.clip(shift * (log_depth - shift / 2) / variance, -_MAX_DEPTH_ODDS, _MAX_DEPTH_ODDS)
+    return replace(learn_status(log_odds, same_clone, covered), gain=status.gain)
 
 
 def _log_prior(rates: Floats) -> float:

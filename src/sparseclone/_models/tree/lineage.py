@@ -44,7 +44,7 @@ def fit_lineage(parts: Floats, reliability: Floats, n_bootstrap: int, rng: np.ra
 
 def _midpoint_rooted(tree: Lineage, n_cells: int) -> Lineage:
     """Move the root to the middle of the longest path."""
-    (parent, length, support), root = (values.copy() for values in tree), len(tree.parent) - 1
+    parent, length, support, root = tree.parent.copy(), tree.length.copy(), tree.support.copy(), len(tree.parent) - 1
     below, longest = np.zeros(root + 1), (-1.0, 0)
     deepest = np.arange(root + 1)
     for node in range(root):  # Children come before their parents.
@@ -59,7 +59,7 @@ def _midpoint_rooted(tree: Lineage, n_cells: int) -> Lineage:
     path = [node]
     while parent[path[-1]] != root:
         path.append(parent[path[-1]])
-    sister = next(other for other in np.flatnonzero(parent == root) if other != path[-1])
+    sister = next(int(other) for other in np.flatnonzero(parent == root) if other != path[-1])
     # The old root dissolves into one branch, and the branches on the way to it turn round.
     joined = (tree.length[sister] + tree.length[path[-1]], tree.support[min(sister, path[-1])])
     branches = [(tree.length[step], tree.support[step]) for step in path[:-1]] + [joined]
