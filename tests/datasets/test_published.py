@@ -5,7 +5,6 @@ import pytest
 from scipy import sparse
 
 import sparseclone as spc
-from sparseclone.datasets._published import _FILES
 
 
 @pytest.fixture(autouse=True)
@@ -31,11 +30,15 @@ def test_equals_the_reference(shared, name):
 def test_ov2295_equals_the_reference(shared):
     ours, theirs = spc.datasets.ov2295(), mudata.read_h5mu(shared / "data" / "ov2295.h5mu")
     assert list(ours.mod) == list(theirs.mod)
+    theirs["cn"].var["start"] -= 1  # The reference has 1-based starts.
     for name in theirs.mod:
         assert_same(ours[name], theirs[name])
 
 
-def test_addresses_match_the_registry(shared):
-    listed = {tuple(line.split()) for line in (shared / "downloads" / "registry.txt").read_text().splitlines()}
-    host = "https://raw.githubusercontent.com"
-    assert {(name, f"sha256:{digest}", f"{host}/{place}") for name, (digest, place) in _FILES.items()} == listed
+def test_aml_names_its_mutations_and_shares_its_cells():
+    mdata = spc.datasets.aml("AML-41")
+    assert mdata["snv"].obs_names.equals(mdata["cn"].obs_names)
+    assert mdata["snv"].var.query("gene == 'NRAS' and change == 'G13R'")["validated"].tolist() == [True]
+    assert mdata["cn"].var.loc["TP53", ["chrom", "amplicon"]].tolist() == ["17", True]
+    with pytest.raises(ValueError, match="odd-numbered"):
+        spc.datasets.aml("AML-02")

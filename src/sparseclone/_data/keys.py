@@ -17,6 +17,13 @@ COUNTS = "counts"
 IMPUTED = "imputed"
 
 REGION = "region"
+#: The ``var`` columns that name a variant in plots, such as "NRAS" and "G13R".
+GENE = "gene"
+CHANGE = "change"
+#: The boolean ``var`` column that marks counts of amplicons, which have no neighbours along the genome.
+AMPLICON = "amplicon"
+#: The ``uns`` flag of genotype calls: ``total`` is 1 where a call was made, and ``alt`` is 1 where it says mutated.
+GENOTYPE_CALLS = "genotype_calls"
 
 EMBEDDING = "X_methylation"
 

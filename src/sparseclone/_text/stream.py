@@ -128,6 +128,11 @@ def check_names(path: PathArg, names: list[str], what: str) -> list[str]:
     return names
 
 
+def name_list(path: Path) -> list[str]:
+    """Read a file with one name on each line."""
+    return [line.strip(BLANKS).strip('"') for _, line in text_lines(path) if not line.startswith("#")]
+
+
 def factorize(column: pl.Series) -> tuple[Ints, list[str]]:
     """Return each row's code and the distinct texts, in order of appearance. Fastest where equal texts adjoin."""
     lengths, values = column.rle().struct.unnest()

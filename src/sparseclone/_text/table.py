@@ -1,7 +1,7 @@
 """Parse a delimited table, however tidily it was saved."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,10 @@ _DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
 #: For each name, a column's index or heading, and whether it holds text, whole numbers from zero, or any numbers.
 type Fields = Mapping[str, tuple[int | str, type]]
+
+
+def _no_rows(fields: Fields) -> pl.DataFrame:
+    return pl.DataFrame(schema={name: _DTYPES[kind] for name, (_, kind) in fields.items()} | {"line": pl.Int64})
 
 
 class Table:
@@ -122,30 +126,71 @@ class Table:
         """Apply `require` to rows of this file."""
         require(self.path, rows, condition, cause)
 
-    def blocks(self, fields: Fields, *, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        """Yield the rows in blocks, with their ``line``. Only ``optional`` fields may be missing."""
+    def _text(self) -> Iterator[tuple[bytes, int, int]]:
+        """Yield the text from the first row on in blocks, each with its first line and its number of lines."""
         line = 1
-        columns = {name: (self.index(column), kind) for name, (column, kind) in fields.items()} if self.first else {}
         for block in text_blocks(self.path):
             if line < self.start:
                 *skipped, block = (block + b"\n").split(b"\n", self.start - line)
                 line, block = line + len(skipped), block[:-1]
-            codes = np.frombuffer(block, np.uint8)
-            n_breaks = int(np.count_nonzero(codes == ord("\n")))
+            n_breaks = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             if self.first and block:
-                rows = self._parse_tidy(block, columns, line, n_breaks + (not block.endswith(b"\n")), optional)
-                rows = self._parse_any(block, columns, line, optional) if rows is None else rows
-                if rows.height:
-                    yield self._check_chroms(rows) if CHROM in columns else rows
+                yield block, line, n_breaks + (not block.endswith(b"\n"))
             line += n_breaks
+
+    def _resolve(self, fields: Fields) -> Fields:
+        return {name: (self.index(column), kind) for name, (column, kind) in fields.items()} if self.first else {}
+
+    def blocks(self, fields: Fields, *, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        """Yield the rows in blocks, with their ``line``. Only ``optional`` fields may be missing."""
+        columns = self._resolve(fields)
+        for block, line, n_lines in self._text():
+            rows = self._parse_tidy(block, columns, line, n_lines, optional)
+            rows = self._pick(self._split(block, line), columns, optional) if rows is None else rows
+            if rows.height:
+                yield self._check_chroms(rows)
 
     def read(self, fields: Fields, *, optional: Collection[str] = ()) -> pl.DataFrame:
         """Return all of `blocks` as one table."""
-        schema = {name: _DTYPES[kind] for name, (_, kind) in fields.items()} | {"line": pl.Int64}
-        return pl.concat([pl.DataFrame(schema=schema), *self.blocks(fields, optional=optional)])
+        return pl.concat([_no_rows(fields), *self.blocks(fields, optional=optional)])
+
+    def matrix(
+        self, labels: Fields, convert: Callable[[pl.DataFrame], np.ndarray], *, optional: Collection[str] = ()
+    ) -> tuple[pl.DataFrame, np.ndarray]:
+        """Read a table of many like columns: the fields that label each row, and rows × the other columns.
+
+        ``convert`` is given entries as texts in ``value``, with their ``line``, and returns an array that long.
+        """
+        columns = self._resolve(labels)
+        others = np.delete(np.arange(self.width), [int(index) for index, _ in columns.values()])
+        if not self.first or not len(others):
+            fail(self.path, self.start or None, "the table holds no values.")
+        rows, values = [_no_rows(labels)], []
+        for block, line, _ in self._text():
+            split = self._split(block, line)
+            rows.append(self._check_chroms(self._pick(split, columns, optional)))
+            at = (split["n"].cum_sum() - split["n"]).to_numpy()[:, None] + others
+            texts = split["parts"].explode(empty_as_null=False).gather(at.ravel())
+            entries = convert(pl.DataFrame({"value": texts, "line": np.repeat(split["line"].to_numpy(), len(others))}))
+            values.append(entries.reshape(*at.shape, *entries.shape[1:]))
+        return pl.concat(rows), np.concatenate(values)
+
+    def first_column(self) -> list[str]:
+        """Return each row's first field."""
+        return [text for block, line, _ in self._text() for text in self._split(block, line)["parts"].list.first()]
+
+    def counts(self, entries: pl.DataFrame, *, optional: bool = False) -> np.ndarray:
+        """Convert a `matrix`'s entries to whole numbers from zero. If ``optional``, missing ones become NaN."""
+        plain = entries["value"].cast(pl.Int32, strict=False)
+        if plain.has_nulls() or (plain < 0).any():
+            odd = (plain.is_null() | (plain < 0)).arg_true()
+            plain = plain.scatter(odd, self._convert(entries[odd], "the value", int, optional))
+        return plain.to_numpy()
 
     def _check_chroms(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Refuse what cannot name a chromosome, and restore a number that was saved as ``1.0``."""
+        if CHROM not in rows:
+            return rows
         names = rows[CHROM].rle().struct.field("value").unique()
         if bad := [name for name in names if name in MISSING or not re.fullmatch(_CHROM_NAME, name)]:
             self.require(rows, ~pl.col(CHROM).is_in(bad), "'{chrom}' is not the name of a chromosome.")
@@ -160,7 +205,7 @@ class Table:
         self, block: bytes, columns: Fields, line: int, n_lines: int, optional: Collection[str]
     ) -> pl.DataFrame | None:
         """Parse a block in which each line is a complete row without padding; return `None` for any other."""
-        # A shortcut that is five times as fast as `_parse_any`. polars gets no quotes: a stray one makes it lose rows.
+        # A shortcut that is five times as fast as `_split`. polars gets no quotes: a stray one makes it lose rows.
         separator = self.separator.replace(" ", "\t")
         if separator != self.separator:
             block = block.replace(b" ", b"\t")
@@ -197,8 +242,8 @@ class Table:
                 return None
         return pl.DataFrame(named | {"line": pl.int_range(line, line + n_lines, eager=True)})
 
-    def _parse_any(self, block: bytes, columns: Fields, line: int, optional: Collection[str]) -> pl.DataFrame:
-        """Parse a block line by line, tidying what can be tidied and refusing the rest."""
+    def _split(self, block: bytes, line: int) -> pl.DataFrame:
+        """Split a block line by line into ``n`` ``parts``, tidying what can be tidied and refusing the rest."""
         text, parts = pl.col("text"), pl.col("parts")
         lines = pl.Series([decode(block, self.path, line)]).str.split("\n").explode(empty_as_null=False)
         rows = pl.DataFrame({"text": lines, "line": pl.int_range(line, line + len(lines), eager=True)})
@@ -215,11 +260,18 @@ class Table:
         tidy = pl.element().str.strip_chars(BLANKS)
         if b'"' in block:
             tidy = tidy.str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"', literal=True).str.strip_chars(BLANKS)
-        rows = rows.select("line", parts=split.list.eval(tidy)).with_columns(n=parts.list.len())
-        if self.header:
+        if any(mark in block for mark in b'" \t\r\xef\xc2'.replace(self.separator.encode(), b"")):
+            split = split.list.eval(tidy)
+        rows = rows.select("line", parts=split).with_columns(n=parts.list.len())
+        if self.header and (rows["parts"].list.first() == self.header[0]).any():
             rows = rows.filter(parts.list.join("\n") != "\n".join(self.header))
         complete = (pl.col("n") >= self.width) & (parts.list.slice(self.width).list.join("") == "")
         self.require(rows, complete, f"found {{n}} columns where the file has {self.width}; is it cut short or merged?")
+        return rows
+
+    def _pick(self, rows: pl.DataFrame, columns: Fields, optional: Collection[str]) -> pl.DataFrame:
+        """Take fields out of split rows."""
+        parts = pl.col("parts")
         rows = rows.select(*(parts.list.get(int(index)).alias(name) for name, (index, _) in columns.items()), "line")
         return rows.with_columns(
             self._convert(rows.select("line", value=name), name, kind, name in optional).alias(name)

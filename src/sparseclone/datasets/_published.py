@@ -1,7 +1,9 @@
 """Published data, downloaded once into a cache."""
 
 import warnings
+from functools import cache
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,60 +11,27 @@ from anndata import AnnData, OldFormatWarning, read_h5ad
 from mudata import MuData
 from scipy import sparse
 
+from .. import io
 from .._data.keys import ALT, CHROM, COUNTS, END, METHYLATED, POS, REGION, START, TOTAL
 from .._modalities.registry import CN, SNV
 
-_EPICLOMAL = "shahcompbio/Epiclomal/b49b2515cb778909b9a0ed361e9dff69a58659a4/paper_experiments/process_real_data"
-_SMALLWOOD = f"{_EPICLOMAL}/Smallwood2014/process_Smallwood2014/epiclomal_input/0_0.95_10000"
-_CHISEL = "raphael-group/chisel-data/a9df050179fe9b303d4a9546bb51ffdb29a17bf9/patientS0"
-_SCPHYLO = "faridrashidi/scphylo-tools/de9725fb4df1e8baa0048c9f6b4aa077ddf4b639/src/scphylo/datasets/real"
 
-#: The SHA-256 of each cached file, and its place on GitHub.
-_FILES = {
-    "smallwood2014_methylation.tsv.gz": (
-        "142645a2974bde95080ca5eaedcf282c630afad91eb264cc30f3b984c0fb09e4",
-        f"{_SMALLWOOD}/input_Epiclomal_process_Smallwood2014.tsv.gz",
-    ),
-    "smallwood2014_regions.tsv.gz": (
-        "c3ef4d3f6e69589e6c0cf40ce1dc487ff536624b9f0d67ed5bb234ab891776cb",
-        f"{_SMALLWOOD}/regionIDs_input_Epiclomal_process_Smallwood2014.tsv.gz",
-    ),
-    "smallwood2014_labels.tsv.gz": (
-        "e20e97a1cb1e4a6d64b7a4726190b92cedd1436d19e9e3eb45c349613d631eb5",
-        f"{_EPICLOMAL}/Smallwood2014/data_Smallwood2014/true_clone_membership.txt.gz",
-    ),
-    "s0_cellmutations.tsv.gz": (
-        "8f9b3841555a6ab94efedb86ab699f04fdfb281c47808dd575b06b3f79361937",
-        f"{_CHISEL}/snvs/cellmutations.tsv.gz",
-    ),
-    "s0_mapping.tsv.gz": (
-        "100f18eed376309f2dd712ee3a5ce01c3c6053fc4aabc11add47586c3811eb89",
-        f"{_CHISEL}/clones/all/mapping.tsv.gz",
-    ),
-    "ov2295_snv.h5ad": (
-        "2354e1076dc0e52bbca2213f49cf89e856e8c9206a8aeff96ccc915041933a69",
-        f"{_SCPHYLO}/ovarian.h5ad.gz",
-    ),
-    "ov2295_bins.tsv": (
-        "43d4290dc88cc8a58c61927d745496d89dbb9cd5840299d02c8427983a48be8d",
-        "elkebir-group/phertilizer_data/9739aa1014c5baae6f64d57249964cbcbfe0c20a/DLP_data/binned_read_counts.merged.tsv",
-    ),
-}
+@cache
+def _registry() -> dict[str, tuple[str, str]]:
+    """Return the hash and the address of each file."""
+    lines = Path(__file__).with_name("registry.txt").read_text(encoding="utf-8").splitlines()
+    return {name: (digest, url) for name, digest, url in map(str.split, lines)}
 
 
 def _fetch(name: str) -> str:
     """Return the path of a checked file in the cache, which ``SPARSECLONE_DATA`` moves."""
     import pooch
 
-    digest, place = _FILES[name]
-    cache = pooch.create(
-        pooch.os_cache("sparseclone"),
-        base_url="",
-        env="SPARSECLONE_DATA",
-        registry={name: f"sha256:{digest}"},
-        urls={name: f"https://raw.githubusercontent.com/{place}"},
+    digest, url = _registry()[name]
+    store = pooch.create(
+        pooch.os_cache("sparseclone"), base_url="", env="SPARSECLONE_DATA", registry={name: digest}, urls={name: url}
     )
-    return cache.fetch(name, progressbar=True)
+    return store.fetch(name, progressbar=True)
 
 
 def _sites(names: pd.Index, *fields: str) -> pd.DataFrame:
@@ -178,6 +147,47 @@ def ov2295() -> MuData:
     counts = pd.read_csv(_fetch("ov2295_bins.tsv"), sep="\t", index_col=0)
     counts = counts.loc[obs.index.intersection(counts.index, sort=False)].rename_axis(None)
     bins = _sites(counts.columns, START)
-    bins[END] = bins[START] + 5_000_000 - 1
+    bins[START] -= 1
+    bins[END] = bins[START] + 5_000_000
     cn = AnnData(obs=counts[[]], var=bins, layers={COUNTS: counts.to_numpy(np.uint32)})
+    return MuData({SNV: snv, CN: cn})
+
+
+def aml(sample: str = "AML-59-001") -> MuData:
+    """Load one acute myeloid leukaemia, sequenced on a Tapestri panel by Morita et al. (2020).
+
+    The tables are those that COMPASS's authors prepared. The first call for a sample downloads about 1 MB.
+    The environment variable ``SPARSECLONE_DATA`` moves the cache.
+
+    Parameters
+    ----------
+    sample
+        The first sample of a patient with an odd number, from ``"AML-01-001"`` to ``"AML-123-001"``. The ending
+        ``-001`` may be left out.
+
+    Returns
+    -------
+    A MuData of two modalities, with the same cells.
+
+    ``snv``
+        ``layers["alt"]`` and ``layers["total"]``. ``var`` names each variant by ``gene`` and ``change``, and
+        ``validated`` says whether Morita et al. confirmed it with another assay.
+    ``cn``
+        The reads in each gene's amplicons, in ``layers["counts"]``.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> mdata = spc.datasets.aml("AML-59")  # doctest: +SKIP
+    """
+    name = sample if f"aml/{sample}_variants.csv" in _registry() else f"{sample}-001"
+    if f"aml/{name}_variants.csv" not in _registry():
+        raise ValueError(f"sample must name an odd-numbered patient, from 'AML-01' to 'AML-123'; got {sample!r}.")
+    snv = io.read_snv(_fetch(f"aml/{name}_variants.csv"), format="compass")
+    cn = io.read_copy_number(_fetch(f"aml/{name}_regions.csv"), format="compass")
+    known = pd.read_csv(_fetch("aml/mutations.csv"), dtype=str, keep_default_na=False)
+    known = known[(known["sample ID"] == name) & (known["validated"] == "yes")]
+    snv.var["validated"] = snv.var_names.isin(
+        known["chr"].str.cat(known[["start", "ref allele", "alt allele"]], sep=":")
+    )
     return MuData({SNV: snv, CN: cn})

@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._data.clusterings import without_results
-from .._data.keys import ALT, CHROM, END, IMPUTED, METHYLATED, POS, START, TOTAL
+from .._data.keys import ALT, CHROM, END, GENOTYPE_CALLS, IMPUTED, METHYLATED, POS, START, TOTAL
 from .._data.layers import count_matrix
 from .._data.target import Data, resolve
 from .._genome.chromosomes import chrom_column, chrom_key
@@ -71,6 +71,9 @@ def concat(
     named = samples if isinstance(samples, Mapping) else dict(enumerate(samples))
     adatas = {str(name): resolve(data, mod) for name, data in named.items()}
     layers = _shared_layers(list(adatas.values()))
+    calls = [name for name, adata in adatas.items() if adata.uns.get(GENOTYPE_CALLS)]
+    if 0 < len(calls) < len(adatas):
+        raise ValueError(f"The samples {calls} hold genotype calls and the others reads; the two cannot be joined.")
     tables = [without_results(adata, adata.var) for adata in adatas.values()]
     stacked = _stack(tables)
     feature = _match(stacked, [len(table) for table in tables])
@@ -87,7 +90,8 @@ def concat(
     var = _merge_var(stacked, feature)
     columns = np.split(feature, np.cumsum([len(table) for table in tables])[:-1])
     joined = {name: _join(list(adatas.values()), columns, len(var), name) for name in layers}
-    return AnnData(obs=_merge_obs(adatas, label, isinstance(samples, Mapping)), var=var, layers=joined)
+    obs = _merge_obs(adatas, label, isinstance(samples, Mapping))
+    return AnnData(obs=obs, var=var, layers=joined, uns={GENOTYPE_CALLS: True} if calls else {})
 
 
 def _shared_layers(adatas: list[AnnData]) -> list[str]:

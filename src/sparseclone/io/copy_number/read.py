@@ -19,6 +19,7 @@ from ..._utils.tasks import run_tasks
 from .._cell_files import Paths, Sheet, cell_table, existing, find_cells, read_sheet
 from .._format_names import format_name
 from ..snv.variant_counts import check_size, numbered
+from .amplicons import read_regions
 from .grid import Binned, bins_from_names, compact, smallest_step
 
 _CELL, _PAIR = "cell", "haplotypes"
@@ -115,7 +116,7 @@ def _with_cells(path: Path, rows: pl.DataFrame, sheet: Sheet | None) -> tuple[pl
 
 
 def _chisel(path: Path, options: _Options) -> AnnData:
-    table = Table(path)
+    table = Table(existing(path))
     table.index(*_CHISEL_EXTRAS[_PAIR].split())
     rows = _read_headed(table, _CHISEL, _CHISEL_EXTRAS)
     table.require(rows, pl.col(STATE_A).is_not_null(), "the copy numbers '{haplotypes}' are not like '2|1'.")
@@ -124,14 +125,14 @@ def _chisel(path: Path, options: _Options) -> AnnData:
 
 
 def _hmmcopy(path: Path, options: _Options) -> AnnData:
-    table = Table(path)
+    table = Table(existing(path))
     table.index("state", "integer_copy_number", "reads")
     rows = _from_one_based(table, _read_headed(table, _HMMCOPY, _HMMCOPY_EXTRAS))
     return _assemble(path, *_with_cells(path, rows, options.sheet), options.bin_size, table.find("median") is not None)
 
 
 def _tenx(path: Path, options: _Options) -> AnnData:
-    table = Table(path)
+    table = Table(existing(path))
     if table.width != 6:
         fail(path, table.start or None, f"found {table.width} columns, not 6.")
     columns = {CHROM: 0, START: 1, END: 2, _CELL: 3, STATE: 4}
@@ -182,7 +183,7 @@ def _check_orientation(path: Path, cells: list[str], headings: list[str]) -> Non
 
 
 def _table(path: Path, options: _Options) -> AnnData:
-    table = Table(path, header=True)
+    table = Table(existing(path), header=True)
     if table.width < 2:
         fail(path, table.start or None, "expected a column of cells, and one column per bin.")
     names = check_names(path, table.header[1 : table.width], "bin")
@@ -204,6 +205,7 @@ _READERS: dict[str, Callable[[Path, _Options], AnnData]] = {
     "10x": _tenx,
     "freec": _freec,
     "table": _table,
+    "compass": lambda path, options: read_regions(path, options.sheet),
 }
 
 
@@ -256,11 +258,12 @@ def read_copy_number(
         return _freec(path, options)
     if not isinstance(path, str | PathLike):
         raise TypeError(f"format={format!r} reads one file; join several samples with pp.concat.")
+    source = Path(path).expanduser()
     try:
-        adata = reader(existing(path), options)
+        adata = reader(source, options)
     except ContentError as error:
         others, plain = [name for name in _READERS if _READERS[name] is not reader], _Options(None, None, COUNTS)
-        raise error.fitting(others, lambda name: _READERS[name](existing(path), plain).n_vars) from None
+        raise error.fitting(others, lambda name: _READERS[name](source, plain).n_vars) from None
     if 0 in adata.shape:
         fail(path, None, "the file holds no rows.")
     return adata

@@ -10,7 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from ..._data.keys import ALT, CHROM, POS, TOTAL
-from ..._text.stream import MAX_WHOLE, check_names, fail, text_lines
+from ..._text.stream import MAX_WHOLE, check_names, fail, name_list
 from ..._text.table import Table
 from ..._utils.files import PathArg
 from .._cell_files import existing
@@ -70,8 +70,7 @@ def _read_market(path: Path, n_variants: int | None, n_cells: int | None) -> Mat
 
 
 def _barcodes(path: Path) -> list[str]:
-    lines = [line.strip().strip('"') for _, line in text_lines(path) if not line.startswith("#")]
-    return check_names(path, lines, "cell")
+    return check_names(path, name_list(path), "cell")
 
 
 def _sites(path: Path) -> pd.DataFrame:

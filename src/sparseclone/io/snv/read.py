@@ -11,6 +11,8 @@ from ..._text.stream import ContentError, fail
 from ..._utils.files import PathArg
 from .._cell_files import Sheet
 from .._format_names import format_name
+from .compass import read_compass
+from .genotypes import read_genotypes
 from .long_tables import CHISEL, PHERTILIZER, read_chisel_cells, read_columns, read_pairs
 from .lumpy import read_lumpy
 from .matrix_market import read_cellsnp, read_vartrix
@@ -26,6 +28,8 @@ READERS: dict[str, Callable[..., VariantCounts]] = {
     "phertilizer": partial(read_columns, columns=PHERTILIZER, width=6),
     "sbmclone": read_pairs,
     "lumpy": read_lumpy,
+    "compass": read_compass,
+    "genotypes": read_genotypes,
 }
 
 
@@ -41,6 +45,7 @@ def read_snv(
     genotypes: PathArg | None = None,
     min_quality: float | None = None,
     shape: tuple[int, int] | None = None,
+    transpose: bool | None = None,
 ) -> AnnData:
     """Read the reads that support each variant in each cell.
 
@@ -73,6 +78,9 @@ def read_snv(
         See `genotypes`; 0 by default.
     shape
         The numbers of cells and mutations of SBMClone's matrix, which otherwise ends at the highest indices.
+    transpose
+        Whether a matrix of ``"genotypes"`` has a row per cell. By default its rows are mutations, unless its names
+        show otherwise.
 
     Returns
     -------
@@ -95,8 +103,8 @@ def read_snv(
         reader = partial(read_columns, columns=format)
     else:
         reader = READERS[format_name(format, READERS, columns=True)]
-    given = {"mode": mode, "ref_matrix": ref_matrix, "variants": variants, "barcodes": barcodes}
-    given |= {"genotypes": genotypes, "min_quality": min_quality, "shape": shape}  # type: ignore[dict-item]
+    given: dict[str, object] = {"mode": mode, "ref_matrix": ref_matrix, "variants": variants, "barcodes": barcodes}
+    given |= {"genotypes": genotypes, "min_quality": min_quality, "shape": shape, "transpose": transpose}
     options = {name: value for name, value in given.items() if value is not None}
     if foreign := options.keys() - inspect.signature(reader).parameters.keys():
         raise ValueError(f"{' and '.join(sorted(foreign))} cannot be used with format={format!r}.")

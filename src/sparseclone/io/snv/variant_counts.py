@@ -1,5 +1,6 @@
 """Put variants and read counts into the SNV layout."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ..._data.keys import ALT, CHROM, POS
+from ..._data.keys import ALT, CHROM, GENOTYPE_CALLS, POS
 from ..._data.layers import check_counts
 from ..._genome.chromosomes import chrom_column
 from ..._genome.intervals import unique_names
@@ -18,6 +19,15 @@ from ..._utils.types import Ints
 from .._cell_files import Sheet, cell_table
 
 REF = "ref"
+MITOCHONDRION = "chrM"
+
+_ALLELES = r"(?P<ref>[ACGTN*.-]*)[:_/>](?P<alt>[ACGTN*.-]*)"
+#: The ways in which variants' names give coordinates: ``MT_700_G_A`` or ``1:700:G/A``, ``chr1:700``, and ``700G>A``.
+_NAMES = (
+    rf"^(?P<chrom>[^:]+?)[:_](?P<pos>\d{{1,10}})[:_]{_ALLELES}$",
+    r"^(?P<chrom>chr[^:]+?|\d\d?|[XYM]|MT)[:_](?P<pos>\d{1,10})$",
+    r"^(?:m\.)?(?P<pos>\d{1,5})_?(?P<ref>[ACGTN])[>_](?P<alt>[ACGT])$",
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class VariantCounts:
     cells: list[str]
     var: pd.DataFrame
     layers: dict[str, sparse.csr_matrix]
+    #: Whether the layers hold genotype calls, and no reads.
+    calls: bool = False
 
     def to_anndata(self, sheet: Sheet | None) -> AnnData:
         """Store the counts compactly, and add the cells' rows of a sheet."""
@@ -35,7 +47,8 @@ class VariantCounts:
             matrix.eliminate_zeros()
             check_counts(matrix.data, f"The sum of repeated rows for {name!r}")
             layers[name] = matrix.astype(count_dtype(matrix.data.max(initial=0)))
-        return AnnData(obs=cell_table(self.cells, sheet), var=self.var, layers=layers)
+        uns = {GENOTYPE_CALLS: True} if self.calls else {}
+        return AnnData(obs=cell_table(self.cells, sheet), var=self.var, layers=layers, uns=uns)
 
 
 def layer_from_entries(cell: Ints, variant: Ints, counts: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
@@ -52,6 +65,17 @@ def variant_table(table: pd.DataFrame, names: pd.Series | None = None) -> pd.Dat
         first, *rest = (var[column].astype(str) for column in (CHROM, POS, "id", REF, ALT) if column in var)
         names = first.str.cat(rest, sep=":") if rest else first
     return var.set_axis(unique_names(names))
+
+
+def variants_from_names(names: Sequence[str]) -> pd.DataFrame:
+    """Make ``var`` under these names, with coordinates if all of them give some. ``700G>A`` is mitochondrial."""
+    texts = pd.Series(names, dtype=str)
+    for pattern in _NAMES if len(texts) else ():
+        if (parts := texts.str.extract(pattern))[POS].notna().all():
+            if CHROM not in parts:
+                parts.insert(0, CHROM, MITOCHONDRION)
+            return variant_table(parts, texts)
+    return pd.DataFrame(index=unique_names(texts))
 
 
 def numbered(size: int) -> list[str]:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from cyvcf2 import VCF
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
 from ..._data.keys import ALT, CHROM, POS, TOTAL
 from ..._text.stream import check_names, fail, text_blocks, text_lines
-from ..._utils.files import scratch_folder
+from ..._utils.files import PathArg, scratch_folder
 from ..._utils.progress import progress
 from ..._utils.types import Ints
 from .._cell_files import existing
@@ -179,3 +180,29 @@ def read_vcf(path: Path) -> VariantCounts:
     return VariantCounts(
         records.samples, var, {k: layer_from_entries(*at_entries, np.concatenate(v), shape) for k, v in parts.items()}
     )
+
+
+def read_dosages(path: PathArg) -> AnnData:
+    """Read the field GT as samples × variants, with ``chrom``, ``pos``, ``ref`` and ``alt`` in ``var``.
+
+    ``X`` is the dosage: the copies of the alt allele out of two, whatever the ploidy, and NaN without a full call.
+    """
+    records = Records(Path(path))
+    sites, dosages = [], []
+    with closing(iter(records)) as lines:
+        for line, record in progress(lines, desc="Reading genotypes"):
+            if "GT" not in record.FORMAT:
+                continue
+            # samples × copies, with -1 for no call and -2 beyond a sample's ploidy
+            alleles = record.genotype.array()[:, :-1]
+            if alleles.max() > len(record.ALT):
+                fail(records.path, line, f"GT names the allele {alleles.max()}, but ALT lists {len(record.ALT)}.")
+            ploidy = np.where((alleles == -1).any(axis=1), np.nan, (alleles >= 0).sum(axis=1))
+            for number, allele in enumerate(record.ALT, 1):
+                if allele not in _NO_ALLELE:
+                    sites.append((record.CHROM, record.POS, record.REF, allele))
+                    dosages.append((2 * (alleles == number).sum(axis=1) / ploidy).astype(np.float32))
+    if not sites:
+        fail(path, None, "no record has an alt allele and FORMAT/GT, so the file has no genotypes.")
+    var = variant_table(pd.DataFrame(sites, columns=[CHROM, POS, REF, ALT]))
+    return AnnData(np.column_stack(dosages), obs=pd.DataFrame(index=records.samples), var=var)
