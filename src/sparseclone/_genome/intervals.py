@@ -28,6 +28,23 @@ def interval_names(table: pd.DataFrame) -> pd.Index:
     return pd.Index(text[CHROM] + ":" + text[START] + "-" + text[END], dtype=str)
 
 
+def is_one_based(start: Ints, end: Ints | None = None) -> bool:
+    """Tell whether bins' starts count from 1: each follows the end of another or, where none do, all end in 1."""
+    if end is not None and (follows := np.isin(start - 1, end).sum() - np.isin(start, end).sum()):
+        return bool(follows > 0 and start.min() > 0)
+    return bool((start % 10 == 1).all())
+
+
+def intervals_from_names(names: Iterable[str]) -> pd.DataFrame | None:
+    """Read names such as ``chr1:0-500`` or ``chr1_1_500``; return `None` unless all are."""
+    index = pd.Index(names, dtype=str)
+    parts = index.str.extract(r"^(?P<chrom>.+?)[:_.](?P<start>\d{1,10})[-:_.](?P<end>\d{1,10})$")
+    if parts[CHROM].isna().any() or not len(index):
+        return None
+    chrom, start, end = chrom_column(parts[CHROM]), parts[START].to_numpy(np.int64), parts[END].to_numpy(np.int64)
+    return pd.DataFrame({CHROM: chrom, START: start - is_one_based(start, end), END: end}, index)
+
+
 def check_window_size(size: object, name: str = "window_size") -> int:
     """Refuse anything but a positive whole number of bases."""
     if not isinstance(size, int | float | np.integer) or not 1 <= size < 2**31 or size != int(size):

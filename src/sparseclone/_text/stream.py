@@ -2,7 +2,7 @@
 
 import csv
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from io import StringIO
@@ -85,6 +85,11 @@ def decode(block: bytes, path: Path, first: int = 1) -> str:
     try:
         return block.decode()
     except UnicodeDecodeError as error:
+        if block.startswith(b"\x89HDF"):
+            readers = "format='tapestri' or 'amethyst' reads these programs' files, and anndata.read_h5ad an .h5ad"
+            raise ReadError(f"{path}: this is an HDF5 file, not text; {readers}.") from None
+        if b"\0" in block and not block.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise ReadError(f"{path}: this is a binary file; the format needs text, plain or gzipped.") from None
         line = first + block.count(b"\n", 0, error.start)
         raise ReadError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8, plain or gzipped.") from None
 

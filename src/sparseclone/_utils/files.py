@@ -1,22 +1,58 @@
-"""Write outputs whole or not at all."""
+"""Write outputs whole or not at all, and never over an input."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import platform
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
 
+from locket import LockError, lock_file
+
 type PathArg = str | PathLike[str]
+
+_PREFIX = ".sparseclone-"
+#: A scratch folder's owner locks the first file for as long as it lives, and then names its host in the second.
+_LOCK, _HOST = ".lock", ".host"
+
+
+def check_apart(output: PathArg | None, inputs: Iterable[object]) -> None:
+    """Refuse an output that is, or holds, one of the inputs. Those that are not paths are passed over."""
+    if output is None or not (target := Path(output).expanduser()).exists():
+        return
+    for given in inputs:
+        if isinstance(given, str | PathLike) and (source := Path(given).expanduser()).exists():
+            places = {source, *source.absolute().parents, *source.resolve().parents}
+            if any(map(target.samefile, places)):
+                raise ValueError(f"The output {output} would replace the input {given}; choose another output.")
+
+
+def _sweep(own: Path) -> None:
+    """Remove the scratch folders that killed runs left beside this one. Locks may not reach other hosts."""
+    for folder in own.parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError, LockError):
+            if folder.lstat().st_uid == own.stat().st_uid and (folder / _HOST).read_text() == platform.node():
+                with lock_file(folder / _LOCK, timeout=0):
+                    pass
+                rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def scratch_folder(near: Path | None = None) -> Iterator[Path]:
     """Give a hidden folder for the length of a block, in the closest existing folder to ``near`` or the system's."""
     home = None if near is None else next(folder for folder in (near, *near.parents) if folder.is_dir())
-    scratch = Path(mkdtemp(prefix=".sparseclone-", dir=home))
+    scratch = Path(mkdtemp(prefix=_PREFIX, dir=home))
     try:
-        yield scratch
+        with ExitStack() as held:
+            with suppress(OSError):  # Where the file system has no locks, the folder is never swept.
+                _sweep(scratch)
+                held.enter_context(lock_file(scratch / _LOCK))
+                (scratch / _HOST).write_text(platform.node())
+            try:
+                yield scratch
+            finally:
+                (scratch / _HOST).unlink(missing_ok=True)
     finally:
         # Renaming first locks out workers that are still writing after another has failed.
         rmtree(scratch.rename(f"{scratch}-done"), ignore_errors=True)
@@ -42,6 +78,7 @@ def atomic(path: PathArg, *, merge: bool = True) -> Iterator[Path]:
                 kind = "folder" if source.is_dir() else "file"
                 raise FileExistsError(f"{destination} exists and is not a {kind}; choose another output.")
         target.parent.mkdir(parents=True, exist_ok=True)
+        (scratch / _HOST).unlink(missing_ok=True)  # From here on it may hold the only copy of an earlier output.
         for source, destination in moves:
             if destination.is_dir():
                 destination.rename(old / destination.name)

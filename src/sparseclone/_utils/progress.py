@@ -14,3 +14,8 @@ def progress(items: Iterable[Any] | None = None, *, desc: str, total: int | None
 
     disable = False if "ipykernel" in sys.modules else None  # None: show in terminals only.
     return tqdm(items, desc=desc, total=total, unit=unit, delay=2, leave=False, disable=disable)
+
+
+def counted(number: int, noun: str) -> str:
+    """Write "1 clone" or "1,200 clones"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -2,6 +2,9 @@ from ._joint import simulate_joint as simulate_joint
 from ._methylation import simulate_methylation as simulate_methylation
 from ._published import aml as aml
 from ._published import breast_s0 as breast_s0
+from ._published import methscan_cells as methscan_cells
+from ._published import mito_kim as mito_kim
 from ._published import ov2295 as ov2295
 from ._published import smallwood2014 as smallwood2014
+from ._published import vireo_donors as vireo_donors
 from ._snv import simulate_snv as simulate_snv

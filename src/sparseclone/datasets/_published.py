@@ -186,8 +186,70 @@ def aml(sample: str = "AML-59-001") -> MuData:
     snv = io.read_snv(_fetch(f"aml/{name}_variants.csv"), format="compass")
     cn = io.read_copy_number(_fetch(f"aml/{name}_regions.csv"), format="compass")
     known = pd.read_csv(_fetch("aml/mutations.csv"), dtype=str, keep_default_na=False)
-    known = known[(known["sample ID"] == name) & (known["validated"] == "yes")]
-    snv.var["validated"] = snv.var_names.isin(
-        known["chr"].str.cat(known[["start", "ref allele", "alt allele"]], sep=":")
-    )
+    known = known[(known["sample ID"] == name) & (known["validated"] == "yes")].replace("-", "")
+    sites = known["chr"].str.cat(known[["start", "ref allele", "alt allele"]], sep=":")
+    snv.var["validated"] = snv.var_names.isin(sites)
     return MuData({SNV: snv, CN: cn})
+
+
+def mito_kim() -> AnnData:
+    """Load the mitochondrial variants of a kidney cancer's cells (Kim et al. 2016), as MQuad's authors chose them.
+
+    The first call downloads 1 MB. The environment variable ``SPARSECLONE_DATA`` moves the cache.
+
+    Returns
+    -------
+    121 cells × 146 variants with ``layers["alt"]`` and ``layers["total"]``. ``obs["label"]`` is the tissue: the
+    patient's metastasis, or a xenograft (PDX) of the metastasis or of the primary tumour.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.datasets.mito_kim()  # doctest: +SKIP
+    """
+    alt, *_ = (_fetch(f"kim/passed_{name}") for name in ("ad.mtx", "dp.mtx", "variant_names.txt"))
+    adata = io.read_snv(alt, format="mquad")
+    adata.obs["label"] = pd.Categorical(np.repeat(["PDX mRCC", "PDX pRCC", "Pt mRCC"], [37, 48, 36]))
+    return adata
+
+
+def vireo_donors() -> tuple[AnnData, Path]:
+    """Load cells of four donors, which vireo's authors pooled in silico, and the donors' genotypes.
+
+    The first call downloads 1 MB. The environment variable ``SPARSECLONE_DATA`` moves the cache.
+
+    Returns
+    -------
+    The cells, and the path of a VCF with the genotypes. There are 952 cells × 3,784 SNPs with ``layers["alt"]`` and
+    ``layers["total"]``. ``obs["label"]`` is the donor, from ``donor1`` to ``donor4`` in the VCF's order, and is
+    missing for doublets of two donors. ``obs["doublet"]`` is ``singlet``, ``same_donor`` or ``cross_donor``.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata, genotypes = spc.datasets.vireo_donors()  # doctest: +SKIP
+    """
+    adata = io.read_snv(_fetch("vireo/cells.cellSNP.vcf.gz"), format="vcf")
+    ending = adata.obs_names.str.extract(r"-(?P<donor>\d)(?P<kind>[SD]?)$")
+    adata.obs["label"] = pd.Categorical(("donor" + ending["donor"]).where(ending["kind"] != "D"))
+    adata.obs["doublet"] = pd.Categorical(ending["kind"].map({"": "singlet", "S": "same_donor", "D": "cross_donor"}))
+    return adata, Path(_fetch("vireo/donors.cellSNP.vcf.gz"))
+
+
+def methscan_cells() -> Path:
+    """Download the 30 cells of MethSCAn's tutorial, as Bismark coverage files.
+
+    Their origin is not documented, and they have no labels. The first call downloads 85 MB. The environment variable
+    ``SPARSECLONE_DATA`` moves the cache.
+
+    Returns
+    -------
+    The folder, for :func:`~sparseclone.io.read_methylation` with ``format="bismark"``.
+
+    Examples
+    --------
+    >>> import sparseclone as spc
+    >>> adata = spc.io.read_methylation(spc.datasets.methscan_cells(), format="bismark")  # doctest: +SKIP
+    """
+    files = [_fetch(name) for name in _registry() if name.startswith("methscan/")]
+    return Path(files[0]).parent

@@ -1,3 +1,4 @@
+from ._tapestri import read_tapestri as read_tapestri
 from .copy_number.read import read_copy_number as read_copy_number
 from .methylation.read import read_methylation as read_methylation
 from .published.epiclomal import read_bulk as read_bulk

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from io import StringIO
 from itertools import islice
@@ -13,14 +13,19 @@ import pandas as pd
 
 from .._text.stream import csv_rows, decode, fail, heading_key, natural_order, separator_of, text_blocks, text_lines
 from .._utils.files import PathArg
-from .._utils.progress import logger
+from .._utils.progress import counted, logger
 
 type Paths = PathArg | Iterable[PathArg] | Mapping[str, PathArg]
 type Sheet = PathArg | pd.DataFrame
 
+#: How tools that write a file for each sequence context name it, as in ``a.NOMe.GpC.cov`` and ``a_CHH.bedGraph``.
+CONTEXT_TAG = (
+    r"(?:[._](?P<nome>nome))?(?:[._](?P<tag>cpg|gpc|chg|chh|[hw]cgn?|gchn?|c[gh]n)|\.(?P<short>c[gh]))"
+    r"(?:_report|\.(?:meth|counts|logit)|-(?:both|merge|watson|crick)|-(?:met|acc)(?:_processed)?)?"
+)
 _ENDING = re.compile(
-    r"(?<=.)([._](b?gz|txt|tsv|csv|bed|bedgraph|bedmethyl|cov|zero|bismark|allc|cgmap|methylkit|(cpg|cx)_report)"
-    r"|_ratio)+$",
+    r"(?<=.)([._](b?gz|txt|tsv|csv|bed|bedgraph|bedmethyl|cov|zero|bismark|allc|cgmap|methylkit|cx_report|mergecg"
+    rf"|merged_cpg_evidence)|_ratio|{CONTEXT_TAG})+$",
     re.IGNORECASE,
 )
 _INDEXES = (".tbi", ".csi", ".gzi", ".idx", ".md5")
@@ -40,7 +45,13 @@ def existing(path: PathArg) -> Path:
     return found
 
 
-def _expand(given: PathArg, suffixes: tuple[str, ...], sheet: Path | None) -> list[Path]:
+def plain_or_gzipped(path: Path) -> Path:
+    """Return a file's gzipped namesake if there is one, and else its own path."""
+    return packed if (packed := Path(f"{path}.gz")).is_file() else path
+
+
+def expand(given: PathArg, suffixes: tuple[str, ...] = (), sheet: Path | None = None) -> list[Path]:
+    """List the files of a folder or a glob, or the one file. In a folder, only these suffixes count, if it has any."""
     path = Path(given).expanduser().absolute()
     if not path.is_dir() and (path.exists() or not glob.has_magic(str(given))):
         return [existing(given)]
@@ -53,14 +64,38 @@ def _expand(given: PathArg, suffixes: tuple[str, ...], sheet: Path | None) -> li
     if not path.is_dir() or len(usual) in (0, len(files)):
         return files
     others = sorted(file.name for file in set(files) - set(usual))
-    logger.warning("%s: left out %d files not named *%s, such as %s.", given, len(others), suffixes[0], others[0])
+    logger.warning(
+        "%s: left out %s not named *%s, such as %s.", given, counted(len(others), "file"), suffixes[0], others[0]
+    )
     return usual
 
 
+def listed_files(paths: Paths, suffixes: tuple[str, ...], sheet: Path | None = None) -> list[Path]:
+    """Apply `expand` to one path or to several."""
+    given = [paths] if isinstance(paths, str | PathLike) else paths.values() if isinstance(paths, Mapping) else paths
+    return [file for path in given for file in expand(path, suffixes, sheet)]
+
+
+def check_distinct(names: Iterable[str], files: Iterable[Path], advice: str) -> None:
+    """Refuse two files that hold the same cell."""
+    seen: dict[str, Path] = {}
+    for name, file in zip(names, files, strict=True):
+        if name in seen:
+            raise ValueError(f"{seen[name]} and {file} both hold a cell {name!r}; {advice}.")
+        seen[name] = file
+
+
 def find_cells(
-    paths: Paths | None, suffixes: tuple[str, ...], sheet: Sheet | None = None
+    paths: Paths | None,
+    suffixes: tuple[str, ...],
+    sheet: Sheet | None,
+    choose: Callable[[list[Path]], list[tuple[str, Path]]],
 ) -> tuple[list[Path], pd.DataFrame]:
-    """Return one file per cell, and ``obs``. In a folder, only files with these suffixes count, if it has any."""
+    """Return one file per cell, and ``obs``.
+
+    Unless a dict or the sheet names the files, ``choose`` picks the cells' own from among the other files that the
+    same program writes, and names them.
+    """
     sheet_path = None if sheet is None or isinstance(sheet, pd.DataFrame) else existing(sheet).resolve()
     table = None if sheet is None else read_sheet(sheet)
     if paths is None:
@@ -75,16 +110,14 @@ def find_cells(
     elif isinstance(paths, Mapping):
         names, files = [str(name) for name in paths], [existing(path) for path in paths.values()]
     else:
-        given = [paths] if isinstance(paths, str | PathLike) else paths
-        files = [file for path in given for file in _expand(path, suffixes, sheet_path)]
-        names = [cell_name(file) for file in files]
+        found = listed_files(paths, suffixes, sheet_path)
+        chosen = choose(found)
+        names, files = [name for name, _ in chosen], [file for _, file in chosen]
+        if others := sorted(set(found) - set(files)):
+            logger.warning("Left out %s, such as %s.", counted(len(others), "companion file"), others[0].name)
     if not files:
         raise ValueError("No files were given.")
-    seen: dict[str, Path] = {}
-    for name, file in zip(names, files, strict=True):
-        if name in seen:
-            raise ValueError(f"{seen[name]} and {file} both hold a cell {name!r}; pass a dict from names to files.")
-        seen[name] = file
+    check_distinct(names, files, "choose with a glob, or pass a dict from names to files")
     return files, cell_table(names, table, complete=True)
 
 
@@ -158,6 +191,7 @@ def cell_table(names: Iterable[str], sheet: Sheet | None = None, *, complete: bo
     options = [(_column(table, _CELL_HEADINGS), pd.Index(keys))] if keys is not None else []
     for column in dict.fromkeys(
         [
+            _column(table, _CELL_HEADINGS),
             _column(table, _PATH_HEADINGS),
             *table.columns[:1],
             *([] if keys else table.select_dtypes(["object", "string"])),
@@ -166,6 +200,8 @@ def cell_table(names: Iterable[str], sheet: Sheet | None = None, *, complete: bo
         if column is not None:
             texts = [str(value) for value in table[column]]
             options += [(column, pd.Index(texts)), (column, pd.Index([cell_name(text) for text in texts]))]
+    if keys is not None and _column(table, _CELL_HEADINGS) is None:
+        options.append((None, pd.Index([cell_name(key) for key in keys])))
     column, index = max(options, key=lambda option: cells.isin(option[1]).sum(), default=(None, cells[:0]))
     source = "the sheet" if isinstance(sheet, pd.DataFrame) else sheet
     if len(absent := cells.difference(index)):
@@ -180,3 +216,8 @@ def cell_table(names: Iterable[str], sheet: Sheet | None = None, *, complete: bo
     for heading in obs.select_dtypes(["object", "string"]):
         obs[heading] = obs[heading].astype(str).astype("category")
     return obs
+
+
+def with_own_columns(obs: pd.DataFrame, own: pd.DataFrame | None) -> pd.DataFrame:
+    """Add what a file says about its cells, in their order. The sample sheet's columns win."""
+    return obs if own is None else obs.assign(**{name: own[name].values for name in own if name not in obs})

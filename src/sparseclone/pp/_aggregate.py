@@ -17,7 +17,7 @@ from .._data.layers import methylation_calls, paired_counts
 from .._data.target import Data, resolve
 from .._genome.intervals import Intervals
 from .._utils.docs import shared_docs
-from .._utils.files import PathArg
+from .._utils.files import PathArg, check_apart
 from .._utils.types import Ints
 from ..io.methylation.calls import LAYERS, CellCalls
 from ..io.methylation.gather import Job, check_store, gather, is_store
@@ -73,7 +73,7 @@ def aggregate(
         Use windows of this many bases instead. Windows without a CpG are left out.
     {mod}
     store
-        Write the result to this Zarr store instead of holding it in memory.
+        Write the result to this Zarr store instead of holding it in memory. It cannot be the one given as `data`.
     client
         A `distributed.Client` whose workers stream the store given as `data`.
 
@@ -92,6 +92,7 @@ def aggregate(
     if regions is not None and window_size is not None:
         raise ValueError("Give either regions or window_size, not both.")
     store = None if store is None else check_store(store)
+    check_apart(store, [data, regions, getattr(data, "filename", None)])
     if not isinstance(data, str | PathLike):
         if client is not None:
             raise ValueError("client= streams a Zarr store: give the store's path as data, or leave client out.")
@@ -109,6 +110,8 @@ def aggregate(
         raise ValueError(f"mod={mod!r} needs a MuData, but this is a path.")
     source = Path(data).expanduser().resolve()
     root = _open(source)
+    if store is not None and store.is_relative_to(source):
+        raise ValueError(f"The output {store} lies within the input {source}; choose another output.")
     var = pd.DataFrame(
         {key: read_elem(root["var"][key]) for key in (CHROM, POS, START, END, REGION) if key in root["var"]}
     )

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._data.clusterings import without_results
 from .._data.keys import ALT, CHROM, END, GENOTYPE_CALLS, IMPUTED, METHYLATED, POS, START, TOTAL
-from .._data.layers import count_matrix
+from .._data.layers import count_matrix, paired_counts
 from .._data.target import Data, resolve
 from .._genome.chromosomes import chrom_column, chrom_key
 from .._genome.intervals import unique_names
@@ -20,10 +20,11 @@ from .._modalities.copy_number.bins import USABLE
 from .._utils.docs import shared_docs
 from .._utils.dtypes import count_dtype
 from .._utils.progress import logger
-from .._utils.types import Ints
+from .._utils.types import Bools, Ints
 
+_REF = "ref"
 #: The ``var`` columns that tell features apart, where all samples have them.
-_IDENTITY = (CHROM, POS, START, END, "ref", ALT, "chrom2", "pos2", "type")
+_IDENTITY = (CHROM, POS, START, END, _REF, ALT, "chrom2", "pos2", "type")
 
 
 @shared_docs
@@ -36,7 +37,9 @@ def concat(
 ) -> AnnData:
     """Join the cells of several samples, matching their features by coordinates.
 
-    ``chr1`` equals ``1``. Features without coordinates are matched by name.
+    ``chr1`` equals ``1``. Features without coordinates are matched by name. Where two samples call a site's bases
+    REF and ALT in opposite ways, as cellsnp-lite does without a reference, the first sample's way holds and the
+    other's reads are turned round. Genotype calls cannot be joined with reads.
 
     Parameters
     ----------
@@ -75,8 +78,12 @@ def concat(
     if 0 < len(calls) < len(adatas):
         raise ValueError(f"The samples {calls} hold genotype calls and the others reads; the two cannot be joined.")
     tables = [without_results(adata, adata.var) for adata in adatas.values()]
-    stacked = _stack(tables)
-    feature = _match(stacked, [len(table) for table in tables])
+    stacked, sizes = _stack(tables), [len(table) for table in tables]
+    swapped = _swapped(stacked, sizes) if TOTAL in layers and not calls else np.zeros(len(stacked), bool)
+    if swapped.any():
+        ref, alt = (stacked[name].astype(str).to_numpy() for name in (_REF, ALT))
+        stacked[_REF], stacked[ALT] = (pd.Categorical(np.where(swapped, *pair)) for pair in ((alt, ref), (ref, alt)))
+    feature = _match(stacked, sizes)
     shared = np.bincount(feature) == len(tables)
     if join is None and TOTAL not in layers and not shared.all():
         cause = "Without layers['total'], a feature that one sample lacks would look like a clone's difference"
@@ -88,8 +95,8 @@ def concat(
     if join == "inner":
         feature = np.where(shared, np.cumsum(shared) - 1, -1)[feature]
     var = _merge_var(stacked, feature)
-    columns = np.split(feature, np.cumsum([len(table) for table in tables])[:-1])
-    joined = {name: _join(list(adatas.values()), columns, len(var), name) for name in layers}
+    columns, swaps = (np.split(part, np.cumsum(sizes)[:-1]) for part in (feature, swapped))
+    joined = {name: _join(list(adatas.values()), columns, swaps, len(var), name) for name in layers}
     obs = _merge_obs(adatas, label, isinstance(samples, Mapping))
     return AnnData(obs=obs, var=var, layers=joined, uns={GENOTYPE_CALLS: True} if calls else {})
 
@@ -113,6 +120,22 @@ def _stack(tables: list[pd.DataFrame], join: Literal["inner", "outer"] = "inner"
         dtype = pd.CategoricalDtype(pd.concat(parts).unique())
         tables = [table.astype({column: dtype}) if column in table else table for table in tables]
     return pd.concat(tables, join=join)
+
+
+def _swapped(stacked: pd.DataFrame, sizes: list[int]) -> Bools:
+    """Mark the variants whose two bases an earlier sample has the other way round."""
+    if not {CHROM, POS, _REF, ALT} <= set(stacked):
+        return np.zeros(len(stacked), bool)
+    bases = {name: pd.Index(list("ACGT")).get_indexer(stacked[name].astype(object)) for name in (_REF, ALT)}
+    place = {CHROM: _sortable(stacked[CHROM]), POS: pd.factorize(stacked[POS])[0]}
+    rows = pl.DataFrame(place | bases | {"sample": np.repeat(np.arange(len(sizes)), sizes)})
+    ref, alt = pl.col(_REF), pl.col(ALT)
+    rows = rows.with_columns(low=pl.min_horizontal(ref, alt), high=pl.max_horizontal(ref, alt))
+    site = [CHROM, POS, "low", "high"]
+    # A site that some sample lists both ways holds two variants.
+    one_way = (pl.col("ways").max().over(site) == 1) & (pl.min_horizontal("low", CHROM, POS) >= 0)
+    rows = rows.with_columns(ways=ref.n_unique().over(*site, "sample"))
+    return rows.select(one_way & (ref != ref.first().over(site))).to_series().to_numpy()
 
 
 def _match(stacked: pd.DataFrame, sizes: list[int]) -> Ints:
@@ -181,14 +204,23 @@ def _merge_obs(adatas: dict[str, AnnData], label: str | None, overwrite: bool) -
     return obs
 
 
-def _join(adatas: list[AnnData], columns: list[Ints], n_features: int, name: str) -> Any:
+def _turned(adata: AnnData, swapped: Bools) -> sparse.csr_matrix:
+    """Return the alt reads, or the other reads where the alleles are swapped."""
+    reads = paired_counts(adata, ALT)
+    alt = np.where(swapped[reads.indices], reads.trials - reads.hits, reads.hits)
+    turned = sparse.csr_matrix((alt, reads.indices, reads.indptr), adata.shape, copy=True)
+    turned.eliminate_zeros()
+    return turned
+
+
+def _join(adatas: list[AnnData], columns: list[Ints], swaps: list[Bools], n_features: int, name: str) -> Any:
     """Stack the samples' layers. A count that a sample lacks is zero; any other value is NaN."""
     is_reads = name in (METHYLATED, ALT, TOTAL)
     parts = []
-    for adata, column in zip(adatas, columns, strict=True):
+    for adata, column, swapped in zip(adatas, columns, swaps, strict=True):
         kept = np.flatnonzero(column >= 0)
         if is_reads:
-            part = count_matrix(adata, name)[:, kept]
+            part = (_turned(adata, swapped) if name == ALT and swapped.any() else count_matrix(adata, name))[:, kept]
             part.data = part.data.astype(count_dtype(part.data.max(initial=0)))
             part = sparse.csr_matrix((part.data, column[kept][part.indices], part.indptr), (part.shape[0], n_features))
             part.sort_indices()

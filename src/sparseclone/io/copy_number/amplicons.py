@@ -1,27 +1,39 @@
 """Read the counts of a panel's amplicons."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._data.keys import AMPLICON, CHROM, COUNTS, GENE
+from ..._data.keys import AMPLICON, CHROM, COUNTS, END, GENE, START
 from ..._genome.chromosomes import chrom_column
 from ..._genome.intervals import unique_names
 from ..._modalities.copy_number.bins import USABLE
 from ..._text.stream import check_names, fail, is_number
 from ..._text.table import Table
-from .._cell_files import Sheet, cell_table, existing
+from .._cell_files import Sheet, cell_table, existing, with_own_columns
 from ..snv.compass import cell_names, sample_file
+from ..snv.tapestri import AMPLICONS, open_assay
 from ..snv.variant_counts import numbered
 from .grid import compact
 
 
-def _amplicons(cells: Sequence[str], var: pd.DataFrame, counts: np.ndarray, sheet: Sheet | None) -> AnnData:
+def _amplicons(obs: pd.DataFrame, var: pd.DataFrame, counts: np.ndarray) -> AnnData:
     var = var.assign(**{AMPLICON: True, USABLE: counts.any(axis=0)})
-    return AnnData(obs=cell_table(cells, sheet), var=var, layers={COUNTS: compact(np.ascontiguousarray(counts))})
+    return AnnData(obs=obs, var=var, layers={COUNTS: compact(np.ascontiguousarray(counts))})
+
+
+def read_amplicons(path: Path, sheet: Sheet | None) -> AnnData:
+    """Read the amplicons of Mission Bio's file. Older files give no coordinates."""
+    with open_assay(path, AMPLICONS) as assay:
+        counts, given = assay.read_counts(), assay.columns
+    var = pd.DataFrame(index=unique_names(assay.ids))
+    if "CHROM" in given:
+        var[CHROM] = chrom_column(given["CHROM"])
+        if "start_pos" in given and "end_pos" in given:
+            var[START], var[END] = (given[name].to_numpy(np.int64) for name in ("start_pos", "end_pos"))
+    return _amplicons(with_own_columns(cell_table(assay.cells, sheet), assay.obs), var, counts)
 
 
 def read_regions(path: Path, sheet: Sheet | None) -> AnnData:
@@ -43,4 +55,4 @@ def read_regions(path: Path, sheet: Sheet | None) -> AnnData:
         cells = cell_names(Table(variants, header=True))
         if len(cells) != counts.shape[1]:
             fail(table.path, None, f"it has {counts.shape[1]:,} cells, but {variants.name} has {len(cells):,}.")
-    return _amplicons(cells, var, counts.T, sheet)
+    return _amplicons(cell_table(cells, sheet), var, counts.T)

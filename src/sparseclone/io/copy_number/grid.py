@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 
 from ..._data.keys import CHROM, END, START
-from ..._genome.chromosomes import unify_chroms
-from ..._genome.intervals import SHIFT, interval_names
+from ..._genome.chromosomes import chrom_column, unify_chroms
+from ..._genome.intervals import SHIFT, interval_names, intervals_from_names, is_one_based
 from ..._text.stream import factorize, fail, require
 from ..._utils.dtypes import count_dtype
 from ..._utils.types import Ints
@@ -32,11 +32,18 @@ def _grid_size(chrom: Ints, start: Ints, end: Ints, lengths: Ints) -> int:
     return size * max(1, -(-int(lengths.sum()) // (size * MAX_BINS)))
 
 
+def _window_size(cell: Ints, width: Ints) -> int | None:
+    """Return the middle one of the cells' window sizes, if most intervals are windows of a size for each cell."""
+    sizes = pl.DataFrame({"cell": cell, "width": width}).group_by("cell", "width").len()
+    usual = sizes.filter(pl.col("len") > 1).sort("len", "width").unique("cell", keep="last")
+    return int(usual["width"].sort()[usual.height // 2]) if usual["len"].sum() > 0.75 * len(cell) else None
+
+
 class Binned:
     """Rows with ``chrom``, ``start``, ``end`` and ``line``, each placed at its cell and its bins.
 
-    Intervals that all cells share are the bins. Segments, which differ from cell to cell, are cut into bins of equal
-    size; a bin takes the value at its middle.
+    Intervals that all cells share are the bins. Segments or windows that differ from cell to cell are cut into bins of
+    equal size; a bin takes the value at its middle.
     """
 
     def __init__(
@@ -53,7 +60,9 @@ class Binned:
         if self.recut:
             lengths = np.zeros(len(chroms), np.int64)
             np.maximum.at(lengths, chrom, end)
-            size = bin_size or _grid_size(chrom, start, end, lengths)
+            size = (
+                bin_size or (not segments and _window_size(cell, end - start)) or _grid_size(chrom, start, end, lengths)
+            )
             self._check_size(n_cells, int((-(-lengths // size)).sum()))
             grids = [(at << SHIFT) + np.arange(0, length, size) for at, length in enumerate(lengths)]
             first = np.concatenate([np.empty(0, np.int64), *grids])
@@ -91,25 +100,24 @@ class Binned:
         return values
 
 
+def bins_from_starts(chrom: pd.Categorical, start: Ints, bin_size: int | None) -> pd.DataFrame:
+    """Make bins from their starts, or from their ranks along each chromosome."""
+    if (step := smallest_step(chrom.codes, start)) == 1:
+        start = (start - min(start.min(), 1)) * (bin_size or 1)
+    else:
+        start = start - is_one_based(start)
+    return pd.DataFrame({CHROM: chrom, START: start, END: start + (bin_size or step)})
+
+
 def bins_from_names(names: Sequence[str], bin_size: int | None) -> pd.DataFrame:
     """Read coordinates from headings: ``chr1:0-500``, ``chr1_1_500``, a start (``1:501``) or a rank (``chr1.2``)."""
-    index = pd.Series(names, dtype=str)
-    parts = index.str.extract(r"^(.+?)[:_.](\d{1,10})[-:_.](\d{1,10})$")
-    if parts[0].isna().any():
-        parts = index.str.extract(r"^(.+)[:_.](\d{1,10})$")
+    if (intervals := intervals_from_names(names)) is not None:
+        return intervals
+    index = pd.Index(names, dtype=str)
+    parts = index.str.extract(r"^(.+)[:_.](\d{1,10})$")
     if parts[0].isna().any() or not len(parts):
-        return pd.DataFrame(index=pd.Index(index))
-    rank, chroms = unify_chroms(parts[0])
-    start = parts[1].to_numpy(np.int64)
-    step = smallest_step(rank, start)
-    if 2 not in parts and step == 1:
-        size = bin_size or 1
-        start = (start - min(start.min(), 1)) * size
-        end = start + size
-    else:
-        start = start - (start % 10 == 1).all()
-        end = parts[2].to_numpy(np.int64) if 2 in parts else start + (bin_size or step)
-    return pd.DataFrame({CHROM: pd.Categorical.from_codes(rank, chroms), START: start, END: end}, pd.Index(index))
+        return pd.DataFrame(index=index)
+    return bins_from_starts(chrom_column(parts[0]), parts[1].to_numpy(np.int64), bin_size).set_axis(index)
 
 
 def smallest_step(chrom: Ints, start: Ints) -> int:

@@ -13,19 +13,18 @@ from anndata import AnnData
 from ..._data.keys import CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
 from ..._genome.intervals import check_window_size
 from ..._modalities.copy_number.bins import USABLE
-from ..._text.stream import ContentError, check_names, factorize, fail, heading_key, sorted_codes
+from ..._text.stream import ContentError, check_names, factorize, fail, sorted_codes
 from ..._text.table import Table
 from ..._utils.tasks import run_tasks
-from .._cell_files import Paths, Sheet, cell_table, existing, find_cells, read_sheet
+from .._cell_files import Paths, Sheet, cell_name, cell_table, existing, find_cells, read_sheet
 from .._format_names import format_name
 from ..snv.variant_counts import check_size, numbered
-from .amplicons import read_regions
-from .grid import Binned, bins_from_names, compact, smallest_step
+from .amplicons import read_amplicons, read_regions
+from .grid import Binned, compact, smallest_step
+from .matrix import read_matrix
 
 _CELL, _PAIR = "cell", "haplotypes"
 _WHOLE_LAYERS, _REAL_LAYERS = (STATE, STATE_A, STATE_B, COUNTS), ("copy", "ratio", "baf")
-#: Names that leave no doubt that they are coordinates.
-_BIN_NAME = r"(?i)(.+:\d+([-:]\d+)?|chr\w+?[_.]\d+([-_.]\d+)?)"
 _FLAGS = ("valid", "ideal", "keep", "is_low_mappability")
 _PER_BIN, _PER_CELL = ("gc", "map", "normal_count"), ("sample_id", "library_id", "passage")
 _KINDS = (
@@ -165,37 +164,27 @@ def _freec_rows(path: Path) -> pl.DataFrame:
     return _from_one_based(table, rows).with_columns(pl.when(known).then(pl.col("ratio", STATE)).name.keep())
 
 
+def _freec_cells(files: list[Path]) -> list[tuple[str, Path]]:
+    """Name the cells' files. FREEC writes ``a_normal_ratio.txt`` beside ``a_ratio.txt`` for a control."""
+    names = [cell_name(file) for file in files]
+    controls = {f"{name}_normal" for name in names}
+    return [(name, file) for name, file in zip(names, files, strict=True) if name not in controls]
+
+
 def _freec(paths: Paths, options: _Options) -> AnnData:
-    files, obs = find_cells(paths, ("ratio.txt",), options.sheet)
+    """Read windows, which have no ends. FREEC chooses a size for each sample, unless it is given one."""
+    files, obs = find_cells(paths, ("ratio.txt",), options.sheet, _freec_cells)
     cells = run_tasks(_freec_rows, files, desc="Reading cells")
-    rows = pl.concat(part.with_columns(cell=pl.lit(cell, pl.Int32)) for cell, part in enumerate(cells))
-    size = options.bin_size or smallest_step(factorize(rows[CHROM])[0], rows[START].to_numpy())
-    return _assemble(files[0].parent, rows.with_columns(end=pl.col(START) + size), obs, None)
-
-
-def _check_orientation(path: Path, cells: list[str], headings: list[str]) -> None:
-    """Refuse a table whose rows are the bins, or in which other columns stand among the bins."""
-    is_bin, is_row_bin = (pd.Series(names, dtype=str).str.fullmatch(_BIN_NAME) for names in (headings[1:], cells))
-    if {START, END} <= {*map(heading_key, headings)} or (not is_bin.any() and cells and is_row_bin.all()):
-        fail(path, None, "its rows are bins, but this format has a row per cell and a column per bin; transpose it.")
-    if is_bin.any() and not is_bin.all():
-        fail(path, None, f"the column {headings[1 + is_bin.argmin()]!r} is not named like the bins; is it one?")
-
-
-def _table(path: Path, options: _Options) -> AnnData:
-    table = Table(existing(path), header=True)
-    if table.width < 2:
-        fail(path, table.start or None, "expected a column of cells, and one column per bin.")
-    names = check_names(path, table.header[1 : table.width], "bin")
-    bins = {f"column {at + 1}": (at, float) for at in range(1, table.width)}
-    rows = table.read({_CELL: (0, str)} | bins, optional=bins.keys())
-    values = rows.select(list(bins)).to_numpy(order="c")
-    table.require(rows, ~(values < 0).any(axis=1), "the cell {cell} has a negative value.")
-    table.require(rows, ~(values % 1 > 0).any(axis=1), "the cell {cell} has a fraction; counts and states are whole.")
-    _check_orientation(path, rows[_CELL].to_list(), [table.header[0], *names])
-    var = bins_from_names(names, options.bin_size).assign(**{USABLE: ~np.isnan(values).all(axis=0)})
-    obs = cell_table(check_names(path, rows[_CELL].to_list(), "cell"), options.sheet)
-    return AnnData(obs=obs, var=var, layers={options.layer: compact(values)})
+    steps = [smallest_step(factorize(part[CHROM])[0], part[START].to_numpy()) for part in cells]
+    known, size = sorted(step for step in steps if step > 1), options.bin_size
+    if size is not None and all(size <= step == known[0] for step in known):
+        steps, size = [size] * len(cells), None
+    usual = known[len(known) // 2] if known else 1
+    rows = pl.concat(
+        part.with_columns(cell=pl.lit(cell, pl.Int32), end=pl.col(START) + (step if step > 1 else usual))
+        for cell, (part, step) in enumerate(zip(cells, steps, strict=True))
+    )
+    return _assemble(files[0].parent, rows, obs, size)
 
 
 _READERS: dict[str, Callable[[Path, _Options], AnnData]] = {
@@ -204,7 +193,9 @@ _READERS: dict[str, Callable[[Path, _Options], AnnData]] = {
     "signals": _hmmcopy,
     "10x": _tenx,
     "freec": _freec,
-    "table": _table,
+    "table": lambda path, options: read_matrix(path, options.sheet, options.bin_size, options.layer),
+    "ginkgo": lambda path, options: read_matrix(path, options.sheet, None, STATE, ginkgo=True),
+    "tapestri": lambda path, options: read_amplicons(path, options.sheet),
     "compass": lambda path, options: read_regions(path, options.sheet),
 }
 
@@ -222,14 +213,16 @@ def read_copy_number(
         The file. For Control-FREEC, which writes one per cell: a folder, a glob, a list, or a dict from cell names.
     format
         ``"chisel"`` (``calls.tsv``), ``"hmmcopy"`` or ``"signals"`` (bins or segments), ``"10x"``
-        (``node_cnv_calls.bed``), ``"freec"`` (``*_ratio.txt``), or ``"table"`` (cells × bins, with both named).
+        (``node_cnv_calls.bed``), ``"freec"`` (``*_ratio.txt``), ``"ginkgo"`` (``SegCopy``), ``"table"`` (cells × bins,
+        or bins × cells), or a panel's amplicons from ``"tapestri"`` (``.h5``) or ``"compass"`` (``*_regions.csv``).
     sample_sheet
         A CSV or TSV file, or a table, whose columns go to ``obs``: HMMcopy's cell metrics, CHISEL's ``mapping.tsv``,
         or 10x's ``per_cell_summary_metrics.csv``, which also gives the barcodes.
     bin_size
         The size of the bins into which segments are cut. By default it is that of the grid on which they were called,
         or the least multiple that gives at most 10,000 bins. For ``"freec"`` and ``"table"``, which give no ends, it is
-        the size of their bins; by default the least distance between two starts.
+        the size of their bins; by default the least distance between two starts. Windows that differ from cell to cell
+        are cut like segments, by default to the middle one of their sizes.
     layer
         What a ``"table"`` holds: ``"counts"`` or ``"state"``.
 
@@ -238,7 +231,8 @@ def read_copy_number(
     An AnnData of cells × bins with dense layers, as far as the format has them: ``counts``, ``state`` and the
     haplotypes ``state_a`` and ``state_b``. A state is NaN where a cell has no call.
     ``var`` has ``chrom``, ``start`` and ``end``
-    (0-based, half-open) and ``usable``, which is false for bins that the caller masked.
+    (0-based, half-open) and ``usable``, which is false for bins that the caller masked. Amplicons have the
+    coordinates that their file gives, and ``var["amplicon"]`` is true.
 
     Examples
     --------

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ..._text.stream import ContentError, fail
+from ..._text.stream import ContentError, fail, is_number
 from ..._text.table import Table
 
 #: What a column can hold. ``pos`` is 1-based and ``start`` 0-based; ``rate`` is a percent or a fraction.
@@ -22,12 +22,19 @@ _SCALES = {"percent": 100, "fraction": 1, "rate": 100}
 _SPELLINGS = {"strand": r"^[-+FRCG.*]$", "context": r"^[A-Za-z-]+$"}
 MINUS = ("-", "R", "G")
 
+_MANY_CELLS = (
+    "For the rates of many cells, make a table of cell_id, genomic_region_id and value, and use format='methyltree'."
+)
+_ONE_CELL = "For one cell's rates without counts, name the columns, as in format={'chrom': 0, 'pos': 1, 'fraction': 2}."
+
 #: Headings that leave no doubt about a column.
 _HEADINGS = {
     "met_reads": "methylated",
     "methylated": "methylated",
     "nonmet_reads": "unmethylated",
     "unmethylated": "unmethylated",
+    "numcs": "methylated",
+    "numts": "unmethylated",
     "total": "total",
     "coverage": "total",
     "freqc": "percent",
@@ -37,7 +44,7 @@ _HEADINGS = {
 
 @dataclass(frozen=True)
 class ColumnLayout:
-    """One arrangement of columns. A format has one, or several that differ in their number of columns."""
+    """One arrangement of columns. A format has one, or several that differ in their width or their marks."""
 
     format: str
     columns: Mapping[str, int | str]
@@ -47,10 +54,19 @@ class ColumnLayout:
     suffixes: tuple[str, ...] = ()
     #: What ``end`` minus the first coordinate may be.
     spans: tuple[int, ...] = (0, 1, 2)
-    #: Patterns that columns of the first row match, which tell it from its look-alikes.
+    #: Patterns that columns of the first row match, which tell it from its look-alikes. ``{1}`` is that column.
     marks: Mapping[int, str] = field(default_factory=dict)
     #: What the track line of a look-alike says.
     foreign: str = ""
+    #: A pattern in the names of the program's other files that end alike.
+    companions: str = ""
+
+    def unmarked(self, row: list[str]) -> int | None:
+        """Return the first column of a row that lacks its mark."""
+        for index, pattern in self.marks.items():
+            if index < len(row) > 1 and not re.fullmatch(pattern.replace("{1}", re.escape(row[1])), row[index]):
+                return index
+        return None
 
 
 def _layout(format: str, columns: str, widths: tuple[int, ...], suffixes: str, **checks: object) -> ColumnLayout:
@@ -61,22 +77,28 @@ def _layout(format: str, columns: str, widths: tuple[int, ...], suffixes: str, *
 _COUNTS = "end percent methylated unmethylated"
 _ENCODE = "chrom start end - - strand - - - total percent"
 _MODKIT = "chrom start end code - strand - - - total percent methylated"
-_MODBAM = "chrom start end - - strand - - - - percent unmethylated methylated"
+_MODBAM = "chrom start end code - strand - - - - percent unmethylated methylated"
 _BED = ".bed .bedmethyl"
+_NUMBER = r"\d[\d.e+]*"
 
 # fmt: off
 LAYOUTS = (
-    _layout("bismark", f"chrom pos {_COUNTS}", (6,), ".cov", spans=(0,)),
-    _layout("bismark_merged", f"chrom pos {_COUNTS}", (6,), ".cov", spans=(1,)),
-    _layout("bismark_zero", f"chrom start {_COUNTS}", (6,), ".cov", spans=(1, 2)),
+    _layout("bismark", f"chrom pos {_COUNTS}", (6,), ".cov", spans=(0,), companions=r"(\.zero|_evidence)\.cov"),
+    _layout("bismark_merged", f"chrom pos {_COUNTS}", (6,), ".cov", spans=(1,),
+            companions=r"(\.zero|\.bismark|\.cpg|\.gpc|discordant_cpg_evidence)\.cov(\.gz)?$"),
+    _layout("bismark_zero", f"chrom start {_COUNTS}", (6,), ".cov", spans=(1, 2),
+            companions=r"(\.bismark|_evidence)\.cov(\.gz)?$"),
     _layout("bismark_legacy", f"chrom start {_COUNTS}", (6,), ".bedgraph", spans=(0,)),
-    _layout("bismark_report", "chrom pos strand methylated unmethylated context", (7,), "report.txt"),
+    _layout("bismark_report", "chrom pos strand methylated unmethylated context", (7, 9, 10), "report.txt",
+            companions=r"(splitting|deduplication|[ps]e|trimming)_report"),
     _layout("bismark_bedgraph", "chrom start end percent", (4,), ".bedgraph", spans=(1,),
             foreign="methylation (fractions|counts)|logit"),
     _layout("allc", "chrom pos strand context methylated total", (6, 7, 9), ".tsv .allc"),
-    _layout("methyldackel", f"chrom start {_COUNTS}", (6,), ".bedgraph", spans=(1, 2, 3)),
+    _layout("methyldackel", f"chrom start {_COUNTS}", (6,), ".bedgraph", spans=(1, 2, 3),
+            companions=r"\.(meth|counts|logit)\.bedgraph"),
     _layout("methyldackel_fraction", "chrom start end fraction", (4,), ".bedgraph", spans=(1, 2, 3),
-            foreign="methylation (levels|counts)|logit|type=bedGraph$"),
+            foreign="methylation (levels|counts)|logit|type=bedGraph$",
+            companions=r"(_cpg|_ch[gh]|\.counts|\.logit)\.bedgraph"),
     _layout("bedmethyl", _ENCODE, (11,), _BED, spans=(1, 2)),
     _layout("bedmethyl", f"{_ENCODE} context", (14,), _BED, spans=(1, 2), marks={11: "[A-Z]+"}),
     _layout("bedmethyl", _MODKIT, (18,), _BED, spans=(1, 2)),
@@ -84,8 +106,13 @@ LAYOUTS = (
     _layout("modbam2bed", _MODBAM, (14, 15, 16), _BED, spans=(1, 2)),
     _layout("biscuit", "chrom start end fraction total", (5,), ".bed", spans=(1, 2)),
     _layout("biscuit", "chrom start end fraction total", (6,), ".bed", spans=(1, 2), marks={5: "C:.*"}),
+    _layout("biscuit", f"chrom start {_COUNTS}", (6,), ".bed", spans=(1, 2), marks={5: _NUMBER}),
+    _layout("biscuit", f"chrom start {_COUNTS}", (7,), ".bed", spans=(1, 2), marks={6: "C:.*"}),
     _layout("biscuit", "chrom start end strand context - - fraction total", (9,), ".bed", spans=(1,)),
+    _layout("biscuit", "chrom start end strand context - - percent methylated unmethylated", (10,), ".bed", spans=(1,)),
     _layout("cgmap", "chrom strand pos context - fraction methylated total", (8,), ".cgmap"),
+    _layout("methylkit", "chrom pos end strand total methylated", (7,), ".txt .methylkit", spans=(0, 1),
+            marks={1: _NUMBER, 2: _NUMBER, 0: r"(?!{1}\D).*"}),
     _layout("methylkit", "- chrom pos strand total percent", (7,), ".txt .methylkit"),
     _layout("scnmt", "chrom pos rate", (3,), ".tsv"),
     _layout("scnmt", "chrom pos methylated unmethylated", (4,), ".tsv"),
@@ -100,7 +127,7 @@ def layouts_of(format: str | Mapping[str, int | str]) -> tuple[ColumnLayout, ...
     if not isinstance(format, Mapping):
         return tuple(layout for layout in LAYOUTS if layout.format == format)
     if unknown := format.keys() - ROLES.keys():
-        raise ValueError(f"format: {sorted(unknown)} unknown; columns may hold {list(ROLES)}.")
+        raise ValueError(f"format: {sorted(unknown)} unknown; columns may hold {list(ROLES)}. {_MANY_CELLS}")
     if "chrom" not in format or ("pos" in format) == ("start" in format):
         raise ValueError("format needs 'chrom', and either 'pos' (1-based) or 'start' (0-based).")
     n_counts, n_rates = len(format.keys() & {"methylated", "unmethylated", "total"}), len(format.keys() & _SCALES)
@@ -118,27 +145,43 @@ def parse(path: Path, layouts: tuple[ColumnLayout, ...]) -> Iterator[pl.DataFram
         yield from _parse(path, layouts)
     except ContentError as error:
         others = [name for name in FORMATS if name != layouts[0].format]
-        raise error.fitting(others, lambda name: sum(map(len, _parse(path, layouts_of(name))))) from None
+        explained = error.fitting(others, lambda name: sum(map(len, _parse(path, layouts_of(name)))))
+        if explained is error and _holds_rates(path, layouts):
+            explained = ContentError(f"{error} {_ONE_CELL} {_MANY_CELLS}")
+        raise explained from None
+
+
+def _holds_rates(path: Path, layouts: tuple[ColumnLayout, ...]) -> bool:
+    """Tell whether a table that has none of these layouts' widths may be one of rates."""
+    table = Table(path)
+    if table.find("genomic_region_id") is not None:
+        return True
+    if any(table.width in layout.widths or not layout.widths for layout in layouts):
+        return False
+    return any(is_number(text) and 0 <= float(text) <= 100 for text in table.first[1:])
 
 
 def _choose(path: Path, layouts: tuple[ColumnLayout, ...]) -> tuple[Table, ColumnLayout]:
     """Find the layout with the file's number of columns, and check the first lines against it."""
     named = any(isinstance(column, str) for column in layouts[0].columns.values())
     table = Table(path, header=named or None)
-    widths = {width: layout for layout in layouts for width in layout.widths}
+    widths = dict.fromkeys(width for layout in layouts for width in layout.widths)
     if not widths or not table.width:
         return table, layouts[0]
     if table.width not in widths and table.separator == "\t" and " " in "".join(table.first):
         table = Table(path, spaces=True)  # Older modkit puts spaces between its last columns.
+    if layouts[0].format == "bismark_report" and table.width >= 6 and len(table.first) in widths:
+        table.width = len(table.first)  # Bismark leaves its longer contexts blank near a chromosome's ends.
     table.check_width(*widths)
-    layout = widths[table.width]
-    for index, pattern in layout.marks.items():
-        if index < len(table.first) and not re.fullmatch(pattern, table.first[index]):
-            fail(path, table.start, f"column {index + 1} cannot be {table.first[index]!r}.")
+    fitting = [layout for layout in layouts if table.width in layout.widths]
+    layout = next((layout for layout in fitting if layout.unmarked(table.first) is None), fitting[0])
+    if (index := layout.unmarked(table.first)) is not None:
+        fail(path, table.start, f"column {index + 1} cannot be {table.first[index]!r}.")
     for remark in table.remarks:
         if layout.foreign and remark.startswith("track") and re.search(layout.foreign, remark):
             fail(path, None, f"its track line is that of another format: {remark}.")
-    table.check_headings(layout.columns, _HEADINGS)
+    if table.first:
+        table.check_headings(layout.columns, _HEADINGS)
     return table, layout
 
 

@@ -57,7 +57,7 @@ def _chromosome(path: Path, n_cells: int) -> tuple[Ints, Ints, Ints]:
         raise ReadError(f"{path}: not a MethSCAn matrix: {error}.") from None
 
 
-def read_methscan(reader: CellReader, folder: Path, cells: range) -> list[CellCalls]:
+def read_methscan(folder: Path, reader: CellReader, cells: range) -> list[CellCalls]:
     """Read all cells, one chromosome at a time."""
     blocks: list[list[pl.DataFrame]] = [[] for _ in cells]
     paths = sorted(folder.glob("*.npz"), key=lambda path: chrom_order(path.stem))

@@ -1,6 +1,6 @@
 """Read per-cell methylation calls."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from os import PathLike
@@ -15,15 +15,18 @@ from anndata import AnnData
 
 from ..._data.keys import CHROM, POS, REGION
 from ..._genome.intervals import IntervalIndex, Intervals, check_window_size, first_region, read_intervals, window_table
-from ..._utils.files import PathArg, scratch_folder
+from ..._utils.files import PathArg, check_apart, scratch_folder
 from ..._utils.progress import logger
-from .._cell_files import Paths, Sheet, cell_table, existing, find_cells
+from .._cell_files import Paths, Sheet, cell_table, existing, find_cells, listed_files
 from .._format_names import format_name
-from .calls import Columns
+from .amethyst import amethyst_cells, read_amethyst
+from .calls import CellCalls, Columns
 from .cell_reader import CellReader
-from .formats import FORMATS, layouts_of
+from .companions import choose
+from .formats import FORMATS, ColumnLayout, layouts_of, parse
 from .gather import Job, check_store, gather
 from .methscan import methscan_cells, read_methscan
+from .methyltree import methyltree_job
 from .sequence_context import Reference, SequenceContext
 
 #: A task reads files until it has this many bytes on disk, or this many files.
@@ -50,7 +53,7 @@ def read_methylation(  # type: ignore[misc]
     store: PathArg | None = None,
     client: Any = None,
 ) -> AnnData | Path:
-    """Read one file of methylation calls per cell.
+    """Read single cells' methylation calls.
 
     Files may be plain or gzipped, and their rows in any order. An empty file is a cell with no data. A file that
     contradicts `format` is an error that names the formats it does fit. See :doc:`/formats` for each format.
@@ -59,13 +62,15 @@ def read_methylation(  # type: ignore[misc]
     ----------
     paths
         A folder, a glob, a file, a list of these, or a dict from cell names to files. Cells are otherwise named after
-        their files. Leave it out to read the files in the ``path`` column of `sample_sheet`.
+        their files; where a program writes a file for each context, those of `context` are taken. Leave it out to read
+        the files in the ``path`` column of `sample_sheet`.
     format
         ``"bismark"`` (the coverage file), ``"bismark_merged"``, ``"bismark_zero"``, ``"bismark_legacy"``,
         ``"bismark_report"``, ``"bismark_bedgraph"``, ``"allc"``, ``"methyldackel"``, ``"methyldackel_fraction"``,
-        ``"bedmethyl"``, ``"modkit"``, ``"modbam2bed"``, ``"biscuit"``, ``"cgmap"``, ``"methylkit"``, ``"scnmt"``, or
-        ``"methscan"`` (a data folder). For any other table, a dict from what a column holds to its 0-based index or its
-        heading, such as ``{"chrom": 0, "pos": 1, "methylated": 2, "total": 3}``. It may also have ``start`` (0-based,
+        ``"bedmethyl"``, ``"modkit"``, ``"modbam2bed"``, ``"biscuit"``, ``"cgmap"``, ``"methylkit"``, ``"scnmt"``,
+        ``"methscan"`` (a data folder), ``"amethyst"`` (HDF5 files) or ``"methyltree"`` (one table of rates in regions).
+        For any other table, a dict from what a column holds to its 0-based index or its heading, such as
+        ``{"chrom": 0, "pos": 1, "methylated": 2, "total": 3}``. It may also have ``start`` (0-based,
         instead of ``pos``), ``unmethylated``, ``percent``, ``fraction``, ``strand`` and ``context``.
     sample_sheet
         A CSV or TSV file, or a table, whose columns go to ``obs``. It names cells in a column ``cell``, or its first.
@@ -77,7 +82,7 @@ def read_methylation(  # type: ignore[misc]
     reference
         The genome's FASTA file, plain or gzipped. It then decides each site's context and strand.
     modification
-        The modification code to keep in modkit's files: ``"m"`` for 5mC, ``"h"`` for 5hmC.
+        The modification code to keep in the files of modkit and modbam2bed: ``"m"`` for 5mC, ``"h"`` for 5hmC.
     regions
         Keep only the sites in these regions: a BED file, or a table with ``chrom``, ``start`` and ``end``.
     aggregate
@@ -108,20 +113,19 @@ def read_methylation(  # type: ignore[misc]
     b        0        2
     """
     if not isinstance(format, Mapping):
-        format = format_name(format, [*FORMATS, "methscan"], columns=True)
+        format = format_name(format, [*FORMATS, "methscan", "amethyst", "methyltree"], columns=True)
     if aggregate and (regions is None) == (window_size is None):
         raise ValueError("aggregate=True needs either regions or window_size.")
     size = None if window_size is None else check_window_size(window_size)
     wanted = None if context is None else SequenceContext.parse(context)
     store = None if store is None else check_store(store)
-    if format == "methscan":
-        if not isinstance(paths, str | PathLike):
-            raise TypeError("format='methscan' reads one data folder.")
-        folder = Path(paths).expanduser().absolute()
-        obs = cell_table(methscan_cells(folder), sample_sheet)
-    else:
-        layouts = layouts_of(format)
-        files, obs = find_cells(paths, layouts[0].suffixes, sample_sheet)
+    check_apart(store, [paths, sample_sheet, reference, regions])
+    if format == "methyltree":
+        if any(option is not None for option in (reference, regions, size)) or modification != "m":
+            raise ValueError("format='methyltree' holds regions, so it takes no option that needs single sites.")
+        return gather(methyltree_job(_only(paths, format), sample_sheet), store=store, client=None)
+    files, obs, batches, read = _source(paths, format, sample_sheet, wanted)
+    check_apart(store, files)
     table = None if regions is None else read_intervals(regions)
     index = None if table is None else IntervalIndex(table)
     var: Any = partial(_windows, size) if size else table if aggregate else partial(_sites, table)
@@ -131,20 +135,47 @@ def read_methylation(  # type: ignore[misc]
             scratch = stack.enter_context(scratch_folder(None if store is None else store.parent))
             genome = Reference.unpack(existing(reference), scratch / "bases")
         reader = CellReader(wanted, merge_strands, modification, genome, index, aggregate, size)
-        if format == "methscan":
-            batches, load = [range(len(obs))], partial(read_methscan, reader, folder)
-        else:
-            batches, load = _batches(files), partial(reader.read_files, files, layouts)
-        return gather(Job(obs, batches, load, var, "Reading cells"), store=store, client=client)
+        return gather(Job(obs, batches, partial(read, reader), var, "Reading cells"), store=store, client=client)
 
 
-def _batches(files: list[Path]) -> list[range]:
-    """Group the files into tasks: enough to keep all workers busy, and none too large."""
-    most = min(BATCH_FILES, len(files) // BATCH_FILES + 1)
+def _only(paths: Paths | None, format: object) -> Path:
+    if not isinstance(paths, str | PathLike):
+        raise TypeError(f"format={format!r} reads one {'data folder' if format == 'methscan' else 'file'}.")
+    return Path(paths).expanduser().absolute()
+
+
+def _source(
+    paths: Paths | None, format: str | Mapping[str, int | str], sheet: Sheet | None, wanted: SequenceContext | None
+) -> tuple[list[Path], pd.DataFrame, list[range], Callable[[CellReader, range], list[CellCalls]]]:
+    """Return the input's files, its cells, their batches, and the function that reads a batch."""
+    if format == "methscan":
+        obs = cell_table(methscan_cells(folder := _only(paths, format)), sheet)
+        return [folder], obs, [range(len(obs))], partial(read_methscan, folder)
+    if format == "amethyst":
+        files = listed_files(paths or [], (".h5", ".hdf5"))
+        cells = amethyst_cells(files, wanted)
+        obs = cell_table([name for name, _ in cells], sheet)
+        return files, obs, _batches([0] * len(cells)), partial(read_amethyst, cells)
+    layouts = layouts_of(format)
+    files, obs = find_cells(
+        paths, layouts[0].suffixes, sheet, partial(choose, foreign=layouts[0].companions, wanted=wanted)
+    )
+    return files, obs, _batches([file.stat().st_size for file in files]), partial(_read_files, files, layouts)
+
+
+def _read_files(
+    paths: list[Path], layouts: tuple[ColumnLayout, ...], reader: CellReader, batch: range
+) -> list[CellCalls]:
+    return [reader.read(paths[cell], parse(paths[cell], layouts)) for cell in batch]
+
+
+def _batches(sizes: list[int]) -> list[range]:
+    """Group cells with these numbers of bytes into tasks: enough to keep all workers busy, and none too large."""
+    most = min(BATCH_FILES, len(sizes) // BATCH_FILES + 1)
     batches, first, size = [], 0, 0
-    for end, file in enumerate(files, 1):
-        size += file.stat().st_size
-        if size >= BATCH_BYTES or end - first == most or end == len(files):
+    for end, n_bytes in enumerate(sizes, 1):
+        size += n_bytes
+        if size >= BATCH_BYTES or end - first == most or end == len(sizes):
             batches.append(range(first, end))
             first, size = end, 0
     return batches

@@ -1,6 +1,7 @@
 """Tell the sequence context and the strand of a cytosine, from a file's columns or from a reference genome."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -50,11 +51,19 @@ class SequenceContext:
         return verdict
 
 
-def written_contexts(texts: list[str]) -> list[SequenceContext]:
-    """Interpret a file's context column. NOMe data have one base before the cytosine."""
-    texts = [text.upper().replace("P", "") for text in texts]
-    upstream = all(len(text) >= 4 and text[1] == "C" for text in texts)
-    return [SequenceContext(text, int(upstream or not text.startswith("C"))) for text in texts]
+def written_contexts(texts: list[str], earlier: Iterable[str] = ()) -> list[SequenceContext]:
+    """Interpret a file's context column, given the texts of its earlier rows.
+
+    Writers can put bases before the cytosine, as for NOMe data. It is where all texts have a C.
+    """
+    known = [text.upper().replace("P", "") for text in (*texts, *earlier)]
+    length = min(map(len, known))
+    offsets = [at for at in range(length) if all(text[at] == "C" for text in known)]
+    if length > 3 and (length - 1) // 2 in offsets:
+        offsets = [(length - 1) // 2]
+    return [
+        SequenceContext(text, offsets[0] if offsets else int(not text.startswith("C"))) for text in known[: len(texts)]
+    ]
 
 
 @dataclass(frozen=True)

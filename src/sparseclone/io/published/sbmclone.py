@@ -1,6 +1,7 @@
 """Write SBMClone's files: pairs of a cell's and a mutation's number, and its blocks."""
 
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from ..._data.keys import ALT, SBM
 from ..._data.layers import count_matrix, groups
 from ..._data.target import Data, resolve
 from ..._utils.docs import shared_docs
-from ..._utils.files import PathArg, atomic
+from ..._utils.files import PathArg, atomic, check_apart
 
 
 @shared_docs
@@ -42,6 +43,10 @@ def write_sbmclone(
     ['0,1', '1,0']
     """
     adata = resolve(data, mod)
+    for output in (path, assignments):
+        check_apart(output, [data.filename])
+    if assignments is not None and Path(assignments).expanduser().resolve() == Path(path).expanduser().resolve():
+        raise ValueError(f"path and assignments are both {path}; give two files.")
     alt = count_matrix(adata, ALT).tocoo()
     pairs = pl.DataFrame({"cell": alt.row, "mutation": alt.col})
     with ExitStack() as outputs:

@@ -11,7 +11,7 @@ from scipy import sparse
 from ..._data.keys import ALT, CHANGE, CHROM, GENE, POS, REGION, TOTAL
 from ..._text.stream import check_names, fail, heading_key
 from ..._text.table import Table
-from .._cell_files import existing
+from .._cell_files import existing, plain_or_gzipped
 from .variant_counts import REF, VariantCounts, numbered, variant_table
 
 _FREQUENCY = "population_frequency"
@@ -33,8 +33,7 @@ def sample_file(path: Path, part: str) -> Path:
     if path.is_file() and (not named or named[2] == part):
         return path
     prefix, ending = (named[1], named[3]) if named else (path.name, ".csv")
-    plain = path.with_name(f"{prefix}_{part}{ending.removesuffix('.gz')}")
-    return packed if (packed := Path(f"{plain}.gz")).is_file() else plain
+    return plain_or_gzipped(path.with_name(f"{prefix}_{part}{ending.removesuffix('.gz')}"))
 
 
 def cell_names(table: Table) -> list[str]:

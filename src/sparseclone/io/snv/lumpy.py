@@ -11,6 +11,8 @@ import polars as pl
 from ..._data.keys import ALT, CHROM, POS
 from ..._text.stream import fail, sorted_codes, text_lines
 from ..._utils.files import PathArg
+from ..._utils.progress import logger
+from ..._utils.types import Ints
 from .._cell_files import existing
 from .variant_counts import VariantCounts, layer_from_entries, variant_table
 from .vcf import Records
@@ -18,17 +20,25 @@ from .vcf import Records
 _CALL_FIELDS, _EVIDENCE_FIELDS = 15, 13
 
 
-def _confident(genotypes: PathArg, min_quality: float) -> set[str]:
-    """Return the calls to which SVTyper gives some sample a quality above the least. Breakends are ``7_1``, ``7_2``."""
+def _confident(ids: pd.Series, genotypes: PathArg, min_quality: float) -> Ints:
+    """Return the calls to which SVTyper gives the first sample, the tumour, a quality above the least."""
     records = Records(Path(genotypes))
     if "SQ" not in records.numbers:
         fail(genotypes, None, "the header declares no FORMAT/SQ; is this SVTyper's output?")
+    typed, passed = set(), set()
     with closing(iter(records)) as lines:
-        return {
-            (record.ID or "").split("_")[0]
-            for _, record in lines
-            if "SQ" in record.FORMAT and (record.format("SQ") > min_quality).any()
-        }
+        for _, record in lines:
+            typed.add(call := (record.ID or ".").split("_")[0])  # Breakends are 7_1 and 7_2.
+            if "SQ" in record.FORMAT and record.format("SQ")[0, 0] > min_quality:
+                passed.add(call)
+    if len(ids) and typed and not ids.isin(typed).any():
+        fail(genotypes, None, f"its IDs, such as {min(typed)!r}, are not those of LUMPY's calls, such as {ids[0]!r}.")
+    kept = np.flatnonzero(ids.isin(passed))
+    if len(ids) and not len(kept):
+        logger.warning(
+            "%s: no call has an SQ above %g in %s, the first sample.", genotypes, min_quality, records.samples[0]
+        )
+    return kept
 
 
 def _call(path: Path, number: int, fields: list[str]) -> tuple[tuple, int]:
@@ -72,6 +82,6 @@ def read_lumpy(path: Path, *, genotypes: PathArg | None = None, min_quality: flo
     cell, names = sorted_codes(pl.Series(cells, dtype=pl.String))
     alt = layer_from_entries(cell, variant, np.ones_like(variant), (len(names), len(table)))
     if genotypes is not None:
-        kept = np.flatnonzero(table["id"].isin(_confident(genotypes, min_quality or 0)))
+        kept = _confident(table["id"], genotypes, min_quality or 0)
         table, alt = table.iloc[kept], alt[:, kept]
     return VariantCounts(names, variant_table(table.drop(columns="id"), table["id"]), {ALT: alt})

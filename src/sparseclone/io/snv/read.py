@@ -15,12 +15,15 @@ from .compass import read_compass
 from .genotypes import read_genotypes
 from .long_tables import CHISEL, PHERTILIZER, read_chisel_cells, read_columns, read_pairs
 from .lumpy import read_lumpy
-from .matrix_market import read_cellsnp, read_vartrix
+from .matrix_market import read_depths, read_vartrix
+from .mgatk import read_mgatk
+from .tapestri import read_variants
 from .variant_counts import VariantCounts
 from .vcf import read_vcf
 
 READERS: dict[str, Callable[..., VariantCounts]] = {
-    "cellsnp": read_cellsnp,
+    "cellsnp": partial(read_depths, "cellSNP.tag.AD.mtx"),
+    "mquad": partial(read_depths, "passed_ad.mtx"),
     "vartrix": read_vartrix,
     "vcf": read_vcf,
     "chisel": partial(read_columns, columns=CHISEL, width=6),
@@ -30,6 +33,8 @@ READERS: dict[str, Callable[..., VariantCounts]] = {
     "lumpy": read_lumpy,
     "compass": read_compass,
     "genotypes": read_genotypes,
+    "mgatk": read_mgatk,
+    "tapestri": read_variants,
 }
 
 
@@ -54,10 +59,12 @@ def read_snv(
     Parameters
     ----------
     path
-        The file, or cellsnp-lite's folder.
+        The file, or the output folder of cellsnp-lite, MQuad or mgatk.
     format
-        ``"cellsnp"``, ``"vartrix"``, ``"vcf"`` (multi-sample, or BCF), ``"chisel"`` (Mutator's table),
-        ``"chisel_cells"`` (``cellmutations.tsv``), ``"phertilizer"``, ``"sbmclone"`` or ``"lumpy"``. For any other long
+        ``"cellsnp"``, ``"vartrix"``, ``"vcf"`` (multi-sample, or BCF), ``"tapestri"`` (Mission Bio's ``.h5``),
+        ``"compass"``, ``"mgatk"`` (or maegatk), ``"mquad"``, ``"genotypes"`` (a matrix of calls, as for SCITE and
+        BnpC), ``"chisel"`` (Mutator's table), ``"chisel_cells"`` (``cellmutations.tsv``), ``"phertilizer"``,
+        ``"sbmclone"`` or ``"lumpy"``. For any other long
         table, a dict from what a column holds to its 0-based index or its heading: ``cell``; ``chrom`` with ``pos``
         (1-based) or ``start`` (0-based), or a ``variant`` name; optionally ``ref_base`` and ``alt_base``; and the
         reads, ``alt`` with ``total`` or ``ref``.
@@ -69,9 +76,11 @@ def read_snv(
     ref_matrix
         VarTrix's matrix of reference reads. It implies ``mode="coverage"``.
     variants
-        The VCF that VarTrix was given, or its ``--out-variants`` file. Without it, variants are numbered.
+        A VCF or a list of names. For a matrix that does not name its variants, it does: the VCF that VarTrix was
+        given, or its ``--out-variants`` file; without it they are numbered. For ``"tapestri"`` and ``"mgatk"``, only
+        these variants are read.
     barcodes
-        The barcodes that VarTrix was given. Without them, cells are numbered.
+        A list that names the cells of a matrix, such as the one that VarTrix was given. Without it, they are numbered.
     genotypes
         SVTyper's VCF for LUMPY's calls. Calls are kept if their ``SQ`` is above `min_quality`.
     min_quality
@@ -86,6 +95,7 @@ def read_snv(
     -------
     An AnnData of cells × variants with ``layers["alt"]``, ``layers["total"]`` if the format counts other reads too,
     and ``chrom``, ``pos`` (1-based), ``ref`` and ``alt`` in ``var`` as far as it gives them.
+    For ``"genotypes"``, ``uns["genotype_calls"]`` is true and the layers count calls, not reads.
 
     Examples
     --------

@@ -13,12 +13,14 @@ from ..._data.keys import ALT, CHROM, GENOTYPE_CALLS, POS
 from ..._data.layers import check_counts
 from ..._genome.chromosomes import chrom_column
 from ..._genome.intervals import unique_names
+from ..._genome.site_lists import listed
 from ..._text.stream import fail
 from ..._utils.dtypes import count_dtype
+from ..._utils.files import PathArg
 from ..._utils.types import Ints
-from .._cell_files import Sheet, cell_table
+from .._cell_files import Sheet, cell_table, existing, with_own_columns
 
-REF = "ref"
+REF, FILTER = "ref", "filter"
 MITOCHONDRION = "chrM"
 
 _ALLELES = r"(?P<ref>[ACGTN*.-]*)[:_/>](?P<alt>[ACGTN*.-]*)"
@@ -39,6 +41,8 @@ class VariantCounts:
     layers: dict[str, sparse.csr_matrix]
     #: Whether the layers hold genotype calls, and no reads.
     calls: bool = False
+    #: What the file says about its cells, in their order.
+    obs: pd.DataFrame | None = None
 
     def to_anndata(self, sheet: Sheet | None) -> AnnData:
         """Store the counts compactly, and add the cells' rows of a sheet."""
@@ -48,7 +52,9 @@ class VariantCounts:
             check_counts(matrix.data, f"The sum of repeated rows for {name!r}")
             layers[name] = matrix.astype(count_dtype(matrix.data.max(initial=0)))
         uns = {GENOTYPE_CALLS: True} if self.calls else {}
-        return AnnData(obs=cell_table(self.cells, sheet), var=self.var, layers=layers, uns=uns)
+        return AnnData(
+            obs=with_own_columns(cell_table(self.cells, sheet), self.obs), var=self.var, layers=layers, uns=uns
+        )
 
 
 def layer_from_entries(cell: Ints, variant: Ints, counts: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
@@ -76,6 +82,13 @@ def variants_from_names(names: Sequence[str]) -> pd.DataFrame:
                 parts.insert(0, CHROM, MITOCHONDRION)
             return variant_table(parts, texts)
     return pd.DataFrame(index=unique_names(texts))
+
+
+def selected(var: pd.DataFrame, variants: PathArg | None) -> Ints:
+    """Return the rows of the variants that a file lists, or all rows without one."""
+    if variants is None:
+        return np.arange(len(var))
+    return np.flatnonzero(listed(var, existing(variants), "variants"))
 
 
 def numbered(size: int) -> list[str]:

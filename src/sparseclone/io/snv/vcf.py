@@ -16,10 +16,10 @@ from cyvcf2.cyvcf2 import set_htslib_log_level
 from ..._data.keys import ALT, CHROM, POS, TOTAL
 from ..._text.stream import check_names, fail, text_blocks, text_lines
 from ..._utils.files import PathArg, scratch_folder
-from ..._utils.progress import progress
+from ..._utils.progress import counted, progress
 from ..._utils.types import Ints
 from .._cell_files import existing
-from .variant_counts import REF, VariantCounts, layer_from_entries, variant_table
+from .variant_counts import FILTER, REF, VariantCounts, layer_from_entries, variant_table
 
 #: The genotypes that htslib is handed at a time.
 BATCH_GENOTYPES = 2**21
@@ -28,6 +28,11 @@ _FIXED = 9
 _NO_ALLELE = ("*", "<*>", "<NON_REF>", "<X>")
 #: htslib's values for "missing" and "end of a short vector" lie below this.
 _SENTINELS = np.iinfo(np.int32).min + 8
+_VECTOR_END = np.iinfo(np.int32).min + 1
+#: The tags of alt reads (AO is freebayes's, NV is Platypus's), each with those that may give the other reads.
+_COMPANIONS = {"AD": ("DP", "RD"), "AO": ("RO", "DP"), "NV": ("NR",)}
+#: Those of them that count the reference's reads. The others count all reads.
+_REFERENCE_TAGS = ("RD", "RO")
 
 
 @contextmanager
@@ -92,13 +97,15 @@ class Records:
 
     def _check(self, number: int, line: str) -> str:
         ended, line = line.endswith("\n"), line.strip()
+        if line.endswith(">"):
+            line = re.sub(r"\t<[012X]+>$", "", line)  # MonoVar sums up the genotypes in a last, unnamed column.
         if (found := line.count("\t") + 1) != len(self.columns):
             fail(self.path, number, f"found {found} columns where the header has {len(self.columns)}; is it cut short?")
         fields = line.split("\t", _FIXED - 1)
         if not fields[1].isdecimal() or int(fields[1]) >= 2**31:
             fail(self.path, number, f"the position {fields[1]!r} is not a whole number below 2^31.")
         tags, last = fields[8].partition("\t")[0], line.rpartition("\t")[2]
-        if not ended and last.count(":") < tags.count(":") and not last.startswith("."):
+        if last.endswith(",") or (not ended and last.count(":") < tags.count(":") and not last.startswith(".")):
             fail(self.path, number, "the last line is cut short.")
         return "\t".join([*fields[:5], ".", fields[6], ".", fields[8]])
 
@@ -115,7 +122,7 @@ class Records:
 
 
 def _values(records: Records, line: int | None, record: Any, tag: str) -> Ints | None:
-    """Return samples × values of a tag, with -1 for missing, or `None` if all are."""
+    """Return samples × values of a tag, with htslib's negative numbers for missing ones, or `None` if all are."""
     values = record.format(tag) if tag in record.FORMAT else None
     if values is None:
         return None
@@ -123,59 +130,79 @@ def _values(records: Records, line: int | None, record: Any, tag: str) -> Ints |
         fail(records.path, line, f"FORMAT/{tag} must be declared as Type=Integer.")
     if ((values < 0) & (values >= _SENTINELS)).any():
         fail(records.path, line, f"FORMAT/{tag} holds a negative count.")
-    return np.maximum(values, -1) if (values >= 0).any() else None
+    return values if (values >= 0).any() else None
 
 
-def _counts(records: Records, line: int | None, record: Any, number: str) -> tuple[Ints, Ints | None] | None:
-    """Return samples × alt alleles, and each sample's reads if they are known."""
-    if (depths := _values(records, line, record, "AD")) is None:
-        return None
-    n_alts, width = len(record.ALT), depths.shape[1]
-    with_ref = number == "R" or (number not in ("1", "A") and width == n_alts + 1)
-    if width != n_alts + with_ref or (number == "." and not with_ref):
-        fail(records.path, line, f"AD (Number={number}) has {width} values for {n_alts + 1} alleles.")
-    if with_ref:
-        if depths[-1, 0] > 0 > depths[-1, 1]:
+class _AlleleCounts:
+    """Takes reads out of records, in the dialect of their caller."""
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.tags = [tag for tag in _COMPANIONS if tag in records.numbers]
+        if not self.tags:
+            fail(records.path, None, "the header declares no FORMAT/AD, AO or NV, so the file has no allele counts.")
+        self.number = records.numbers.get("AD")
+        #: Whether AD starts with the reference's reads. Where the header leaves that open, the first record tells.
+        self.with_ref = {"R": True, "1": False, "A": False, None: False}.get(self.number)
+        self.has_total = self.with_ref is not False or any(map(self._companion, self.tags))
+
+    def _companion(self, tag: str) -> str | None:
+        return next((other for other in _COMPANIONS[tag] if other in self.records.numbers), None)
+
+    def of(self, line: int | None, record: Any) -> tuple[Ints, Ints] | None:
+        """Return samples × alt alleles and each sample's reads, or `None` if the record has no counts."""
+        records, n_alts = self.records, len(record.ALT)
+        for tag in self.tags:
+            if (depths := _values(records, line, record, tag)) is not None:
+                break
+        else:
+            return None
+        if tag == "AD" and self.with_ref is None:
+            self.with_ref = depths.shape[1] > n_alts or self._companion(tag) is None
+        with_ref = tag == "AD" and bool(self.with_ref)
+        if (width := depths.shape[1]) != n_alts + with_ref:
+            cause = f"{tag} (Number={records.numbers[tag]}) has {counted(width, 'value')} for {n_alts + 1} alleles."
+            fail(records.path, line, cause)
+        if with_ref and depths[-1, 0] > 0 and depths[-1, 1] == _VECTOR_END:
             fail(records.path, line, "the last sample's AD lacks its alt reads; is the line cut short?")
         depths = np.maximum(depths, 0)
-        return depths[:, 1:], depths.sum(axis=1)
-    alt = np.maximum(depths, 0)
-    if "DP" not in records.numbers:
-        return alt, None
-    total = _values(records, line, record, "DP")
-    total = np.zeros(len(alt), np.int32) if total is None else np.maximum(total[:, 0], 0)
-    if (excess := alt.sum(axis=1) > total).any():
-        fail(records.path, line, f"the cell {records.samples[excess.argmax()]!r} has more alt reads (AD) than DP.")
-    return alt, total
+        reads = depths.sum(axis=1)
+        if with_ref or (other := self._companion(tag)) is None:
+            return depths[:, with_ref:], reads
+        values = _values(records, line, record, other)
+        total = np.zeros_like(reads) if values is None else np.maximum(values.max(axis=1), 0)
+        if other in _REFERENCE_TAGS:
+            return depths, total + reads
+        if (excess := (depths.max(axis=1) if other == "NR" else reads) > total).any():
+            cell = records.samples[excess.argmax()]
+            fail(records.path, line, f"the cell {cell!r} has more alt reads ({tag}) than {other}.")
+        return depths, total
 
 
 def read_vcf(path: Path) -> VariantCounts:
-    """Read one variant per alt allele. The header says whether AD has the reference's reads too."""
+    """Read one variant per alt allele."""
     records = Records(path)
-    if (number := records.numbers.get("AD")) is None:
-        fail(path, None, "the header declares no FORMAT/AD, so the file has no allele counts.")
+    allele_counts = _AlleleCounts(records)
     sites, sizes = [], []
     cells: list[Ints] = [np.empty(0, np.int32)]
     alts, totals = cells.copy(), cells.copy()
     with closing(iter(records)) as lines:
         for line, record in progress(lines, desc="Reading variants"):
-            counts = _counts(records, line, record, number) if record.ALT else None
+            counts = allele_counts.of(line, record) if record.ALT else None
             for at, allele in enumerate(record.ALT):
                 if allele in _NO_ALLELE:
                     continue
-                sites.append((record.CHROM, record.POS, record.REF, allele, record.FILTER or "PASS"))
+                sites.append((record.CHROM, record.POS, record.REF, allele, ";".join(record.FILTERS) or "."))
                 sizes.append(0)
                 if counts is not None:
-                    alt, total = counts[0][:, at], counts[0][:, at] if counts[1] is None else counts[1]
-                    seen = np.flatnonzero(total).astype(np.int32)
+                    seen = np.flatnonzero(counts[1]).astype(np.int32)
                     sizes[-1] = len(seen)
                     cells.append(seen)
-                    alts.append(alt[seen])
-                    totals.append(total[seen])
-    var = variant_table(pd.DataFrame(sites, columns=[CHROM, POS, REF, ALT, "filter"]))
+                    alts.append(counts[0][seen, at])
+                    totals.append(counts[1][seen])
+    var = variant_table(pd.DataFrame(sites, columns=[CHROM, POS, REF, ALT, FILTER]))
     at_entries = np.concatenate(cells), np.repeat(np.arange(len(var), dtype=np.int32), sizes)
-    has_total = number not in ("1", "A") or "DP" in records.numbers
-    parts = {ALT: alts, TOTAL: totals} if has_total else {ALT: alts}
+    parts = {ALT: alts, TOTAL: totals} if allele_counts.has_total else {ALT: alts}
     shape = (len(records.samples), len(var))
     return VariantCounts(
         records.samples, var, {k: layer_from_entries(*at_entries, np.concatenate(v), shape) for k, v in parts.items()}
