@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 
 import sparseclone as spc
 from sparseclone.pl import _style
+from sparseclone.pl._rows import Rows
 
 
 @pytest.fixture
@@ -30,10 +32,12 @@ def test_heatmap_shows_the_clonal_regions_with_their_values(adata):
 
 def test_many_cells_are_pooled_within_clones():
     labels = np.random.default_rng(0).choice([-1, 0, 1, 2], 10_000, p=[0.1, 0.6, 0.2995, 0.0005])
-    pool, edges = _style.row_bins(labels, _style.cell_order(labels))
-    assert len(edges) <= _style.MAX_ROWS + 5
-    assert (pool.sum(axis=0) == 1).all()
-    assert all(len(set(labels[row.indices])) == 1 for row in pool)
+    obs = pd.DataFrame({"clone": pd.Categorical.from_codes(labels, list("abc"))}).rename(index=str)
+    rows = Rows(AnnData(obs=obs), None, "clone")
+    assert len(rows) <= 1.1 * _style.MAX_ROWS
+    assert (pd.Series(labels).groupby(rows.of_cell).nunique() == 1).all()
+    np.testing.assert_array_equal(rows.of_cell[rows.examples], np.arange(len(rows)))
+    assert np.diff(rows.bounds).min() > 0.03 * rows.bounds[-1]
 
 
 def test_colours_outlive_a_dropped_clone(adata):

@@ -35,9 +35,15 @@ def default_key(data: Data, mod: str | None, key: str | None) -> str:
         raise ValueError(f"There are several clusterings, {made}; name one.")
     hint = " For the clones of one modality, pass mod." if hasattr(owner, "mod") else ""
     raise KeyError(
-        "obs holds no clustering; run tl.snv_clones or tl.epiclones first, "
+        "obs holds no clustering; run tl.snv_clones, tl.epiclones or tl.copy_number_clones first, "
         f"or name one of {list(owner.obs)[:20]} with groupby.{hint}"
     )
+
+
+def shown_key(data: Data, mod: str | None, key: str | None, default: str) -> str | None:
+    """Let the clustering that is present stand in for a plot's ``default`` one that was never fitted."""
+    unfitted = key == default and default not in {*resolve(data, mod).obs, *data.obs}
+    return default_key(data, mod, None) if unfitted else key
 
 
 def compared_groups(names: Sequence[str], groups: str | Sequence[str] | None, reference: str, key: str) -> list[str]:

@@ -41,6 +41,14 @@ def find_column(data: Data, mod: str | None, key: str, *, or_obsm: bool = False)
     return obs_column(first.obs, key)
 
 
+def optional_column(data: Data, mod: str | None, key: str) -> pd.Series | None:
+    """Return what `find_column` does, or `None` if it finds nothing."""
+    try:
+        return find_column(data, mod, key)
+    except KeyError:
+        return None
+
+
 def _combined(data: MuData, holders: list[str], key: str) -> pd.Series:
     """Join the modalities' parts of one column. Clusterings are never joined, as each numbers its own clones."""
     columns = [data.mod[name].obs[key] for name in holders]

@@ -65,6 +65,12 @@ class Slots:
 
     key: str
 
+    @classmethod
+    def of(cls, column: str) -> "tuple[Slots, int]":
+        """Return the clustering that a column of labels belongs to, and the column's level; 0 is the finest."""
+        found = re.fullmatch(r"(.+)_level_(\d+)", column)
+        return (cls(found[1]), int(found[2])) if found else (cls(column), 0)
+
     def __call__(self, suffix: str) -> str:
         """Name the slot with this suffix."""
         return f"{self.key}_{suffix}"

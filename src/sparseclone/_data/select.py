@@ -74,13 +74,17 @@ def on_chromosomes(var: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
 
 def cell_groups(data: Data, mod: str | None, key: str | None) -> tuple[Ints, Sequence[str]]:
     """Return the group of each of the modality's cells (-1 for none) and the groups' names; `None` makes no groups."""
-    adata = resolve(data, mod)
+    return labels_of(data, mod, key, resolve(data, mod).obs_names)
+
+
+def labels_of(data: Data, mod: str | None, key: str | None, cells: pd.Index) -> tuple[Ints, Sequence[str]]:
+    """Return what `cell_groups` does, for the cells of these names."""
     if key is None:
-        return np.full(adata.n_obs, -1), []
+        return np.full(len(cells), -1), []
     column = find_column(data, mod, key)
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         raise ValueError(f"obs[{key!r}] holds measurements, not labels; cut it into groups first, as with pandas.qcut.")
-    return groups(column.to_frame(key).reindex(adata.obs_names), key)
+    return groups(column.to_frame(key).reindex(cells), key)
 
 
 def label_pairs(data: Data, mod: str | None, first: str, second: str) -> tuple[Ints, Ints, pd.DataFrame]:

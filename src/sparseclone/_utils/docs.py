@@ -15,6 +15,7 @@ _SHARED = {
     "key_added": "key_added\n    The key, ``K``, that names the results. An earlier result under it is replaced.",
     "rng": "rng\n    A seed or a generator. The same data and seed give the same result on any number of threads.",
     "copy": "copy\n    Write to a copy of `data` and return it.",
+    "annotate": "annotate\n    Columns of ``obs`` to draw as bars beside the cells. They also sort each clone.",
     "ax": "ax\n    The Axes to draw on; a new figure by default.",
 }
 

@@ -2,6 +2,7 @@ from ._blocks import blocks as blocks
 from ._clones import clones as clones
 from ._composition import composition as composition
 from ._contingency import contingency as contingency
+from ._copy_number import copy_number as copy_number
 from ._correlation import correlation as correlation
 from ._locus import locus as locus
 from ._methylation import methylation as methylation

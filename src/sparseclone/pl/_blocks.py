@@ -12,9 +12,12 @@ from .._data.clusterings import default_key
 from .._data.keys import Slots
 from .._data.target import Data, resolve
 from .._modalities.snv.block_matrix import Side, block_matrix
+from .._models.core.pooling import membership
 from .._utils.docs import shared_docs
 from .._utils.types import Ints
 from . import _style
+from ._annotations import Annotate
+from ._rows import Rows
 
 #: The calls that a tile of a dense block should hold, so that its shade is steady.
 _CALLS_PER_TILE = 12
@@ -24,13 +27,6 @@ def _hierarchy(table: pd.DataFrame, key: str) -> list[Ints]:
     """List the labels of a clustering and of its coarser levels, the finest first."""
     levels = (Slots(key).level(level) if level else key for level in count())
     return [layers.groups(table, name)[0] for name in takewhile(table.__contains__, levels)]
-
-
-def _by_descent(side: Side, coarser: list[Ints]) -> Ints:
-    """Order the groups so that those which a coarser level joins are neighbours."""
-    groups, members = np.unique(side.labels, return_index=True)
-    members = members[groups >= 0]
-    return np.lexsort((groups[groups >= 0], *(labels[members] for labels in coarser)))
 
 
 def _arrange(side: Side, order: Ints, finer: list[Ints]) -> tuple[Ints, Ints]:
@@ -46,7 +42,7 @@ def blocks(
     *,
     var_key: str | None = None,
     level: int = 0,
-    annotate: bool = True,
+    annotate: bool | Annotate = True,
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -65,7 +61,8 @@ def blocks(
     level
         The level of the hierarchy; 0 is the finest.
     annotate
-        Write the percentages in the blocks that have room; :func:`~sparseclone.get.blocks` gives them all.
+        Columns of ``obs`` to draw as bars beside the cells. `False` leaves out the percentages, which are written in
+        the blocks that have room; :func:`~sparseclone.get.blocks` gives them all.
     {mod}
     {ax}
 
@@ -83,43 +80,45 @@ def blocks(
     cells, variants, densities = matrix.cells, matrix.variants, matrix.densities
     if not densities.size:
         raise ValueError(f"obs[{cells.key!r}] or var[{variants.key!r}] has no labels, so there are no blocks to draw.")
-    levels = _hierarchy(adata.obs, key)
-    rows = _by_descent(cells, levels[level + 1 :])
-    densities = densities[rows]
+    typical = np.average(densities, weights=densities * np.outer(cells.sizes, variants.sizes) + 1e-12)
+    n_tiles = max(typical * np.prod(matrix.calls.shape) / (_CALLS_PER_TILE if typical < 0.25 else typical), 400)
+    n_columns = int(min(np.sqrt(n_tiles), _style.MAX_ROWS, adata.n_vars))
+    slots, level = Slots.of(cells.key)
+    rows = Rows(
+        data,
+        mod,
+        cells.key,
+        None if isinstance(annotate, bool) else annotate,
+        within=_hierarchy(adata.obs, slots.key)[:level],
+        max_rows=int(min(n_tiles / n_columns, _style.MAX_ROWS)),
+        stretch=False,
+    )
+    densities = densities[rows.clone_order]
     # The variants of most cells come first, and those of one clone in the order of the clones.
     carried = densities > densities.max(axis=0) / 2
     columns = np.lexsort((-carried.sum(axis=0), carried.argmax(axis=0), ~carried.any(axis=0)))
-    row_order = _arrange(cells, rows, levels[:level])[1]
-    column_labels, column_order = _arrange(variants, columns, _hierarchy(adata.var, key)[:level])
-    heights, widths = cells.sizes[rows], variants.sizes[columns]
-
-    typical = np.average(densities, weights=densities * np.outer(heights, variants.sizes) + 1e-12)
-    n_tiles = max(typical * np.prod(matrix.calls.shape) / (_CALLS_PER_TILE if typical < 0.25 else typical), 400)
-    n_columns = int(min(np.sqrt(n_tiles), _style.MAX_ROWS, len(column_order)))
-    row_pool, row_edges = _style.row_bins(cells.labels, row_order, int(min(n_tiles / n_columns, _style.MAX_ROWS)))
-    column_pool, column_edges = _style.row_bins(column_labels, column_order, int(np.ceil(n_columns)))
-    tiles = (
-        100 * (row_pool @ matrix.calls @ column_pool.T).toarray() / np.outer(*map(np.diff, (row_edges, column_edges)))
-    )
+    column_labels, column_order = _arrange(variants, columns, _hierarchy(adata.var, slots.key)[:level])
+    heights, widths = cells.sizes[rows.clone_order], variants.sizes[columns]
+    column_pool, column_edges = _style.row_bins(column_labels, column_order, n_columns)
+    calls = membership(rows.of_cell, len(rows)) @ matrix.calls @ column_pool.T
+    tiles = 100 * calls.toarray() / np.outer(rows.pooled, np.diff(column_edges))
 
     ax = _style.axes(ax, (8, 5))
     top = max(np.quantile(tiles, 0.99), 100 * typical, 1e-6)
-    mesh = _style.heatmap(ax, tiles, row_edges, column_edges, cmap="Blues", norm=PowerNorm(0.8, 0, float(top)))
-    _style.colorbar(ax, mesh, "Entries with a call (%)")
-    colors = _style.clone_colors(data, cells.key, mod)
-    _style.clone_strip(ax, cells.labels[row_order], cells.names, colors, cells.key)
+    mesh = _style.heatmap(ax, tiles, rows.edges, column_edges, cmap="Blues", norm=PowerNorm(0.8, 0, float(top)))
+    rows.frame(ax, mesh, "Entries with a call (%)")
 
     y, x = heights.cumsum() - heights / 2, widths.cumsum() - widths / 2
-    tall, wide = heights >= 0.03 * len(row_order), widths >= 0.04 * len(column_order)
+    tall, wide = heights >= 0.03 * adata.n_obs, widths >= 0.04 * len(column_order)
     ruled = widths >= 0.015 * len(column_order)
-    ax.vlines(widths.cumsum()[ruled | np.append(ruled[1:], False)], 0, len(row_order), "black", linewidth=0.6)
+    ax.vlines(widths.cumsum()[ruled | np.append(ruled[1:], False)], 0, adata.n_obs, "black", linewidth=0.6)
     names = [_style.plain(variants.names[column]) for column in columns[wide]]
     names = [name if len(name) <= 24 else name[:23].rstrip("\\") + "…" for name in names]
     ax.set_xticks(x[wide], names, rotation=90 * (max(map(len, names), default=0) > 3), fontsize="small")
     rest = (column_labels < 0).sum()
     note = f"; the last {rest:,} have no group" if rest else ""
     ax.set_xlabel(f"{len(column_order):,} variants by {_style.plain(variants.key)}{note}")
-    for row, column in zip(*np.nonzero(np.outer(tall, wide) & annotate), strict=True):
+    for row, column in zip(*np.nonzero(np.outer(tall, wide) & (annotate is not False)), strict=True):
         value = 100 * densities[row, columns[column]]
         text = (
             f"{value:.0f}" if value >= 9.95 or value < 0.005 else f"{value:.1f}" if value >= 0.995 else f"{value:.2f}"

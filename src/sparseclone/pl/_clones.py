@@ -1,12 +1,11 @@
 """The modalities side by side."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from anndata import AnnData
 from matplotlib import pyplot as plt
-from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm
 from matplotlib.figure import Figure
 from mudata import MuData
@@ -15,33 +14,23 @@ from scipy import sparse
 from .._data import layers
 from .._data.branches import clone_order, stored_branches
 from .._data.columns import find_column
-from .._data.keys import CHROM, COUNTS, JOINT_CLONE
-from .._genome.chromosomes import chrom_key
-from .._modalities.copy_number.bins import read_bins
+from .._data.keys import JOINT_CLONE
+from .._data.select import labels_of
+from .._data.target import resolve
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
-from .._modalities.registry import CN, METH, SNV, Modalities, modality_kinds, shared_cells
+from .._modalities.registry import CN, METH, SNV, Modalities, kind_of, modality_kinds, shared_cells
 from .._models.core.pooling import membership
 from .._utils.docs import shared_docs
 from .._utils.types import Floats, Ints
 from . import _style
+from ._annotations import Annotate
+from ._copy_number import bin_panel
 from ._methylation import informative_regions
+from ._rows import Rows
 from ._tree import draw_tree
 
 _MAX_ROWS, _VARIANT_COLUMNS, _BIN_COLUMNS = 150, 80, 400
-#: Losses are blue and gains red; two copies are grey, to differ from what is missing.
-_COPIES = LinearSegmentedColormap.from_list(
-    "copies",
-    [(0, "#2166ac"), (1 / 6, "#7fb4d6"), (2 / 6, "#e2e2e2"), (3 / 6, "#f4a582"), (4 / 6, "#d6604d"), (1, "#67001f")],
-)
-
-
-class _Panel(NamedTuple):
-    values: Floats  #: Rows × columns.
-    xlabel: str
-    legend: str
-    style: dict[str, Any]
-    column_edges: Ints | None = None
-    chroms: Sequence[tuple[str, int, int]] = ()  #: With the first column of each and the one after its last.
+_OWN_PLOTS: dict[str | None, str] = {METH: "pl.methylation", SNV: "pl.genotypes or pl.blocks", CN: "pl.copy_number"}
 
 
 @shared_docs
@@ -49,13 +38,14 @@ def clones(
     data: MuData,
     groupby: str = JOINT_CLONE,
     *,
+    annotate: Annotate = None,
     modalities: Modalities = None,
     tree: bool = True,
     figsize: tuple[float, float] | None = None,
 ) -> Figure:
     """Draw the modalities side by side, with the cells in one order, beside the clones' tree.
 
-    White marks what was not seen. Beyond 150 cells, each row pools a few cells of one clone. Regions and variants are
+    White marks what was not seen. Beyond 150 cells, a row stands for a few cells of a clone. Regions and variants are
     chosen and sorted by the clones, so even random groups differ a little in them; bins are in genome order.
 
     Parameters
@@ -64,6 +54,7 @@ def clones(
         A MuData.
     groupby
         An ``obs`` column of labels, of the MuData or, as ``"modality:column"``, of a modality.
+    {annotate}
     modalities
         As in :func:`~sparseclone.tl.joint_clones`; by default those that found the clones.
     tree
@@ -84,52 +75,57 @@ def clones(
     >>> figure = spc.pl.clones(mdata, "label")
     """
     if not isinstance(data, MuData):
-        raise TypeError(f"pl.clones needs a MuData, not {type(data).__name__}; try pl.methylation or pl.blocks.")
+        advice = _OWN_PLOTS.get(kind_of(resolve(data)), " or ".join(_OWN_PLOTS.values()))
+        raise TypeError(f"pl.clones needs a MuData; draw this AnnData with {advice}.")
     column = find_column(data, None, groupby)
     stored = entry if isinstance(entry := data.uns.get(groupby), Mapping) else {}
     params = stored.get("params", {})
     kinds = modality_kinds(data, params.get("modalities") if modalities is None else modalities)
     cells = shared_cells(data, list(kinds)).union(column.dropna().index, sort=False)
-    labels, names = layers.groups(column.reindex(cells).to_frame(groupby), groupby)
+    _, names = labels_of(data, None, groupby, cells)
     if not names:
         raise ValueError(f"No cell has a label in obs[{groupby!r}].")
     branches, fits = None, True
     if tree and "tree" in stored:
         branches, fits = stored_branches(data, groupby, names), stored["tree"]["fits"]
-        ordered = clone_order(branches)
-        labels, names = np.array([*map(ordered.index, names), -1])[labels], ordered
     # Cells that lack the same modalities come together, so that pooled rows do not hide the gaps.
     places = {name: cells.get_indexer(data.mod[name].obs_names) for name in kinds}
     lacking = sum(2.0**bit * ~np.isin(np.arange(len(cells)), at) for bit, at in enumerate(places.values()))
-    order = _style.cell_order(labels, np.asarray(lacking))
-    edges = _style.row_bins(labels, order, _MAX_ROWS)[1]
-    rows = np.repeat(np.arange(len(edges) - 1), np.diff(edges))[np.argsort(order)]
-    makers = {METH: _methylation, SNV: _variants, CN: _copy_number}
-    panels = {
-        name: makers[kinds[name]](data.mod[name], labels[at], rows[at], len(edges) - 1) for name, at in places.items()
+    ordered = None if branches is None else clone_order(branches)
+    rows = Rows(
+        data, None, groupby, annotate, cells=cells, within=[np.asarray(lacking)], clones=ordered, max_rows=_MAX_ROWS
+    )
+    makers: dict[str, Callable[[AnnData, Rows, Ints], _style.Panel]] = {
+        METH: _methylation,
+        SNV: _variants,
+        CN: partial(bin_panel, max_columns=_BIN_COLUMNS),
     }
+    panels = {name: makers[kinds[name]](data.mod[name], rows, at) for name, at in places.items()}
 
     widths = [0.45] * (branches is not None) + [1.5 if kind == CN else 1 for kind in kinds.values()]
     figure, axes = plt.subplots(
         2,
         len(widths),
-        figsize=figsize or (1 + 3 * sum(widths), 6),
+        figsize=figsize or (1 + 3 * sum(widths) + 1.2 * bool(rows.annotations), 6),
         width_ratios=widths,
         height_ratios=(40, 1),
         layout="constrained",
         squeeze=False,
     )
     for (name, panel), (ax, bar) in zip(panels.items(), axes.T[-len(panels) :], strict=True):
-        _draw(ax, bar, name, panel, edges, _style.runs(labels[order])[0])
-    colors = _style.clone_colors(data, groupby)
-    strip = _style.clone_strip(axes[0, -len(panels)], labels[order], names, colors, groupby, width=0.05)
+        mesh = panel.draw(ax, rows.edges, max_chroms=35)
+        panel.mark_scale(figure.colorbar(mesh, cax=bar, orientation="horizontal", label=panel.legend))
+        rows.rule(ax)
+        ax.set_title(_style.plain(name))
+    strip = rows.label(axes[0, -len(panels)], scale=2 / widths[-len(panels)])
+    rows.annotate(axes[0, -1], scale=2 / widths[-1])
     if branches is not None:
-        (ax, spare), (starts, ends) = axes[:, 0], _style.runs(labels[order])
-        heights = dict(zip(names, (starts + ends) / 2, strict=False))
+        ax, spare = axes[:, 0]
+        heights = dict(zip(rows.names[: rows.n_clones], (rows.bounds[1:] + rows.bounds[:-1]) / 2, strict=False))
         tips = draw_tree(ax, branches, heights)
         right = max(x for x, _ in tips.values())
         ax.hlines(list(heights.values()), [tips[name][0] for name in heights], right, _style.UNLABELLED, ":")
-        ax.set(xlim=(0, right), ylim=(len(cells), 0), xticks=[], yticks=[], ylabel=strip.get_ylabel())
+        ax.set(xlim=(0, right), ylim=(rows.bounds[-1], 0), xticks=[], yticks=[], ylabel=strip.get_ylabel())
         ax.set_title("Tree" if fits else "No one tree fits;\nthe nearest", size="medium")
         ax.spines[:].set_visible(False)
         strip.set_ylabel("")
@@ -137,30 +133,19 @@ def clones(
     return figure
 
 
-def _draw(ax: Axes, bar: Axes, name: str, panel: _Panel, edges: Ints, clone_starts: Ints) -> None:
-    values = panel.values if panel.values.size else np.full((len(edges) - 1, 1), np.nan)
-    mesh = _style.heatmap(ax, values, edges, panel.column_edges, **panel.style)
-    ax.figure.colorbar(mesh, cax=bar, orientation="horizontal", label=panel.legend)
-    ax.hlines(clone_starts[1:], *ax.get_xlim(), "black", linewidth=0.6)
-    wide = [chrom for chrom in panel.chroms if chrom[2] - chrom[1] >= ax.get_xlim()[1] / 35]
-    ax.vlines([end for *_, end in wide], 0, edges[-1], "#777777", linewidth=0.3)
-    ax.set_xticks([(start + end) / 2 for _, start, end in wide], [text for text, *_ in wide], size="x-small")
-    ax.tick_params(length=0)
-    ax.set(yticks=[], xlabel=panel.xlabel, title=_style.plain(name))
-
-
-def _methylation(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
+def _methylation(adata: AnnData, rows: Rows, at: Ints) -> _style.Panel:
+    labels = rows.clones[at]
     counts, table, _ = region_calls(adata, None, None)
     present = np.unique(labels, return_inverse=True)[1] - (labels < 0).any()
     chosen = informative_regions(counts, present, None) if len(counts.hits) else np.zeros(0, int)
-    values = pooled_means(of_regions(counts, chosen), rows, n_rows)
+    values = pooled_means(of_regions(counts, chosen), rows.of_cell[at], len(rows))
     style = {"cmap": _style.METHYLATION, "norm": Normalize(0, 1)}
-    return _Panel(values, f"{len(chosen):,} of {len(table):,} regions", "Methylation", style)
+    return _style.Panel(values, f"{len(chosen):,} of {len(table):,} regions", "Methylation", style)
 
 
-def _variants(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
+def _variants(adata: AnnData, rows: Rows, at: Ints) -> _style.Panel:
     """Sort the variants by the clones in which they are seen, and pool neighbours."""
-    reads = layers.variant_reads(adata)
+    reads, labels = layers.variant_reads(adata), rows.clones[at]
     calls = reads.matrix((reads.hits > 0).astype(np.float64))
     by_clone = membership(labels, labels.max(initial=0) + 1)
     density = (by_clone @ calls).toarray() / np.maximum(by_clone.getnnz(axis=1), 1)[:, None]
@@ -169,35 +154,11 @@ def _variants(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
     order = seen[np.lexsort((*~carried[::-1], -carried.sum(axis=0), carried.argmax(axis=0), ~carried.all(axis=0)))]
     columns = np.full(adata.n_vars, -1)
     columns[order] = np.arange(len(order)) * min(_VARIANT_COLUMNS, len(order)) // max(len(order), 1)
-    values = 100 * _tile_means(calls, np.diff(reads.indptr) > 0, rows, n_rows, columns)
+    values = 100 * _tile_means(calls, np.diff(reads.indptr) > 0, rows.of_cell[at], len(rows), columns)
     top = np.quantile(values[values > 0], 0.98) if (values > 0).any() else 1
     blues = LinearSegmentedColormap.from_list("calls", ["#eaf0f6", "#6baed6", "#08306b"])
     style = {"cmap": _style.with_missing(blues), "norm": PowerNorm(0.8, 0, float(top))}
-    return _Panel(values, f"{len(order):,} variants", "Entries with an alt read (%)", style)
-
-
-def _copy_number(adata: AnnData, labels: Ints, rows: Ints, n_rows: int) -> _Panel:
-    bins = read_bins(adata)
-    copies = bins.copies()
-    # Bins that get almost no reads would show only their noise.
-    reads = (
-        np.asarray(bins.values.sum(axis=0), float).ravel() if bins.layer == COUNTS else np.isfinite(copies).sum(axis=0)
-    )
-    kept = np.flatnonzero(reads > 0.1 * np.median(reads))
-    if not len(kept):
-        return _Panel(np.zeros((n_rows, 0)), "No bins", "Copy number", {})
-    chrom = np.unique(bins.chrom[kept], return_inverse=True)[1]
-    pool, edges = _style.row_bins(chrom, np.arange(len(kept)), _BIN_COLUMNS)
-    by_row, known = membership(rows, n_rows).astype(float), np.isfinite(copies[:, kept])
-    sums, seen = (by_row @ values @ pool.T for values in (np.nan_to_num(copies[:, kept]), known))
-    values = np.divide(sums, seen, out=np.full(sums.shape, np.nan), where=seen > 0)
-    chroms = []
-    if CHROM in adata.var:
-        names = chrom_key(adata.var[CHROM].iloc[bins.features[kept]])
-        chroms = [(_style.plain(names[start]), start, end) for start, end in zip(*_style.runs(chrom), strict=True)]
-    legend = "Reads (2: the mean of all cells)" if bins.layer == COUNTS else "Copy number"
-    style = {"cmap": _style.with_missing(_COPIES), "norm": Normalize(0, 6)}
-    return _Panel(values, "Chromosome" if chroms else "Bins", legend, style, edges, chroms)
+    return _style.Panel(values, f"{len(order):,} variants", "Entries with an alt read (%)", style)
 
 
 def _tile_means(matrix: sparse.csr_matrix, has_data: np.ndarray, rows: Ints, n_rows: int, columns: Ints) -> Floats:

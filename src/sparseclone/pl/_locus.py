@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from .._data.clusterings import shown_key
 from .._data.keys import CHROM, EPICLONE
 from .._data.layers import is_aggregated, methylation_calls
 from .._data.select import cell_groups, in_locus
@@ -11,14 +12,21 @@ from .._genome.chromosomes import chrom_key
 from .._genome.intervals import positions
 from .._utils.docs import shared_docs
 from . import _style
-from ._methylation import draw_cells, shown_key
+from ._annotations import Annotate
+from ._methylation import draw_cells
 
 _MAX_COLUMNS = 500
 
 
 @shared_docs
 def locus(
-    data: Data, locus: str, groupby: str | None = EPICLONE, *, mod: str | None = None, ax: Axes | None = None
+    data: Data,
+    locus: str,
+    groupby: str | None = EPICLONE,
+    *,
+    annotate: Annotate = None,
+    mod: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each call at a locus: a column per CpG, and a row per cell that covers any of them, sorted by clone.
 
@@ -31,6 +39,7 @@ def locus(
         A name in ``var["region"]``, ``"chrom:start-end"`` with both ends included, or a chromosome.
     groupby
         An ``obs`` column of labels, or `None`; by default ``epiclone``, or else the clustering that is present.
+    {annotate}
     {mod}
     {ax}
 
@@ -44,7 +53,7 @@ def locus(
     >>> adata = spc.datasets.simulate_methylation()
     >>> ax = spc.pl.locus(adata, adata.var["region"].iloc[0], "label")
     """
-    adata, groupby = resolve(data, mod), shown_key(data, mod, groupby)
+    adata, groupby = resolve(data, mod), shown_key(data, mod, groupby, EPICLONE)
     cell_groups(data, mod, groupby)
     sites = in_locus(adata.var, locus)
     size = -(-len(sites) // _MAX_COLUMNS)
@@ -53,7 +62,7 @@ def locus(
     if len(counts.hits) == 0:
         raise ValueError(f"No cell has a call in {locus!r}.")
     ax, cells = _style.axes(ax, (8, 4.5)), np.flatnonzero(counts.per_cell)
-    draw_cells(ax, data, mod, groupby, counts, cells)
+    draw_cells(ax, data, mod, groupby, annotate, counts, cells)
     label = f"{len(sites):,} {'regions' if is_aggregated(adata) else 'CpGs'}"
     if CHROM in adata.var:
         _, chroms, pos = positions(adata.var.iloc[sites])

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from .._data.clusterings import default_key
+from .._data.clusterings import shown_key
 from .._data.keys import EPICLONE
 from .._data.select import cell_groups
 from .._data.target import Data, resolve
@@ -15,6 +15,8 @@ from .._models.stats.embedding import centre, separation, variability
 from .._utils.docs import shared_docs
 from .._utils.types import Ints
 from . import _style
+from ._annotations import Annotate
+from ._rows import Rows
 
 _MAX_NAMED = 50
 _FEWEST, _MOST = 25, 100
@@ -44,30 +46,16 @@ def informative_regions(counts: Counts, groups: Ints, n_regions: int | None) -> 
     return covered[chosen[np.lexsort((-strength, higher, marked, strength < strength.max() / 8))]]
 
 
-def shown_key(data: Data, mod: str | None, groupby: str | None) -> str | None:
-    """Let the clustering that is present stand in for epiclones that were never fitted."""
-    unfitted = groupby == EPICLONE and EPICLONE not in {*resolve(data, mod).obs, *data.obs}
-    return default_key(data, mod, None) if unfitted else groupby
-
-
-def draw_cells(ax: Axes, data: Data, mod: str | None, groupby: str | None, counts: Counts, cells: Ints) -> None:
+def draw_cells(
+    ax: Axes, data: Data, mod: str | None, groupby: str | None, annotate: Annotate, counts: Counts, cells: Ints
+) -> None:
     """Draw these rows of ``counts``, sorted by group and methylation, beside their groups' colours."""
-    groups, names = cell_groups(data, mod, groupby)
-    groups, counts = groups[cells], counts.of_cells(cells)
+    counts = counts.of_cells(cells)
     level = np.bincount(counts.rows, centre(counts).residual, len(cells)) / np.maximum(counts.per_cell, 1)
-    order = _style.cell_order(groups, level)
-    edges = _style.row_bins(groups, order)[1]
-    rows = np.empty(len(cells), int)
-    rows[order] = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-    values = pooled_means(counts, rows, len(edges) - 1)
-    mesh = _style.heatmap(ax, values, edges, cmap=_style.METHYLATION, vmin=0, vmax=1)
-    pooled = f", mean of up to {size} cells" if (size := np.diff(edges).max()) > 1 else ""
-    _style.colorbar(ax, mesh, f"Methylation{pooled}\n(white: no call)")
-    if groupby is None:
-        ax.set_ylabel("Cells")
-    else:
-        colors = _style.clone_colors(data, groupby, mod)
-        _style.clone_strip(ax, groups[order], names, colors, groupby)
+    rows = Rows(data, mod, groupby, annotate, keep=cells, within=[level])
+    values = pooled_means(counts, rows.of_cell, len(rows))
+    mesh = _style.heatmap(ax, values, rows.edges, cmap=_style.METHYLATION, vmin=0, vmax=1)
+    rows.frame(ax, mesh, f"Methylation (white: no call){rows.note(sampled=False)}")
 
 
 @shared_docs
@@ -75,6 +63,7 @@ def methylation(
     data: Data,
     groupby: str | None = EPICLONE,
     *,
+    annotate: Annotate = None,
     n_regions: int | None = None,
     regions: Intervals | None = None,
     mod: str | None = None,
@@ -92,6 +81,7 @@ def methylation(
     groupby
         An ``obs`` column of labels; by default ``epiclone``, or else the clustering that is present. With `None`, the
         most variable regions are drawn.
+    {annotate}
     n_regions
         How many regions to draw. By default 25 to 100, as many as tell the groups apart.
     regions
@@ -112,7 +102,7 @@ def methylation(
     """
     if n_regions is not None and n_regions < 1:
         raise ValueError(f"n_regions must be at least 1, not {n_regions}.")
-    groupby = shown_key(data, mod, groupby)
+    groupby = shown_key(data, mod, groupby, EPICLONE)
     groups, _ = cell_groups(data, mod, groupby)
     counts, table, _ = region_calls(resolve(data, mod), regions, mask_var)
     if len(counts.hits) == 0:
@@ -120,7 +110,7 @@ def methylation(
     as_given = regions is not None and len(table) <= (n_regions or _MOST)
     chosen = np.arange(len(table)) if as_given else informative_regions(counts, groups, n_regions)
     ax = _style.axes(ax, (8, 5))
-    draw_cells(ax, data, mod, groupby, of_regions(counts, chosen), np.arange(len(groups)))
+    draw_cells(ax, data, mod, groupby, annotate, of_regions(counts, chosen), np.arange(len(groups)))
     named = np.arange(len(chosen) if len(chosen) <= _MAX_NAMED else 0)
     ax.set_xticks(
         named + 0.5, [_style.plain(name) for name in table.index[chosen[named]]], rotation=90, fontsize="x-small"

@@ -1,17 +1,20 @@
 """Colours, text and heatmap parts that all plots share."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, LinearSegmentedColormap, hsv_to_rgb, to_hex, to_rgb
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import Colormap, LinearSegmentedColormap, hsv_to_rgb, to_hex
 from scipy import sparse
 
-from .._data.columns import find_column
+from .._data.columns import find_column, optional_column
 from .._data.keys import Slots
+from .._data.select import labels_of
 from .._data.target import Data
 from .._utils.types import Floats, Ints
 
@@ -22,6 +25,8 @@ PALETTE = (
 )
 #: Cells without a label.
 UNLABELLED = "#b3b3b3"
+#: Cells without a label, by the status that says why.
+APART = {"doublet": "#1a1a1a", "outlier": "#737373", "empty": "#e0e0e0"}
 #: Values that were not observed. No colour map here passes through it.
 MISSING = "#ffffff"
 #: Lines and marks that stand for no clone.
@@ -47,25 +52,33 @@ def _categories(column: pd.Series) -> list[str]:
     return [str(name) for name in pd.Categorical(column).categories]
 
 
+def _numbers(names: Sequence[str]) -> list[int] | None:
+    return [int(name) for name in names] if set(names) <= set(map(str, range(_MAX_NUMBER))) else None
+
+
 def _stored_colors(data: Data, key: str) -> dict[str, str]:
-    names, stored = _categories(data.obs[key]), data.uns.get(Slots(key).colors, ())
-    if len(stored) < len(names):
-        return {}
-    return {name: to_hex(color) for name, color in zip(names, stored, strict=False)}
+    """Pair the stored colours with the categories. A longer list dates from before some were merged or dropped."""
+    names, stored = _categories(data.obs[key]), [to_hex(color) for color in data.uns.get(Slots(key).colors, ())]
+    if len(stored) > len(names) and (numbers := _numbers(names)):
+        if set(stored) <= set(palette(_MAX_NUMBER)):
+            return {}
+        if max(numbers) < len(stored):
+            stored = [stored[number] for number in numbers]
+    return dict(zip(names, stored, strict=False)) if len(stored) >= len(names) else {}
 
 
-def _default_colors(names: Sequence[str]) -> dict[str, str]:
-    numbered = set(names) <= set(map(str, range(_MAX_NUMBER)))
-    numbers = [int(name) for name in names] if numbered else list(range(len(names)))
+def _default_colors(names: Sequence[str], first: int) -> dict[str, str]:
+    numbers = _numbers(names) or range(first, first + len(names))
     choices = palette(max(numbers, default=0) + 1)
     return {name: choices[number] for name, number in zip(names, numbers, strict=True)}
 
 
-def clone_colors(data: Data, key: str, mod: str | None = None) -> dict[str, str]:
+def clone_colors(data: Data, key: str, mod: str | None = None, *, first: int = 0) -> dict[str, str]:
     """Map each category of a labeling to its colour, as kept in ``uns[key + "_colors"]``.
 
     Missing colours are chosen and, except in views, stored for scanpy: in a MuData, beside every copy of the column.
-    Clone ``"2"`` gets the third colour whether or not the other clones are still there.
+    Clone ``"2"`` gets the third colour whether or not the other clones are still there. Groups with
+    other names take the palette from the colour ``first`` on.
     """
     column = find_column(data, mod, key)
     names, name, modalities = _categories(column), str(column.name), getattr(data, "mod", {})
@@ -74,13 +87,37 @@ def clone_colors(data: Data, key: str, mod: str | None = None) -> dict[str, str]
     places += [(data, f"{modality}:{name}") for modality in modalities]
     places = [(item, label) for item, label in places if label in item.obs]
     stored = [_stored_colors(*place) for place in places]
-    colors = next((found for found in stored if found.keys() >= set(names)), None) or _default_colors(names)
+    colors = next((found for found in stored if found.keys() >= set(names)), None) or _default_colors(names, first)
     for (item, label), found in zip(places, stored, strict=True):
-        if not found and not item.is_view and isinstance(item.obs[label].dtype, pd.CategoricalDtype):
-            listed = _categories(item.obs[label])
-            if colors.keys() >= set(listed):
-                item.uns[Slots(label).colors] = [colors[category] for category in listed]
+        if not item.is_view and isinstance(item.obs[label].dtype, pd.CategoricalDtype):
+            listed, own_colors, slot = _categories(item.obs[label]), found or colors, Slots(label).colors
+            is_current = found and len(item.uns[slot]) == len(listed)
+            if not is_current and own_colors.keys() >= set(listed):
+                item.uns[slot] = [own_colors[category] for category in listed]
     return colors
+
+
+class Groups(NamedTuple):
+    """The clones, and after them the kinds of cells that have none."""
+
+    labels: Ints  #: Every cell has one.
+    names: list[str]
+    colors: list[str]
+    n_clones: int
+
+
+def shown_groups(data: Data, mod: str | None, key: str | None, cells: pd.Index) -> Groups:
+    """Group these cells by their labels or, where they have none, by their status."""
+    if key is None:
+        return Groups(np.zeros(len(cells), int), ["none"], [INK], 0)
+    (labels, names), colors = labels_of(data, mod, key, cells), clone_colors(data, key, mod)
+    status = optional_column(data, mod, Slots.of(key)[0]("status"))
+    why = np.full(len(cells), -1) if status is None else pd.Index(APART).get_indexer(status.reindex(cells))
+    kinds, kind = np.unique(why[labels < 0] % (len(APART) + 1), return_inverse=True)
+    labels[labels < 0] = len(names) + kind
+    apart = [[*APART.items(), ("none", UNLABELLED)][number] for number in kinds]
+    shown = [(name, colors[name]) for name in names] + apart
+    return Groups(labels, [name for name, _ in shown], [color for _, color in shown], len(names))
 
 
 def axes(ax: Axes | None, figsize: tuple[float, float] = (5, 3.5)) -> Axes:
@@ -103,12 +140,6 @@ def with_missing(cmap: str | Colormap) -> Colormap:
     return mpl.colormaps.get_cmap(cmap).with_extremes(bad=MISSING)
 
 
-def cell_order(labels: Ints, within: Floats | None = None) -> Ints:
-    """Order cells by label, unlabelled (-1) last, and inside a label by ``within``."""
-    rank = np.where(labels < 0, labels.max(initial=0) + 1, labels)
-    return np.argsort(rank, kind="stable") if within is None else np.lexsort((within, rank))
-
-
 def runs(labels: Ints) -> tuple[Ints, Ints]:
     """Return the first position of each run of equal labels, and the position after its last."""
     starts = np.flatnonzero(np.diff(labels, prepend=-2))
@@ -128,50 +159,43 @@ def row_bins(labels: Ints, order: Ints, max_rows: int = MAX_ROWS) -> tuple[spars
 
 
 def heatmap(
-    ax: Axes, values: Floats, row_edges: Ints, column_edges: Ints | None = None, **style: object
+    ax: Axes, values: Floats, row_edges: Floats, column_edges: Ints | None = None, **style: object
 ) -> mpl.cm.ScalarMappable:
-    """Draw rows of unequal height from the top down, so that the y axis counts cells. ``style`` goes to matplotlib."""
+    """Draw rows of unequal height from the top down. ``style`` goes to matplotlib."""
     column_edges = np.arange(values.shape[1] + 1) if column_edges is None else column_edges
     mesh = ax.pcolormesh(column_edges, row_edges, np.ma.masked_invalid(values), rasterized=True, **style)  # type: ignore[arg-type]
     ax.set(xlim=(column_edges[0], column_edges[-1]), ylim=(row_edges[-1], row_edges[0]))
     return mesh
 
 
-def colorbar(ax: Axes, mappable: mpl.cm.ScalarMappable, label: str) -> None:
-    """Put a short colour bar to the right of ``ax``."""
-    ax.figure.colorbar(mappable, cax=ax.inset_axes((1.02, 0.25, 0.025, 0.5)), label=label)
+class Panel(NamedTuple):
+    """A heatmap that is ready to draw."""
 
+    values: Floats  #: Rows × columns.
+    xlabel: str
+    legend: str
+    style: dict[str, Any]
+    column_edges: Ints | None = None
+    chroms: Sequence[tuple[str, int, int]] = ()  #: With the first column of each and the one after its last.
+    scale: Mapping[int, str] | None = None  #: The colour bar's ticks.
 
-def clone_strip(
-    ax: Axes,
-    sorted_labels: Ints,
-    names: Sequence[str],
-    colors: Mapping[str, str],
-    title: str = "",
-    width: float = 0.025,
-) -> Axes:
-    """Mark the clones left of a heatmap whose y axis counts cells, and rule lines between them.
+    def draw(self, ax: Axes, row_edges: Floats, max_chroms: int = 70) -> mpl.cm.ScalarMappable:
+        """Draw the values and mark the chromosomes, of which a row of ``max_chroms`` names would fill the width."""
+        values = self.values if self.values.size else np.full((len(row_edges) - 1, 1), np.nan)
+        mesh = heatmap(ax, values, row_edges, self.column_edges, **self.style)
+        room, named = ax.get_xlim()[1] / max_chroms, dict[float, str]()
+        for name, start, end in self.chroms:
+            if (middle := (start + end) / 2) - max(named, default=-np.inf) >= room * (0.4 + 0.5 * len(name)):
+                named[middle] = plain(name)
+        ends = [end for _, start, end in self.chroms if end - start >= room / 4]
+        ax.vlines(ends, 0, row_edges[-1], INK, linewidth=0.4)
+        ax.set_xticks(list(named), list(named.values()), fontsize="x-small")
+        ax.tick_params(length=0)
+        ax.set_xlabel(self.xlabel)
+        return mesh
 
-    ``sorted_labels`` index ``names``, one per cell from the top down. Names that would overlap are left out, the
-    smallest clones' first. Returns the strip's Axes.
-    """
-    starts, ends = runs(sorted_labels)
-    labels, middles = sorted_labels[starts], (starts + ends) / 2
-    strip = ax.inset_axes((-width - 0.005, 0, width, 1))
-    rgb = np.array([to_rgb(colors[names[label]] if label >= 0 else UNLABELLED) for label in labels])
-    strip.pcolormesh([0, 1], np.append(starts, len(sorted_labels)), rgb[:, None, :])
-    named: list[int] = []
-    for run in np.argsort(starts - ends, kind="stable"):
-        if all(abs(middles[run] - middles[other]) >= len(sorted_labels) / 28 for other in named):
-            named.append(run)
-    texts = [
-        f"{plain(names[labels[run]]) if labels[run] >= 0 else 'none'} ({ends[run] - starts[run]:,})" for run in named
-    ]
-    strip.set_yticks(middles[named], texts)
-    strip.set(xticks=[], ylim=(len(sorted_labels), 0), ylabel=f"{plain(title)} (cells)" if title else "Cells")
-    strip.tick_params(length=0)
-    strip.spines[:].set_visible(False)
-    ax.set_yticks([])
-    for start in starts[1:]:
-        ax.axhline(start, color="black", linewidth=0.6)
-    return strip
+    def mark_scale(self, bar: Colorbar) -> None:
+        """Write this panel's own ticks on its colour bar."""
+        if self.scale is not None:
+            bar.set_ticks(list(self.scale), labels=list(self.scale.values()))
+            bar.minorticks_off()
