@@ -16,6 +16,10 @@ _SHARED = {
     "rng": "rng\n    A seed or a generator. The same data and seed give the same result on any number of threads.",
     "copy": "copy\n    Write to a copy of `data` and return it.",
     "annotate": "annotate\n    Columns of ``obs`` to draw as bars beside the cells. They also sort each clone.",
+    "clone_sizes": "clone_sizes\n    The number of cells in each clone.",
+    "shape": 'shape\n    In a ``"star"`` each clone has only its own changes; in a ``"tree"`` also a random parent\'s.',
+    "depth_sd": "depth_sd\n    The standard deviation of the cells' log depths.",
+    "doublets": "doublets\n    The share of cells that are mixed with a second, random cell.",
     "ax": "ax\n    The Axes to draw on; a new figure by default.",
 }
 

@@ -1,6 +1,12 @@
+from ._bisulfite import simulate_bisulfite as simulate_bisulfite
+from ._bisulfite import simulate_methylation_panel as simulate_methylation_panel
+from ._copy_number import simulate_copy_number as simulate_copy_number
+from ._epimutations import simulate_epimutations as simulate_epimutations
 from ._joint import simulate_joint as simulate_joint
 from ._methylation import simulate_methylation as simulate_methylation
 from ._published import breast_s0 as breast_s0
 from ._published import ov2295 as ov2295
 from ._published import smallwood2014 as smallwood2014
 from ._snv import simulate_snv as simulate_snv
+from ._variant_reads import simulate_mitochondria as simulate_mitochondria
+from ._variant_reads import simulate_variant_reads as simulate_variant_reads

@@ -15,9 +15,9 @@ from .._data.keys import ALT, CHROM, POS, TOTAL, Slots
 from .._data.target import as_seed, categorical, clone_names, storable
 from .._utils.docs import shared_docs
 from .._utils.types import Floats, Ints, Seed
+from ._population import MAX_ENTRIES, check_entries
 
 NORMAL = "normal"
-MAX_ENTRIES = 500_000_000
 
 
 class _Scenario(NamedTuple):
@@ -175,8 +175,7 @@ def simulate_snv(
         rates, seen = np.maximum(carries * chosen["p"], chosen["background"]) * scale, lambda rate: np.minimum(rate, 1)
     else:
         rates, seen = np.full(carries.shape, coverage * scale), lambda rate: -np.expm1(-rate)
-    if (expected := cells @ seen(rates) @ variants) > MAX_ENTRIES:
-        raise ValueError(f"These arguments give about {expected:,.0f} entries; the limit is {MAX_ENTRIES:,}.")
+    check_entries(cells @ seen(rates) @ variants)
 
     random = np.random.default_rng(as_seed(rng))
     clone, cluster = (random.permutation(np.repeat(np.arange(len(sizes)), sizes)) for sizes in (cells, variants))
