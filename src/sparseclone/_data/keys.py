@@ -33,6 +33,7 @@ CN_CLONE = "cn_clone"
 JOINT_CLONE = "joint_clone"
 EPICLOMAL = "epiclomal"
 SBM = "sbm"
+LINEAGE = "lineage"
 
 #: The call that writes each default key, for error messages.
 MADE_BY = {

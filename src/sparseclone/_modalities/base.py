@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from .._data.keys import Slots
 from .._models.search.grouped import Clones
 from .._models.search.modality import Modality
-from .._models.tree.evidence import Evidence
 from .._utils.types import Bools, Floats, Ints
+from .tree_parts import TreePart
 
 type Columns = dict[str, np.ndarray]
 
@@ -54,8 +54,8 @@ class Adapter(ABC):
 
     @staticmethod
     @abstractmethod
-    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
-        """Summarise the clones for a tree, and tell what each feature belongs to in `Evidence.features`."""
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
+        """Summarise the clones as sets of characters for a tree."""
 
     @staticmethod
     @abstractmethod

@@ -1,5 +1,6 @@
 from ._blocks import blocks as blocks
 from ._clones import clones as clones
+from ._genotypes import genotypes as genotypes
 from ._imputed import imputed as imputed
 from ._methylation import methylation as methylation
 from ._profiles import profiles as profiles
@@ -8,3 +9,5 @@ from ._tables import rank_regions as rank_regions
 from ._tables import rank_variants as rank_variants
 from ._tables import selection as selection
 from ._tables import splits as splits
+from ._tree import events as events
+from ._tree import tree as tree

@@ -11,7 +11,6 @@ from .._data.keys import JOINT_CLONE
 from .._data.target import as_seed
 from .._modalities.base import Adapter
 from .._modalities.registry import Modalities, adapter_for, modality_kinds
-from .._models.tree.likelihood import MAX_CLONES
 from .._utils.docs import shared_docs
 from .._utils.types import Seed
 from ._clone_tree import clone_tree
@@ -99,7 +98,7 @@ def joint_clones(
         data, None, adapters, params, key=key_added, split_by=split_by, n_clones=n_clones, rng=seed, copy=copy
     )
     data = data if copied is None else copied
-    if split_by is None and 0 < data.obs[key_added].nunique() <= MAX_CLONES:
+    if split_by is None and data.obs[key_added].notna().any():
         clone_tree(data, key_added, n_bootstrap=0, mask_var=mask_var if isinstance(mask_var, str) else None, rng=seed)
     return copied
 

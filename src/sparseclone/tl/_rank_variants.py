@@ -1,24 +1,47 @@
 """Find the variants that define each clone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._data.branches import StoredTree
 from .._data.clusterings import REST, compared_groups, default_key
-from .._data.keys import CHROM, FORMAT, POS, Slots
+from .._data.keys import CHANGE, CHROM, FORMAT, GENE, POS, Slots
 from .._data.layers import feature_mask, variant_reads
 from .._data.select import cell_groups
 from .._data.target import Data, Target, resolve, storable
-from .._modalities.snv.block_matrix import is_call
+from .._modalities.snv.genotypes import clone_genotypes, has_reference_reads
 from .._models.core.pooling import sum_by_label
 from .._models.stats.enrichment import enrichment
+from .._models.tree.alleles import SURE
+from .._models.tree.genotypes import HET, HOM, REF
+from .._models.tree.read_noise import is_call
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
+from .._utils.types import Bools
 
 #: The most groups × variants to tabulate.
 MAX_ROWS = 100_000_000
+
+
+def _lost_alt(data: Data, mod: str | None, key: str, names: Sequence[str]) -> Bools:
+    """Mark groups × variants below a loss of heterozygosity on the stored tree, which tells it from no mutation."""
+    variants = resolve(data, mod).var_names
+    lost = np.zeros((len(names), len(variants)), bool)
+    try:
+        stored = StoredTree(data, key, mod)
+    except KeyError:
+        return lost
+    if (events := stored.events) is not None:
+        own = events[events["kind"] == "loh"].groupby("branch")["feature"].agg(set).to_dict()
+        inherited: dict[str, set[str]] = {}
+        for branch, parent in stored.branches["parent"].items():
+            inherited[branch] = inherited.get(parent, set()) | own.get(branch, set())
+        lost[:] = [variants.isin(inherited[name]) for name in names]
+    return lost
 
 
 @shared_docs
@@ -35,10 +58,14 @@ def rank_variants(
 ) -> Data | None:
     """List the variants that each group of cells shows more often than a reference.
 
-    A cell shows a variant if it has an alt read or, with ``total``, alt reads that are at least a tenth of its reads
-    at the site. With ``total``, Fisher's exact test compares the cells that cover the site. Without it, a binomial
-    test compares the group's share of the calls with what its number of cells and its depth predict. Both are
-    one-sided. Groups that were found from the same variants inflate significance; read their p-values as a ranking.
+    A cell shows a variant if it has an alt read or, with ``total``, more alt reads than the site's own errors explain.
+    With ``total``, Fisher's exact test compares the cells that cover the site. Without it, a binomial test compares
+    the group's share of the calls with what its number of cells and its depth predict. Both are one-sided. Groups that
+    were found from the same variants inflate significance; read their p-values as a ranking.
+
+    Where a group has lost an allele that the reference has in heterozygous form, the test counts the cells that lack
+    that allele. The loss of the alt allele looks like no mutation, so it is found only after
+    :func:`~sparseclone.tl.clone_tree`.
 
     Parameters
     ----------
@@ -57,10 +84,11 @@ def rank_variants(
     Returns
     -------
     Sets ``uns["rank_variants"]["table"]``, which :func:`~sparseclone.get.rank_variants` returns. It has a row per
-    ``group`` and ``variant`` that the group shows, by rising ``pval``: the variant's coordinates, alleles and
-    ``branch`` where known; ``n_cells_alt`` out of ``n_cells`` (with ``total``, those that cover it) and their
-    ``fraction``, each also with the suffix ``_reference``; the ``difference``; a signed z ``score``; ``pval``; and
-    ``pval_adj``, by Benjamini-Hochberg within the group over all variants that either side shows.
+    ``group`` and ``variant`` that the group shows or has lost, by rising ``pval``: the variant's coordinates, alleles,
+    ``gene``, ``change`` and ``branch`` where known; its ``kind``, ``mutation`` or ``loh``; ``n_cells_alt``, the cells
+    that show this, out of ``n_cells`` (with ``total``, those that cover it), their ``fraction`` and, with ``total``,
+    the reads' ``vaf``, each also with the suffix ``_reference``; the ``difference``; a signed z ``score``; ``pval``;
+    and ``pval_adj``, by Benjamini-Hochberg within the group over all variants that either side shows.
 
     Examples
     --------
@@ -79,25 +107,42 @@ def rank_variants(
     if len(names) * adata.n_vars > MAX_ROWS:
         raise ValueError(f"{len(names):,} groups × {adata.n_vars:,} variants is above the limit of {MAX_ROWS:,}.")
     reads = variant_reads(adata).of_features(feature_mask(adata, mask_var))
-    shown = sum_by_label(reads.matrix(is_call(reads) * 1), labels, len(names))
-    if by_coverage := bool((reads.hits < reads.trials).any()):
-        cells = sum_by_label(reads.matrix(np.ones(len(reads.hits))), labels, len(names))
-    else:
-        cells = np.broadcast_to(np.bincount(labels[labels >= 0])[:, None], shown.shape)
-    branch = Slots(groupby)("branch")
-    sites = adata.var.filter([CHROM, POS, "ref", "alt", branch]).rename(columns={branch: "branch"})
 
-    tables, everyone = [], np.array([shown.sum(axis=0), cells.sum(axis=0)])
+    def pooled(values: np.ndarray) -> np.ndarray:
+        return sum_by_label(reads.matrix(values.astype(np.int64)), labels, len(names))
+
+    shown = pooled(is_call(reads))
+    if by_coverage := has_reference_reads(adata, reads):
+        cells, other_allele = pooled(np.ones(len(reads.hits))), replace(reads, hits=reads.trials - reads.hits)
+        posterior = clone_genotypes(adata, reads, labels, len(names)).posterior
+        is_het, is_hom = posterior[HET] > SURE, posterior[HOM] > SURE
+        is_lost = _lost_alt(data, mod, groupby, names) & (posterior[REF] > SURE)
+        more = [cells - pooled(is_call(other_allele)), pooled(reads.hits), pooled(reads.trials), is_het]
+    else:
+        cells, more = np.broadcast_to(np.bincount(labels[labels >= 0])[:, None], shown.shape), []
+    branch = Slots(groupby)("branch")
+    sites = adata.var.filter([CHROM, POS, "ref", "alt", GENE, CHANGE, branch]).rename(columns={branch: "branch"})
+
+    counts, tables = np.array([shown, cells, *more]), []
+    everyone = counts.sum(axis=1)
     for name in tested:
-        own = np.array([counts[names.index(name)] for counts in (shown, cells)])
-        other = everyone - own if reference == REST else np.array([c[names.index(reference)] for c in (shown, cells)])
+        own = counts[:, group := names.index(name)]
+        other = everyone - own if reference == REST else counts[:, names.index(reference)]
         used = np.flatnonzero(own[0] + other[0] > 0)
-        own, other = own[:, used].astype(np.int64), other[:, used].astype(np.int64)
+        sides, extra = np.array([own, other])[:, :, used].astype(np.int64), {"kind": np.full(len(used), "mutation")}
+        if by_coverage:
+            carriers, covering, only_alt, alt, depth, het_groups = sides.swapaxes(0, 1)
+            losses = [kept[group, used] & (het_groups[1] > 0) for kept in (is_hom, is_lost)]
+            sides[:, 0] = np.select(losses, [only_alt, covering - carriers], carriers)
+            extra["kind"][losses[0] | losses[1]] = "loh"
+            extra["vaf"], extra["vaf_reference"] = alt / np.where(depth > 0, depth, np.nan)
+        own, other = sides[:, :2]
         score, pvalue = enrichment(own, other, by_coverage=by_coverage)
         fraction, usual = (side[0] / np.where(side[1] > 0, side[1], np.nan) for side in (own, other))
         table = sites.iloc[used].rename_axis("variant").reset_index()
         table.insert(0, "group", name)
         table = table.assign(
+            **extra,
             fraction=fraction,
             fraction_reference=usual,
             difference=fraction - usual,
@@ -110,7 +155,7 @@ def rank_variants(
             pval_adj=false_discovery_control(pvalue),
         )
         tables.append(table[own[0] > 0].sort_values(["pval", "score"], ascending=[True, False]))
-    table = pd.concat(tables, ignore_index=True).astype({"group": "str", "variant": "str"})
+    table = pd.concat(tables, ignore_index=True).astype({"group": "str", "variant": "str", "kind": "str"})
     table.index = table.index.astype(str)
     params = {"groupby": groupby, "groups": tested, "reference": reference}
     target = Target(data, mod=mod, copy=copy)

@@ -9,27 +9,23 @@ from scipy import sparse
 
 from ..._data.keys import COUNTS, STATE, Slots
 from ..._models.copy_number import profiles, segments
-from ..._models.copy_number.coarsen import pool, sum_columns
 from ..._models.copy_number.model import CopyNumber
 from ..._models.search.grouped import Clones, Group
 from ..._models.search.modality import Held
-from ..._models.tree.evidence import Evidence
-from ..._models.tree.levels import depth_evidence, state_evidence
 from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import CN
+from ..tree_parts import TreePart
 from .bins import read_bins
-
-#: Finer bins of reads are pooled down to about this many, so that a single step stands out of the noise.
-_MAX_BINS = 2000
+from .copy_changes import copy_number_parts
 
 
 class CopyNumberAdapter(Adapter):
     """The states or read counts of one AnnData."""
 
     kind = CN
-    unit = "breakpoints"
+    unit = "copy-number changes"
 
     def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None, layer: str | None = None) -> None:
         self.bins, self.n_vars = read_bins(adata, layer, mask_var), adata.n_vars
@@ -76,16 +72,9 @@ class CopyNumberAdapter(Adapter):
         return profile
 
     @staticmethod
-    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
-        """Look for steps between neighbouring bins."""
-        bins, owner = read_bins(adata, mask_var=mask), np.full(adata.n_vars, -1)
-        if bins.layer == COUNTS:
-            depth = np.asarray(bins.values.sum(axis=0), float).ravel()
-            owner[bins.features] = pools = pool(bins.chrom, depth, depth.sum() / _MAX_BINS)
-            chrom = bins.chrom[np.searchsorted(np.maximum.accumulate(pools), np.arange(pools.max(initial=-1) + 1))]
-            return depth_evidence(sum_columns(bins.values, pools), chrom, labels, n_clones), owner
-        owner[bins.features] = np.arange(len(bins.features))
-        return state_evidence(bins.copies(), bins.chrom, labels, n_clones), owner
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
+        """Take genes, or the steps between bins."""
+        return copy_number_parts(adata, labels, n_clones, mask)
 
     @staticmethod
     def quality(adata: AnnData) -> tuple[Columns, Columns]:

@@ -16,12 +16,12 @@ from ..._data.target import clone_names
 from ..._models.methylation.model import Methylation
 from ..._models.methylation.sites import site_offsets
 from ..._models.search.grouped import Clones, Group
-from ..._models.tree.evidence import Evidence
-from ..._models.tree.levels import methylation_evidence
 from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import METH
+from ..tree_parts import TreePart
+from .epimutations import methylation_parts
 from .windows import cpg_regions, join_loci
 
 #: The most that the number of regions times the squared number of covariate columns may be.
@@ -34,7 +34,7 @@ class MethylationAdapter(Adapter):
     """An AnnData's methylation calls, summed by region. ``covariates`` is cells × regressors."""
 
     kind = METH
-    unit = "regions"
+    unit = "epimutations"
     takes_covariates = True
 
     def __init__(
@@ -94,11 +94,9 @@ class MethylationAdapter(Adapter):
         return Description(profile=by_feature, obs={slots("shift"): shift}, uns=uns)
 
     @staticmethod
-    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
-        """Sum the calls by region."""
-        region, table = cpg_regions(adata, mask)
-        sums = methylation_calls(adata).sum_features(region, len(table))
-        return methylation_evidence(sums, labels, n_clones), region
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
+        """Take regions and single CpGs."""
+        return methylation_parts(adata, labels, n_clones, mask)
 
     @staticmethod
     def quality(adata: AnnData) -> tuple[Columns, Columns]:

@@ -15,12 +15,13 @@ from ..._models.search.grouped import Clones, Group
 from ..._models.snv.linkage import loci, redundant_variants
 from ..._models.snv.model import SnvModel
 from ..._models.snv.presence import without_strays
-from ..._models.tree.evidence import Evidence, variant_evidence
+from ..._models.tree.read_noise import is_call
 from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin
 from ..registry import SNV
-from .block_matrix import is_call
+from ..tree_parts import TreePart
+from .genotypes import variant_parts
 
 
 class SnvAdapter(Adapter):
@@ -66,10 +67,9 @@ class SnvAdapter(Adapter):
         return Description(profile, var={slots.key: categorical(renumber(clusters))})
 
     @staticmethod
-    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
         """Take each variant by itself."""
-        reads = variant_reads(adata).of_features(mask)
-        return variant_evidence(reads, labels, n_clones), np.arange(adata.n_vars)
+        return variant_parts(adata, labels, n_clones, mask)
 
     @staticmethod
     def quality(adata: AnnData) -> tuple[Columns, Columns]:

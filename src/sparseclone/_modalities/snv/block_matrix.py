@@ -11,17 +11,9 @@ from ..._data.keys import Slots
 from ..._data.layers import groups, variant_reads
 from ..._data.select import MAX_PAIRS, cell_groups
 from ..._data.target import Data, resolve
-from ..._models.core.counts import Counts
 from ..._models.core.pooling import membership
-from ..._utils.types import Bools, Floats
-
-#: An entry is a call if at least this share of its reads are alt, so that a stray read among many is none.
-MIN_FRACTION = 0.1
-
-
-def is_call(reads: Counts) -> Bools:
-    """Mark the entries that show the variant."""
-    return reads.hits >= MIN_FRACTION * reads.trials
+from ..._models.tree.read_noise import is_call
+from ..._utils.types import Floats
 
 
 class Side(NamedTuple):

@@ -1,0 +1,134 @@
+"""The likelihood of two-state characters that flip back and forth, as methylation does."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numba
+import numpy as np
+from scipy.special import expit
+
+from ..._utils.types import Floats, Ints
+from .histories import CAP, PSEUDOCOUNT, Changes, Histories, likely_changes
+from .shape import Clade, Tree, Trio
+
+#: The chances of a flip that are tried on a branch that the search proposes.
+_FLIPS = np.append(0, np.geomspace(0.0005, 0.5, 13))
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _prune(leaves: Floats, above: Ints, flip: Floats, inside: Floats) -> Floats:
+    """Fill in nodes × states × characters, in proportion to the chance of the data below. Returns log-likelihoods."""
+    n_leaves, _, size = leaves.shape
+    inside[:n_leaves], inside[n_leaves:] = leaves, 1.0
+    total, scale = np.zeros(size), np.ones(size)
+    for node in range(len(above) - 1):
+        own, parent, chance = inside[node], inside[above[node]], flip[node]
+        for j in range(size):
+            moved = chance * (own[1, j] - own[0, j])
+            low, high = parent[0, j] * (own[0, j] + moved), parent[1, j] * (own[1, j] - moved)
+            scale[j] *= low + high
+            parent[0, j], parent[1, j] = max(low / (low + high), 1e-200), max(high / (low + high), 1e-200)
+        if node % 16 == 15:
+            total += np.log(scale)
+            scale[:] = 1.0
+    return total + np.log(scale / 2)
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _descend(inside: Floats, above: Ints, flip: Floats, high: Floats, flipped: Floats) -> None:
+    """Fill in nodes × characters: the posterior of the second state, and of a flip on the branch above."""
+    high[-1], flipped[-1] = inside[-1, 1], 0.0
+    for node in range(len(above) - 2, -1, -1):
+        own, parent, chance = inside[node], high[above[node]], flip[node]
+        for j in range(len(parent)):
+            moved = chance * (own[1, j] - own[0, j])
+            rise = (1 - parent[j]) * chance * own[1, j] / (own[0, j] + moved)
+            fall = parent[j] * chance * own[0, j] / (own[1, j] - moved)
+            high[node, j], flipped[node, j] = parent[j] + rise - fall, rise + fall
+
+
+class Recurrent(Histories):
+    """Characters that flip on each branch with a fitted chance, in either direction.
+
+    ``values`` is states × clones × characters, of log-likelihoods. A third state is that of a character which is not
+    inherited at all; the share of these is fitted. Nothing flips on the branch of the leaf ``outgroup``.
+    """
+
+    def __init__(
+        self, values: Floats, tree: Tree, *, outgroup: int | None = None, start: Histories | None = None
+    ) -> None:
+        super().__init__(tree)
+        size, top = values.shape[2], values.max(axis=0)
+        chances = np.exp(np.maximum(values - top, -CAP))
+        either = chances[0] + chances[1]
+        self._leaves = np.ascontiguousarray((chances[:2] / either).swapaxes(0, 1))
+        self._offset = (top + np.log(either)).sum(axis=0)
+        self._unrelated = values[2].sum(axis=0) if len(values) > 2 else np.full(size, -np.inf)
+        self._inside, (self._high, self._flipped) = np.empty((len(tree), 2, size)), np.empty((2, len(tree), size))
+        self._highest = np.append(np.full(len(tree), 0.5), 1 - 1e-9)
+        if outgroup is not None:
+            self._highest[outgroup] = 1e-6
+        # Any pair of clones could have been joined, where the three around one branch are all that its rivals show.
+        self.price = float(np.log(max(self.n_leaves * (self.n_leaves - 1) / 6, 1)))
+
+        known: Mapping[Clade, float] = {}
+        if isinstance(start, Recurrent):
+            known = dict(zip((*start.tree, frozenset()), start.rates, strict=True))
+        guess = [known.get(clade, 0.1 if len(clade) == 1 else 0.02) for clade in tree]
+        self._maximise(np.array([*guess, known.get(frozenset(), 0.5)]))
+
+    def _step(self, rates: Floats) -> Floats:
+        """Adopt each branch's chance of a flip, followed by the inherited share, and return their EM update."""
+        self.rates = rates = rates.clip(1e-7, self._highest)
+        related = _prune(self._leaves, self.above, rates, self._inside) + self._offset + np.log(rates[-1])
+        unrelated = self._unrelated + np.log1p(-rates[-1])
+        self.log_likelihood = float(np.logaddexp(related, unrelated).sum())
+        self._inherited = expit(related - unrelated)
+        _descend(self._inside, self.above, rates, self._high, self._flipped)
+        count = self._inherited.sum()
+        update = np.append((self._flipped @ self._inherited + PSEUDOCOUNT) / (count + 1), count / max(len(related), 1))
+        return update.clip(1e-7, self._highest)
+
+    def _maximise(self, rates: Floats) -> None:
+        """Run EM, with the squared extrapolation of Varadhan and Roland on the log rates."""
+        first = self._step(rates)
+        for _ in range(30):
+            before, origin = self.log_likelihood, np.log(self.rates)
+            second = self._step(first)
+            plain, step = self.log_likelihood, np.log(first) - origin
+            bend = np.log(second / first) - step
+            reach = np.clip(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-12), 1, 30)
+            first = self._step(np.exp(origin + (2 * reach * step + reach**2 * bend).clip(-3, 3)))
+            if self.log_likelihood < plain:
+                first = self._step(second)
+            if self.log_likelihood - before < 0.01 * len(self.tree):
+                break
+
+    @cached_property
+    def lengths(self) -> dict[Clade, float]:  # type: ignore[override]
+        """The expected number of flips on each branch."""
+        return dict(zip(self.tree, (self._flipped @ self._inherited).tolist(), strict=True))
+
+    def changes(self) -> Changes:
+        """List the flips."""
+        chance = self._flipped * self._inherited
+        rising = (chance + (self._high - self._high[self.above]) * self._inherited) / 2
+        # The two branches below the root share a flip between them, so that neither need reach a half.
+        return likely_changes(chance, rising, (chance.sum(axis=0) > 0.5) & (chance.max(axis=0) > 0.25))
+
+    def _passed(self, nodes: list[int]) -> Floats:
+        inside = self._inside[nodes]
+        return inside + self.rates[nodes, None, None] * (inside[:, ::-1] - inside)
+
+    def resolutions(self, trio: Trio) -> Floats:
+        """Score the three pairings of a trio. Only the branch above the pair is fitted again."""
+        node, top = self.above[trio[0]], self.above[trio[2]]
+        passed, flip = self._passed(list(trio)), self.rates[node]
+        paired = passed[[1, 0, 0]] * passed[[2, 2, 1]]
+        present = passed[2] * (paired[2] + flip * (paired[2, ::-1] - paired[2]))
+        # With these weights on the states of the top node, the character's present likelihood is one.
+        outside = np.array([1 - self._high[top], self._high[top]]).clip(0) / present * self._inherited
+        still, moved = ((outside * passed * side).sum(axis=1) for side in (paired, paired[:, ::-1]))
+        slope = (moved - still) / (still + 1 - self._inherited + 1e-100)
+        scores = np.array([np.log1p(chance * slope).sum(axis=1) for chance in _FLIPS])
+        return np.log1p(_FLIPS[scores.argmax(axis=0), None] * slope)
