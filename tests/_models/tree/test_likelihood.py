@@ -2,9 +2,9 @@ from itertools import product
 
 import numpy as np
 import pytest
+from sparseclone._models.tree.likelihood import PSEUDOCOUNT, Characters, Histories, mixture_weights
 
 from sparseclone._models.tree import shape
-from sparseclone._models.tree.likelihood import PSEUDOCOUNT, Characters, Histories, mixture_weights
 
 TREE = shape.tree_of(map(frozenset, [(0, 1), (0, 1, 2)]), 4)
 
