@@ -1,7 +1,6 @@
 """The adapter for methylation."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,10 @@ from ..._data.layers import feature_mask, is_aggregated, methylation_calls, pair
 from ..._data.select import on_chromosomes
 from ..._data.target import clone_names
 from ..._models.methylation.model import Methylation
-from ..._models.methylation.sites import site_offsets
+from ..._models.methylation.sites import sum_regions
+from ..._models.methylation.summary import Summary
 from ..._models.search.grouped import Clones, Group
+from ..._models.search.likelihood import Likelihood, Uninformative
 from ..._models.tree.evidence import Evidence
 from ..._models.tree.levels import methylation_evidence
 from ..._utils.types import Bools, Floats, Ints
@@ -45,7 +46,7 @@ class MethylationAdapter(Adapter):
         covariates: Floats | None = None,
         exclude_chroms: Sequence[str] = (),
     ) -> None:
-        calls, mask = methylation_calls(adata), feature_mask(adata, mask_var)
+        self.reads, mask = paired_counts(adata, METHYLATED), feature_mask(adata, mask_var)
         if len(exclude_chroms):
             mask = ~on_chromosomes(adata.var, exclude_chroms) & (True if mask is None else mask)
         self.aggregated = is_aggregated(adata)
@@ -57,40 +58,51 @@ class MethylationAdapter(Adapter):
                 f"{self.covariates.shape[1]} covariate columns are too many for {len(self.windows):,} regions: regions "
                 f"× columns² may be at most {MAX_REGRESSION_SIZE:,}. Use fewer components or categories, or mask_var."
             )
-        self.sums = calls.sum_features(self.region, len(self.windows))
-        if self.tiled and len(self.sums.indices):
-            self.region, self.windows, self.sums = join_loci(adata.var, calls, self.region, self.windows, self.sums)
-        if self.aggregated:
-            self.offset = np.zeros(len(self.sums.indices), np.float32)
-        else:
-            self.offset = site_offsets(calls, self.region, self.sums)
+        if self.tiled and len(self.windows):
+            self.region, self.windows = join_loci(adata.var, self.reads, self.region, self.windows)
 
-    def likelihood(self, rows: Ints, *, learn: bool = True) -> Methylation:
+    def likelihood(self, rows: Ints) -> Likelihood[Any]:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
-        sums = self.sums.of_cells(rows)
-        offset: Any = self.offset
-        offset = replace(self.sums, hits=offset).of_cells(rows).hits
-        return Methylation(sums, offset, self.covariates[rows], learn=learn)
+        reads = self.reads.of_cells(rows)
+        if not (self.region >= 0).take(reads.indices).any():
+            return Uninformative(len(rows))
+        covariates = self.covariates[rows] - self.covariates[rows[rows >= 0]].mean(axis=0)
+        summary = Summary.of(reads, self.region, len(self.windows), covariates, aggregated=self.aggregated)
+        return Methylation(summary, covariates, rows)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
         """Give the cells' shifts, the windows and the clones' profiles."""
+        sums = sum_regions(self.reads, self.region, len(self.windows), 0.0 if self.aggregated else 1.0)[0]
+        hits, trials = sums.matrix(sums.hits), sums.matrix(sums.trials)
+        mean = (sums.by_region(sums.hits) + 0.5) / (sums.by_region(sums.trials) + 1)
+        models = {
+            group.name: model for group in clones.groups if isinstance(model := group.likelihoods[name], Methylation)
+        }
 
-        def model(group: Group) -> Any:
-            return group.modalities[name]
+        def levels(group: Group) -> Floats:
+            """Give each clone's methylated share, drawn to the region's as if by one call."""
+            if group.name not in models:
+                return np.full((len(mean), len(group.clones)), np.nan)
+            rows = models[group.name].rows
+            weights = np.zeros((sums.shape[0], len(group.clones)), np.float32)
+            weights[rows[rows >= 0]] = group.membership[rows >= 0]
+            return (hits.T @ weights + mean[:, None]) / (trials.T @ weights + 1)
 
-        profile = clones.by_clone(lambda group: model(group).profile(group.result.fit.posterior)).astype(np.float32)
-        windows = self.windows.assign(
-            n_cells=np.bincount(self.sums.indices, minlength=len(self.windows)),
-            dispersion=np.mean([model(group).dispersion for group in clones.groups], axis=0),
-            prob=np.max([model(group).differs(group.state(name)) for group in clones.groups], axis=0),
-        )
+        profile = clones.by_clone(levels).astype(np.float32)
+        prob, dispersion, shift = np.zeros(len(mean)), np.zeros(len(mean)), np.full(len(clones.labels), np.nan)
+        for group in clones.groups:
+            if model := models.get(group.name):
+                prob = np.maximum(prob, model.differs(group.state(name)))
+                dispersion += model.summary.dispersion / len(models)
+                shift[group.cells] = np.where(model.has_data, model.summary.shift, np.nan)
+        n_cells = np.bincount(sums.indices, minlength=len(mean))
+        windows = self.windows.assign(n_cells=n_cells, dispersion=dispersion, prob=prob)
         uns: dict[str, Any] = {"windows": windows}
         if not self.aggregated:
             uns |= {"profile": pd.DataFrame(profile, windows.index, clone_names(clones.n_clones)), "tiled": self.tiled}
         by_feature = None
         if self.aggregated or len(self.region) < _FEATURES_PER_REGION * len(windows):
             by_feature = np.where(self.region[:, None] >= 0, profile[self.region], np.nan)
-        shift = clones.by_cell(lambda group: np.where(model(group).has_data, model(group).shift, np.nan))
         return Description(profile=by_feature, obs={slots("shift"): shift}, uns=uns)
 
     @staticmethod

@@ -10,7 +10,7 @@ from ..._data.layers import is_aggregated
 from ..._genome.chromosomes import chrom_column
 from ..._genome.intervals import interval_names
 from ..._models.core.counts import Counts
-from ..._models.methylation.linked_windows import join_windows, stray_ends
+from ..._models.methylation.linked_windows import join_windows
 from ..._utils.types import Bools, Ints
 
 #: A window closes at this many CpGs, or before it spans more than this many bases.
@@ -86,13 +86,12 @@ def _cut(chrom: Ints, pos: Ints) -> Ints:
     return window
 
 
-def join_loci(
-    var: pd.DataFrame, calls: Counts, region: Ints, windows: pd.DataFrame, sums: Counts
-) -> tuple[Ints, pd.DataFrame, Counts]:
-    """Join the tiled windows that vary as one, and trim their ends; return the last three arguments anew."""
+def join_loci(var: pd.DataFrame, reads: Counts, region: Ints, windows: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
+    """Join the tiled windows that vary as one; return the last two arguments anew."""
     chrom, n_cpgs = chrom_column(windows[CHROM]).codes, np.bincount(region + 1)[1:]
     start, end = (windows[column].to_numpy(np.int64) for column in (START, END))
     locus, first = np.arange(len(windows)), np.arange(len(windows))
+    sums = reads.sum_features(region, len(windows))
     for _ in range(_JOINS):
         last = np.append(first[1:], len(windows)) - 1
         same_chrom = np.diff(chrom[first]) == 0
@@ -102,10 +101,7 @@ def join_loci(
         locus, sums = joined[locus].astype(np.intp), sums.sum_features(joined, int(joined[-1]) + 1)
         first = np.flatnonzero(np.diff(locus, prepend=-1))
     if len(first) == len(windows):
-        return region, windows, sums
-    region, parts = np.append(locus, -1).astype(np.int32)[region], np.bincount(locus)
-    sites = np.flatnonzero(np.append(parts > 1, False)[region])
-    sites = sites[np.lexsort((var[POS].to_numpy()[sites], region[sites]))]
-    region[stray_ends(calls, region, sums, sites, WINDOW_CPGS)] = -1
+        return region, windows
+    region = np.append(locus, -1).astype(np.int32)[region]
     windows = region_extents(var, region)
-    return region, windows.set_axis(interval_names(windows)), calls.sum_features(region, len(windows))
+    return region, windows.set_axis(interval_names(windows))

@@ -12,8 +12,6 @@ _MIN_ERRORS = 3.2
 #: No joined window has more CpGs or more bases than this.
 MAX_CPGS = 1_000
 MAX_SPAN = 20_000
-#: A CpG at the end of a joined window is left out if it follows the window by less than this slope.
-_MIN_SLOPE = 0.4
 
 
 def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs: Ints) -> Ints:
@@ -29,42 +27,6 @@ def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs
         if through[last] - through[first] + n_cpgs[first] <= MAX_CPGS and end[last] - start[first] <= MAX_SPAN:
             other_end[first], other_end[last], opens[link + 1] = last, first, False
     return np.cumsum(opens) - 1
-
-
-def stray_ends(calls: Counts, region: Ints, sums: Counts, sites: Ints, reach: int) -> Ints:
-    """List the CpGs, up to ``reach`` at either end of a joined window, that lie outside the locus that varies.
-
-    A cell that covers only these would seem to be in the wrong state. ``sites`` are the CpGs of the joined windows,
-    in genome order.
-    """
-    excess = _follow(calls.indptr, calls.indices, calls.hits, region, sums.indptr, sums.indices, sums.hits, sums.trials)
-    bounds = np.flatnonzero(np.diff(region[sites], prepend=-1, append=-1))
-    first, lengths, stray = bounds[:-1, None], np.diff(bounds)[:, None], []
-    steps = np.arange(reach)
-    for places in (first + steps, first + lengths - 1 - steps):
-        near = sites[np.clip(places, 0, len(sites) - 1)]
-        gains = np.cumsum(np.where(steps < lengths // 3, -excess[near], -np.inf), axis=1)
-        stray.append(near[(steps <= gains.argmax(axis=1, keepdims=True)) & (gains.max(axis=1, keepdims=True) > 0)])
-    return np.concatenate(stray)
-
-
-@numba.njit(cache=True)
-def _follow(
-    indptr: Ints, sites: Ints, hits: Ints, region: Ints, pointer: Ints, regions: Ints, sums: Ints, trials: Ints
-) -> Floats:
-    """Return each site's covariance with its window over the cells, less what the least slope would give."""
-    level, moments = np.zeros(len(region)), np.zeros((len(region), 4))
-    for cell in range(len(indptr) - 1):
-        for entry in range(pointer[cell], pointer[cell + 1]):
-            level[regions[entry]] = sums[entry] / trials[entry]
-        for call in range(indptr[cell], indptr[cell + 1]):
-            x = level[region[sites[call]]]
-            y = hits[call] - _MIN_SLOPE * x
-            for column, value in enumerate((1.0, x, y, x * y)):
-                moments[sites[call], column] += value
-    for site in range(len(region)):
-        level[site] = moments[site, 3] - moments[site, 1] * moments[site, 2] / max(moments[site, 0], 1.0)
-    return level
 
 
 @numba.njit(cache=True)

@@ -1,0 +1,459 @@
+"""A few large differences: in each region, a clone has the background's level or one of its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numba
+import numpy as np
+from scipy import sparse
+from scipy.special import betaln, gammaln, logit, softmax
+
+from ..._utils.types import Bools, Floats, Ints
+from ..search.likelihood import Likelihood, Update
+from ..search.residuals import Residuals
+from .background import Sums, expit
+
+#: The logits that a level may have, evenly spaced on the arcsine scale.
+LOGITS = logit(np.sin((np.arange(16) + 0.5) * np.pi / 32) ** 2)
+#: The correlations that a cell's calls in a region may have.
+DISPERSIONS = np.array([0.002, 0.02, 0.07, 0.2, 0.5])
+#: The chances that a clone has a level of its own, in three classes of regions.
+RATES = np.array([0.002, 0.08, 0.9], np.float32)
+#: The shares that these classes may have.
+RATE_SHARES = np.array(
+    [[1 - some - most, some, most] for some, most in
+     [(0.003, 1e-4), (0.03, 0.003), (0.15, 0.003), (0.5, 0.003), (0.95, 0.01), (0.1, 0.08), (0.1, 0.3), (0.6, 0.3), (0.1, 0.8)]]
+)  # fmt: skip
+#: The shares that switches may have: regions in which each cell takes a level of its own, from any distribution.
+SWITCH_SHARES = np.array([0, 0.03, 0.3])
+#: The log prior odds against there being any switches. Below it, a lone region with two states is read as clones.
+SWITCH_PRICE = 30.0
+#: The share of sums that are anything at all.
+STRAY = 1e-4
+#: Sums are rounded to these numbers of calls, and offsets to this step.
+_TRIALS = np.unique(np.round(1.12 ** np.arange(50))).astype(int)
+_STEP, _MAX_STEPS = 0.125, 63
+_EM_STEPS = 30
+#: The most regions whose joint pattern is proposed as clones.
+_PATTERN = 4
+
+
+def hyperpriors(n_dispersions: int) -> tuple[Floats, Floats]:
+    """List the priors over a region's kind, which is a rate and a dispersion or else a switch, and their log weights."""
+    centres = np.array([-4, -2, -0.5, 0.5, 1.5, 2.5, 3.5, 5])[: 8 if n_dispersions > 1 else 1]
+    dispersions = softmax(-((np.arange(n_dispersions) - centres[:, None]) ** 2) / 1.5, axis=1)
+    plain = np.einsum("al,bd->abld", RATE_SHARES, dispersions).reshape(-1, len(RATES) * n_dispersions)
+    priors = np.vstack([np.column_stack([(1 - share) * plain, np.full(len(plain), share)]) for share in SWITCH_SHARES])
+    return priors, -SWITCH_PRICE * (priors[:, -1] > 0) - np.log(len(plain))
+
+
+def _chances(hits: Ints, trials: Ints, offset: Floats, dispersions: Floats) -> Floats:
+    """Return sums × dispersions × levels: the beta-binomial probabilities."""
+    hits, trials, size = hits[:, None, None], trials[:, None, None], (1 / dispersions - 1)[:, None]
+    level = expit(LOGITS + offset[:, None, None])
+    ways = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
+    log = (
+        ways
+        + betaln(size * level + hits, size * (1 - level) + trials - hits)
+        - betaln(size * level, size * (1 - level))
+    )
+    return ((1 - STRAY) * np.exp(log) + STRAY / (trials + 1)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The distinct outcomes of each region, which are a sum and an offset, and the cells that have them."""
+
+    cells: sparse.csr_matrix  #: Cells × outcomes.
+    region: Ints  #: Of each outcome, rising.
+    row: Ints  #: Of each outcome in `table`.
+    table: Floats  #: The chance, its log and its inverse × rows × (dispersions and levels).
+    as_switch: Floats  #: Each outcome's chance if its region is a switch.
+    residual: Floats  #: Each outcome's Pearson residual.
+    share: Floats  #: Each outcome's methylated share.
+
+    def of_cells(self, cells: Ints) -> "Outcomes":
+        """Take these cells, and the outcomes that they have."""
+        rows = self.cells[cells]
+        used = np.zeros(len(self.region), bool)
+        used[rows.indices] = True
+        number, kept = np.cumsum(used, dtype=np.int32) - 1, np.flatnonzero(used)
+        rows = sparse.csr_matrix((rows.data, number[rows.indices], rows.indptr), (len(cells), len(kept)))
+        values = (self.as_switch[kept], self.residual[kept], self.share[kept])
+        return Outcomes(rows, self.region[kept], self.row[kept], self.table, *values)
+
+
+class Profiles(NamedTuple):
+    """The posterior of the regions, and what it predicts."""
+
+    posterior: Floats
+    log_factors: Floats  #: Regions × rates × dispersions × levels: all that is known of the background.
+    fits: Floats  #: Regions × clones × dispersions × levels: each clone's likelihood, scaled to at most one.
+    scales: Floats  #: The logs of those scales.
+    kinds: Floats  #: Regions × kinds: the posterior.
+    departs: Floats  #: Regions × clones: the chance of a level of its own.
+    levels: Floats  #: Regions × (clones, then the background) × (dispersions and levels): the posterior.
+    #: Outcomes × clones: the chance for a new cell, and for a cell that is in the clone with that outcome.
+    predicted: Floats
+    left_out: Floats
+    leak: Floats  #: Outcomes × clones: the log factor by which such a cell raises its own chance in other clones.
+
+
+@dataclass(frozen=True)
+class Levels(Likelihood[Profiles]):
+    """Beta-binomial sums around each clone's level, with the levels, dispersions and their priors summed out."""
+
+    outcomes: Outcomes
+    has_data: Bools
+    #: Regions × rates × dispersions × levels: the log prior of the background, with what other clones say in a part.
+    log_background: Floats
+    #: The same for each region as a switch.
+    log_switch: Floats
+    own_prior: Floats  #: Of a clone's own level.
+    priors: Floats
+    log_hyperprior: Floats
+
+    @classmethod
+    def of(cls, sums: Sums, level: Floats, offset: Floats, residuals: Floats) -> Self:
+        """Tabulate the sums, given each region's logit and each entry's offset, and learn the levels' prior."""
+        n_regions = sums.shape[1]
+        trials = _TRIALS[np.searchsorted((_TRIALS[1:] + _TRIALS[:-1]) / 2, sums.trials)]
+        hits = (sums.hits / sums.trials * trials + 0.5).astype(int)
+        # Each region's grid is moved so that its mean is on it.
+        off_grid = np.clip(level - LOGITS[np.abs(level[:, None] - LOGITS).argmin(axis=1)], -1, 1)
+        steps = np.clip(np.round((offset + off_grid[sums.indices]) / _STEP), -_MAX_STEPS, _MAX_STEPS).astype(int)
+        shape = (_TRIALS[-1] + 1, _TRIALS[-1] + 1, 2 * _MAX_STEPS + 1)
+        keys, row = _distinct(np.ravel_multi_index((hits, trials, steps + _MAX_STEPS), shape))
+        found, outcome = _distinct(sums.indices.astype(np.int64) * len(keys) + row)
+        region, row = np.divmod(found, len(keys))
+        hits, trials, steps = np.unravel_index(keys, shape)
+        chances = _chances(hits, trials, (steps - _MAX_STEPS) * _STEP, DISPERSIONS[: None if trials.max() > 1 else 1])
+        counts = np.bincount(outcome).astype(np.float32)
+        by_region = sparse.csr_matrix((counts, (region, np.arange(len(row)))), (n_regions, len(row)))
+        n_cells = by_region @ np.ones(len(row))
+
+        # The nonparametric maximum likelihood of each region's distribution of levels, by EM.
+        sharp, mixing = chances[row, 0], np.full((n_regions, len(LOGITS)), 1 / len(LOGITS), np.float32)
+        for _ in range(_EM_STEPS):
+            as_switch = np.einsum("og,og->o", sharp, mixing[region])
+            mixing *= by_region @ (sharp / as_switch[:, None]) / np.maximum(n_cells, 1)[:, None]
+        spread = np.exp(-(np.subtract.outer(*[np.arange(len(LOGITS))] * 2) ** 2) / 2)
+        prior = spread @ np.bincount(np.abs(level[:, None] - LOGITS).argmin(axis=1), minlength=len(LOGITS))
+        prior = 0.9 * prior / prior.sum() + 0.1 / len(LOGITS)
+        own_prior = (prior + prior[::-1] + 1 / len(LOGITS)) / 3
+
+        flat = chances.reshape(len(keys), -1)
+        cells = sparse.csr_matrix((np.ones(len(outcome), np.float32), outcome, sums.indptr), (sums.shape[0], len(row)))
+        residual = (np.bincount(outcome, residuals) / counts).astype(np.float32)
+        table = np.array([flat, np.log(flat), 1 / flat])
+        outcomes = Outcomes(cells, region, row, table, as_switch, residual, (hits / trials)[row])
+        log_background = np.tile(np.log(prior), (n_regions, len(RATES), chances.shape[1], 1))
+        # The Bayesian information criterion, for a second level and its share.
+        log_switch = -1.5 * np.log(n_cells + 1)
+        has_data = np.diff(sums.indptr) > 0
+        return cls(
+            outcomes, has_data, log_background, log_switch, own_prior.astype(np.float32), *hyperpriors(chances.shape[1])
+        )
+
+    def start(self) -> Profiles:
+        """Begin with an empty clone."""
+        return Profiles(*[np.zeros(0)] * len(Profiles._fields))
+
+    def regroup(self, state: Profiles, posterior: Floats, origin: Bools) -> Profiles:
+        """Carry nothing over, as an update needs nothing."""
+        return state
+
+    def restrict(self, state: Profiles, cells: Ints, clones: Ints) -> "Levels":
+        """Take these cells, under the background that the other clones give."""
+        own = _log_factors(state.fits[:, clones], state.scales[:, clones], self.own_prior)
+        others = np.delete(np.arange(state.posterior.shape[1]), clones)
+        counts = self.outcomes.cells.T @ state.posterior[:, others].sum(axis=1)
+        return replace(
+            self,
+            outcomes=self.outcomes.of_cells(cells),
+            has_data=self.has_data[cells],
+            log_background=state.log_factors - own,
+            log_switch=self._log_switch(counts),
+        )
+
+    def _log_switch(self, counts: Floats) -> Floats:
+        logs = counts * np.log(self.outcomes.as_switch)
+        return self.log_switch + np.bincount(self.outcomes.region, logs, len(self.log_switch))
+
+    def update(self, state: Profiles, posterior: Floats) -> Update[Profiles]:
+        """Sum over all levels, kinds and priors."""
+        outcomes, (n_regions, n_rates, n_dispersions, n_levels) = self.outcomes, self.log_background.shape
+        indptr, indices = outcomes.cells.indptr, outcomes.cells.indices
+        counts, fits = _tally(indptr, indices, posterior, outcomes.region, outcomes.row, outcomes.table[1], n_regions)
+        fits = fits.reshape(n_regions, -1, n_dispersions, n_levels)
+        scales = _subtract_top(fits.reshape(-1, n_levels)).reshape(fits.shape[:3])
+        np.exp(fits, out=fits)
+        log_factors = self.log_background + _log_factors(fits, scales, self.own_prior)
+
+        background = log_factors.copy()
+        tops = _subtract_top(background.reshape(-1, n_levels))
+        background = np.exp(background, dtype=np.float32).reshape(n_regions, -1, n_levels)
+        mass = background @ np.ones(n_levels, np.float32)
+        kinds = np.column_stack([tops.reshape(mass.shape) + np.log(mass), self._log_switch(counts.sum(axis=1))])
+        top = _subtract_top(kinds)
+        kinds = np.exp(kinds)
+        by_prior = kinds @ self.priors.T
+        joint = self.log_hyperprior + np.log(by_prior).sum(axis=0)
+        evidence = np.logaddexp.reduce(joint)
+        kinds *= (np.exp(joint - evidence) / by_prior) @ self.priors
+
+        background *= (kinds[:, :-1] / mass).astype(np.float32)[..., None]
+        levels, departs = _posteriors(fits, background.reshape(log_factors.shape), self.own_prior)
+        switch = (kinds[:, -1][outcomes.region] * np.array([outcomes.as_switch, 1 / outcomes.as_switch])).astype(
+            np.float32
+        )
+        predicted, left_out, leak = _predict(
+            levels, departs, counts, outcomes.region, outcomes.row, outcomes.table, switch
+        )
+        state = Profiles(posterior, log_factors, fits, scales, kinds, departs, levels, predicted, left_out, leak)
+        scores = _gather(indptr, indices, posterior, np.log(predicted), np.log(left_out), leak)
+        return Update(state, scores, float(top.sum() + evidence))
+
+    def residuals(self, state: Profiles) -> Sequence[Residuals]:
+        """Return the Pearson residuals, centred on these cells."""
+        cells, (n_regions, region) = self.outcomes.cells, (len(self.log_switch), self.outcomes.region)
+        values, region = self.outcomes.residual[cells.indices], region[cells.indices]
+        values -= (np.bincount(region, values) / np.maximum(np.bincount(region), 1)).astype(np.float32)[region]
+        entries = sparse.csr_matrix((values, region, cells.indptr), (cells.shape[0], n_regions))
+        return [Residuals(entries.toarray() if 8 * entries.nnz > cells.shape[0] * n_regions else entries)]
+
+    def propose_splits(self, state: Profiles, rng: np.random.Generator) -> Iterator[Floats]:
+        """Divide the cells by the region that one level explains worst, then by its pattern with the next worst."""
+        outcomes, n_regions = self.outcomes, len(self.log_switch)
+        counts = outcomes.cells.T @ np.ones(len(self.has_data))
+        sharp = state.fits.shape[3]
+        by_region = sparse.csr_matrix((counts, (outcomes.region, outcomes.row)), (n_regions, outcomes.table.shape[1]))
+        one_level = (by_region @ outcomes.table[1, :, :sharp]).max(axis=1)
+        misfit = self._log_switch(counts) - self.log_switch - one_level
+        posterior = np.ones((len(self.has_data), 1))
+        for region in np.argsort(-misfit)[: min(_PATTERN, (misfit > 3).sum())]:
+            own = outcomes.region == region
+            high = outcomes.share > (outcomes.share[own].min() + outcomes.share[own].max()) / 2
+            seen, upper = outcomes.cells @ own, outcomes.cells @ (own & high)
+            chance = (upper @ posterior + 1e-3) / (seen @ posterior + 2e-3)
+            upper = upper[:, None] + np.outer(1 - seen, chance)
+            posterior = np.hstack([posterior * upper, posterior * (1 - upper)])
+            posterior = posterior[:, posterior.sum(axis=0) >= min(1.5, posterior.sum(axis=0).max())]
+            if posterior.shape[1] > 1:
+                yield (posterior / (posterior.sum(axis=1, keepdims=True) + 1e-9)).astype(np.float32)
+
+    def outliers(self, state: Profiles) -> Floats:
+        """Score a new clone, and a cell that has the highest dispersion or any level."""
+        outcomes, shape = self.outcomes, state.log_factors.shape
+        kinds = state.kinds[:, :-1].reshape(shape[:3])
+        background = state.levels[:, -1].reshape(shape[0], *shape[2:])
+        own = np.einsum("rld,l->rd", kinds, RATES)[..., None]
+        lone = background * (1 - own / (kinds.sum(axis=1)[..., None] + 1e-30)) + own * self.own_prior
+        damaged = 0.7 * lone + 0.3 * kinds.sum(axis=1)[..., None] * self.own_prior
+        chances = outcomes.table[0, outcomes.row]
+        switch = state.kinds[outcomes.region, -1] * outcomes.as_switch
+        predicted = [
+            np.einsum("og,og->o", chances, levels.reshape(shape[0], -1)[outcomes.region]) + switch
+            for levels in (lone, damaged)
+        ]
+        leak = (state.posterior * (outcomes.cells @ state.leak)).sum(axis=1, keepdims=True)
+        return outcomes.cells @ np.log(predicted).T - leak
+
+    def doublets(self, state: Profiles, first: Ints) -> Floats:
+        """Let each region's calls come from either clone."""
+        cells = self.outcomes.cells
+        return _doublets(
+            cells.indptr,
+            cells.indices,
+            state.posterior,
+            state.predicted,
+            state.left_out,
+            state.leak,
+            first.astype(np.int64),
+        )
+
+    def differs(self, state: Profiles) -> Floats:
+        """Return each region's chance that not all clones have one level."""
+        levels = state.levels[:, :-1].reshape(state.fits.shape).sum(axis=2)
+        means = levels @ expit(LOGITS) / (levels.sum(axis=2) + 1e-30)
+        return np.minimum(state.departs.sum(axis=1), 1) * (np.ptp(means, axis=1) > 1 / len(LOGITS))
+
+    def count_differences(self, state: Profiles) -> float:
+        """Count the regions that differ."""
+        return float(self.differs(state).sum())
+
+
+def _distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """Do as `numpy.unique` with its inverse, without sorting."""
+    used = np.zeros(keys.max() + 1, bool)
+    used[keys] = True
+    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[keys]
+
+
+def _log_factors(fits: Floats, scales: Floats, own_prior: Floats) -> Floats:
+    """Return regions × rates × dispersions × levels: the log-likelihood of these clones, given the background."""
+    total = scales.sum(axis=1, dtype=float)[:, None, :, None]
+    # A factor is at least the lowest rate times the lowest prior, so 32 of them cannot underflow.
+    for first in range(0, max(fits.shape[1], 1), 32):
+        total = total + np.log(_multiply(np.ascontiguousarray(fits[:, first : first + 32]), own_prior))
+    return total
+
+
+@numba.njit(cache=True, fastmath=True)
+def _subtract_top(values: Floats) -> Floats:
+    """Subtract each row's highest value, stop where exponentials would turn subnormal, and return what was taken."""
+    tops = np.empty(len(values), values.dtype)
+    floor = -40 if values.shape[1] == len(LOGITS) else -600
+    for row in range(len(values)):
+        top = values[row, 0]
+        for column in range(values.shape[1]):
+            top = max(top, values[row, column])
+        for column in range(values.shape[1]):
+            values[row, column] = max(values[row, column] - top, floor)
+        tops[row] = top
+    return tops
+
+
+@numba.njit(cache=True, fastmath=True)
+def _tally(
+    indptr: Ints, outcomes: Ints, posterior: Floats, region: Ints, row: Ints, logs: Floats, n_regions: int
+) -> tuple[Floats, Floats]:
+    """Count the outcomes of each clone, and add up their log chances by region."""
+    n_clones = posterior.shape[1]
+    counts, sums = (
+        np.zeros((len(row), n_clones), np.float32),
+        np.zeros((n_regions, n_clones, logs.shape[1]), np.float32),
+    )
+    for cell in range(len(posterior)):
+        for clone in range(n_clones):
+            if posterior[cell, clone] > 0:
+                for entry in range(indptr[cell], indptr[cell + 1]):
+                    counts[outcomes[entry], clone] += posterior[cell, clone]
+    for outcome in range(len(row)):
+        at, line = region[outcome], row[outcome]
+        for clone in range(n_clones):
+            count = counts[outcome, clone]
+            if count > 0:
+                for point in range(logs.shape[1]):
+                    sums[at, clone, point] += count * logs[line, point]
+    return counts, sums
+
+
+@numba.njit(cache=True, fastmath=True)
+def _multiply(fits: Floats, own_prior: Floats) -> Floats:
+    n_regions, n_clones, n_dispersions, n_levels = fits.shape
+    product = np.ones((n_regions, len(RATES), n_dispersions, n_levels))
+    for region in range(n_regions):
+        for clone in range(n_clones):
+            for kind in range(n_dispersions):
+                own = np.float32(0)
+                for level in range(len(LOGITS)):
+                    own += own_prior[level] * fits[region, clone, kind, level]
+                for rate in range(len(RATES)):
+                    for level in range(len(LOGITS)):
+                        fit = fits[region, clone, kind, level]
+                        product[region, rate, kind, level] *= fit + RATES[rate] * (own - fit)
+    return product
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _posteriors(fits: Floats, background: Floats, own_prior: Floats) -> tuple[Floats, Floats]:
+    """Return the posterior of each clone's level and, last, the background's, and the chance that the two differ."""
+    n_regions, n_clones, n_dispersions, n_levels = fits.shape
+    levels = np.zeros((n_regions, n_clones + 1, n_dispersions * n_levels), np.float32)
+    departs = np.zeros((n_regions, n_clones), np.float32)
+    for region in range(n_regions):
+        for kind in range(n_dispersions):
+            first, mass = kind * n_levels, np.float32(0)
+            for rate in range(len(RATES)):
+                for level in range(len(LOGITS)):
+                    mass += background[region, rate, kind, level]
+                    levels[region, n_clones, first + level] += background[region, rate, kind, level]
+            for clone in range(n_clones if mass > 1e-12 else 0):
+                own, away = np.float32(0), np.float32(0)
+                for level in range(len(LOGITS)):
+                    own += own_prior[level] * fits[region, clone, kind, level]
+                for rate in range(len(RATES)):
+                    for level in range(len(LOGITS)):
+                        stay = (np.float32(1) - RATES[rate]) * fits[region, clone, kind, level]
+                        weight = background[region, rate, kind, level] / (stay + RATES[rate] * own)
+                        levels[region, clone, first + level] += weight * stay
+                        away += weight * RATES[rate]
+                for level in range(len(LOGITS)):
+                    levels[region, clone, first + level] += away * own_prior[level] * fits[region, clone, kind, level]
+                departs[region, clone] += away * own
+    return levels, departs
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _predict(
+    levels: Floats, departs: Floats, counts: Floats, region: Ints, row: Ints, table: Floats, switch: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the last three arrays of `Profiles`. Leaving a cell out turns a posterior mean into a harmonic one."""
+    n_clones = counts.shape[1]
+    predicted, left_out, leak = np.empty_like(counts), np.empty_like(counts), np.zeros_like(counts)
+    for outcome in range(len(row)):
+        at, line, gap = region[outcome], row[outcome], 0.0
+        for clone in range(n_clones, -1, -1):
+            mean, inverse = switch[0, outcome], switch[1, outcome]
+            for point in range(levels.shape[2]):
+                mean += levels[at, clone, point] * table[0, line, point]
+                inverse += levels[at, clone, point] * table[2, line, point]
+            if clone == n_clones:
+                gap = mean * inverse
+                continue
+            predicted[outcome, clone], left_out[outcome, clone] = mean, 1 / inverse
+            if counts[outcome, clone] > 0:
+                leak[outcome, clone] = (1 - departs[at, clone]) * np.log(min(gap, mean * inverse))
+    return predicted, left_out, leak
+
+
+@numba.njit(cache=True, fastmath=True)
+def _gather(
+    indptr: Ints, outcomes: Ints, posterior: Floats, predicted: Floats, left_out: Floats, leak: Floats
+) -> Floats:
+    scores = np.zeros(posterior.shape, np.float32)
+    for cell in range(len(posterior)):
+        for entry in range(indptr[cell], indptr[cell + 1]):
+            outcome = np.uint32(outcomes[entry])
+            for clone in range(posterior.shape[1]):
+                scores[cell, clone] += predicted[outcome, clone]
+        leaked = 0.0
+        for clone in range(posterior.shape[1]):
+            if posterior[cell, clone] > 0:
+                own, shared = 0.0, 0.0
+                for entry in range(indptr[cell], indptr[cell + 1]):
+                    own, shared = own + left_out[outcomes[entry], clone], shared + leak[outcomes[entry], clone]
+                scores[cell, clone] += posterior[cell, clone] * (own + shared - scores[cell, clone])
+                leaked += posterior[cell, clone] * shared
+        for clone in range(posterior.shape[1]):
+            scores[cell, clone] -= leaked
+    return scores
+
+
+@numba.njit(cache=True, fastmath=True)
+def _doublets(
+    indptr: Ints, outcomes: Ints, posterior: Floats, predicted: Floats, left_out: Floats, leak: Floats, first: Ints
+) -> Floats:
+    n_clones = posterior.shape[1]
+    scores, product = np.zeros(posterior.shape, np.float32), np.ones(n_clones)
+    for cell in range(len(posterior)):
+        home, leaked = np.argmax(posterior[cell]), 0.0
+        weight = posterior[cell, home]
+        for entry in range(indptr[cell], indptr[cell + 1]):
+            outcome = np.uint32(outcomes[entry])
+            lift = weight * leak[outcome, home]
+            at_home = predicted[outcome, home] + weight * (left_out[outcome, home] - predicted[outcome, home])
+            at_home *= np.exp(lift)
+            one = at_home if first[cell] == home else predicted[outcome, first[cell]]
+            before, leaked = product[home], leaked + lift
+            for clone in range(n_clones):
+                product[clone] *= (one + predicted[outcome, clone]) / 2
+            product[home] = before * (one + at_home) / 2
+            if entry % 32 == 0 or entry == indptr[cell + 1] - 1:
+                for clone in range(n_clones):
+                    scores[cell, clone] += np.log(product[clone]) - leaked
+                    product[clone] = 1
+                leaked = 0.0
+    return scores

@@ -1,0 +1,176 @@
+"""For every pair of cells, the score for "these two share their departures", and its variance if they do not."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from ..._utils.types import Floats, Ints
+
+#: Up to this many cells, the sums over features are stored by pair. Beyond it they are multiplied out when needed.
+MAX_STORED = 4096
+#: From this share of entries on, pairs are multiplied in dense blocks of this many features.
+_DENSE, _BLOCK = 0.3, 2048
+_CENTRING_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Product:
+    """The off-diagonal of a sum of ``left @ right.T``, which is never formed."""
+
+    factors: tuple[tuple[Any, Any], ...]
+    diagonal: Floats
+
+    @classmethod
+    def of(cls, *factors: tuple[Any, Any]) -> Self:
+        """Make it from pairs of sparse or dense matrices."""
+        products = (a.multiply(b) if sparse.issparse(a) else a * b for a, b in factors)
+        return cls(factors, sum((np.ravel(product.sum(axis=1)) for product in products), np.float32(0)))
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return sum((left @ (right.T @ vectors) for left, right in self.factors), -self.diagonal[:, None] * vectors)
+
+
+type Square = Floats | Product
+
+
+def _take(square: Square, cells: Ints, store: bool) -> Square:
+    if not isinstance(square, Product):
+        return square if np.array_equal(cells, np.arange(len(square))) else square[np.ix_(cells, cells)]
+    factors = tuple((left[cells], right[cells]) for left, right in square.factors)
+    if not store:
+        return Product(factors, square.diagonal[cells])
+    products = (left @ right.T for left, right in factors)
+    stored = sum(product.toarray() if sparse.issparse(product) else product for product in products)
+    np.fill_diagonal(stored, 0)
+    return stored
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Sums over the features that both cells of a pair cover. The diagonals are zero."""
+
+    score: Square
+    information: Square
+    own: Floats  #: Each cell's expected sum of squared residuals.
+    #: Over all pairs, the scores' third cumulants and their variances.
+    cumulants: Floats
+
+    @classmethod
+    def of(cls, residuals: sparse.csr_matrix, *, store: bool = False) -> Self:
+        """Sum the products of residuals, with the mean and variance that shuffling each feature's cells would give."""
+        values = residuals.data.astype(np.float32)
+        indptr, features = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False)
+        (count, variance, skew), own = _standardise(indptr, features, values, residuals.shape[1])
+        bias, information = variance / np.maximum(count - 1, 1), variance**2
+        cumulants = np.array([skew**2, information], float) @ (count * (count - 1))
+
+        def matrix(data: Floats) -> sparse.csr_matrix:
+            return sparse.csr_matrix((data, features, indptr), residuals.shape)
+
+        centred = matrix(values)
+        if store or len(own) <= MAX_STORED:
+            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants)
+        pull, weight = matrix(np.sqrt(bias)[features]), matrix(variance[features])
+        return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants)
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        """Add the stored pairs of other features."""
+        return Pairs(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def of_cells(self, cells: Ints) -> "Pairs":
+        """Take these cells."""
+        store = len(cells) <= MAX_STORED
+        squares = (_take(square, cells, store) for square in (self.score, self.information))
+        return Pairs(next(squares), next(squares), self.own[cells], self.cumulants)
+
+    @property
+    def depth(self) -> Floats:
+        """One number per cell, whose products are nearly the pairs' information."""
+        total = np.maximum((self.information @ np.ones((len(self.own), 1), np.float32))[:, 0], 0)
+        return total / np.sqrt(total.sum() + 1e-12)
+
+    def without(self, covariates: Floats) -> "Pairs":
+        """Take out each cell's likeness to the mean of all cells, and to each covariate."""
+        basis, size, _ = np.linalg.svd(
+            self.depth[:, None] * np.column_stack([np.ones(len(self.own)), covariates]), full_matrices=False
+        )
+        basis = basis[:, size > 1e-5 * size[0]].astype(np.float32)
+        image, likeness = self.score @ basis, np.zeros_like(basis)
+        for _ in range(_CENTRING_STEPS):  # The missing diagonal is filled in from the fit.
+            filled = image + 2 * (likeness * basis).sum(axis=1, keepdims=True) * basis
+            likeness = filled - basis @ (basis.T @ filled) / 2
+        left, right = np.hstack([basis, likeness]), -np.hstack([likeness, basis])
+        if isinstance(self.score, Product):
+            diagonal = self.score.diagonal + (left * right).sum(axis=1)
+            return replace(self, score=Product((*self.score.factors, (left, right)), diagonal))
+        score = self.score + left @ right.T
+        np.fill_diagonal(score, 0)
+        return replace(self, score=score)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats]:
+    """Give the cells equal noise and centre the features, in place.
+
+    Returns the features' counts, variances and third moments, and the sum of the variances that each cell covers.
+    """
+    moments, own = np.zeros((4, n_features), np.float32), np.zeros(len(indptr) - 1)
+    count, variance, skew, mean = moments[0], moments[1], moments[2], moments[3]
+    for entry in range(len(features)):
+        count[features[entry]] += 1
+        variance[features[entry]] += values[entry] ** 2
+    for cell in range(len(own)):
+        expected, found = 10.0, 10.0
+        for entry in range(indptr[cell], indptr[cell + 1]):
+            expected, found = expected + variance[features[entry]] / count[features[entry]], found + values[entry] ** 2
+        for entry in range(indptr[cell], indptr[cell + 1]):
+            values[entry] *= np.sqrt(expected / found)
+            mean[features[entry]] += values[entry] / count[features[entry]]
+    variance[:] = 0
+    for entry in range(len(features)):
+        at = features[entry]
+        values[entry] -= mean[at]
+        variance[at] += values[entry] ** 2 / count[at]
+        skew[at] += values[entry] ** 3 / count[at]
+    for cell in range(len(own)):
+        for entry in range(indptr[cell], indptr[cell + 1]):
+            own[cell] += variance[features[entry]]
+    return moments[:3], own
+
+
+def _stored(residuals: sparse.csc_matrix, bias: Floats, information: Floats) -> tuple[Floats, Floats]:
+    n_cells, n_features = residuals.shape
+    sums = np.zeros((n_cells, n_cells, 2), np.float32)
+    if residuals.nnz < _DENSE * n_cells * n_features:
+        _add_pairs(
+            residuals.indptr.astype(np.int64),
+            residuals.indices.astype(np.uint32),
+            residuals.data,
+            bias,
+            information,
+            sums,
+        )
+        return sums[..., 0] + sums[..., 0].T, sums[..., 1] + sums[..., 1].T
+    for first in range(0, n_features, _BLOCK):
+        block = residuals[:, (chosen := slice(first, first + _BLOCK))]
+        values, block.data = block.toarray(), np.ones_like(block.data)
+        seen = block.toarray()
+        for layer, factor in ((0, values), (0, seen * bias[chosen] ** 0.5), (1, seen * information[chosen] ** 0.5)):
+            sums[..., layer] += factor @ factor.T
+    sums[np.diag_indices(n_cells)] = 0
+    return sums[..., 0].copy(), sums[..., 1].copy()
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_pairs(indptr: Ints, cells: Ints, values: Floats, bias: Floats, information: Floats, sums: Floats) -> None:
+    for feature in range(len(indptr) - 1):
+        who, what = cells[indptr[feature] : indptr[feature + 1]], values[indptr[feature] : indptr[feature + 1]]
+        pull, weight = bias[feature], information[feature]
+        for first in range(len(who)):
+            row, value = sums[who[first]], what[first]
+            for second in range(first):
+                row[who[second], 0] += value * what[second] + pull
+                row[who[second], 1] += weight

@@ -1,0 +1,181 @@
+"""Many small differences: each clone departs a little at every feature, with a variance of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from ..._utils.types import Bools, Floats, Ints
+from ..search.likelihood import Likelihood, Update
+from ..search.residuals import Residuals
+from .pairs import Pairs
+
+#: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
+VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 2)), 0.4
+#: Priors × `VARIANCES`. Under the first no clone departs; under each other one, most clones share a variance.
+PRIORS = 0.9 * np.eye(len(VARIANCES)) + 0.1 / len(VARIANCES)
+PRIORS[0] = VARIANCES == 0
+LOG_HYPERPRIOR = np.log(np.where(VARIANCES == 0, 0.5, 0.5 / (len(VARIANCES) - 1)))
+
+
+@dataclass(frozen=True)
+class PairResiduals(Residuals):
+    """Residuals that are known by their products alone: ``entries`` is their `Pairs`."""
+
+    @property
+    def n_cells(self) -> int:
+        """The number of rows."""
+        return len(self.entries.own)
+
+    @property
+    def n_entries(self) -> int:
+        """About the number of values that were multiplied."""
+        return int(self.entries.own.sum())
+
+    @cached_property
+    def norms(self) -> Floats:
+        """Each cell's sum of squares."""
+        return self.entries.own.astype(np.float32)
+
+    def times(self, vectors: Floats) -> Floats:
+        """Multiply by the cells' similarity."""
+        return self._scale[:, None] * (self.entries.score @ (self._scale[:, None] * vectors).astype(np.float32))
+
+    def kinship(self, cells: Ints) -> Floats:
+        """Return the similarity of these cells, as z scores."""
+        pairs = self.entries.of_cells(cells)
+        return pairs.score / np.sqrt(pairs.information + 1)
+
+
+class Tally(NamedTuple):
+    """What the cells of each clone share."""
+
+    posterior: Floats
+    links: Floats  #: Score and information × cells × clones, each cell's with the other cells of the clone.
+    totals: Floats  #: Clones × the score, information and own squares of all of its cells.
+    log_likelihood: Floats
+    by_prior: Floats  #: Clones × priors: the log evidence.
+
+
+@numba.njit(cache=True, fastmath=True)
+def _weigh(score: float, information: float, own: float, skew: float, logs: Floats) -> float:
+    """Write a clone's log Bayes factor for each of `VARIANCES` to ``logs``, and return the highest."""
+    information = max(information, 0.0) + 1e-6
+    calls = 2 * information / (max(own, 0.0) + 1e-3) + skew / 2 + 1e-3
+    estimate = max(score / information, -0.9 / calls)
+    surplus = estimate * calls
+    # The log-likelihood ratio at the estimate is information * estimate**2 * curve / 2.
+    curve = 2 * (surplus - np.log1p(surplus)) / surplus**2 if abs(surplus) > 1e-4 else 1.0
+    precision, top = information * curve, 0.0
+    for at in range(len(VARIANCES)):
+        widening = 1 + precision * (SPREAD * VARIANCES[at]) ** 2
+        logs[at] = (precision * (estimate**2 - (estimate - VARIANCES[at]) ** 2 / widening) - np.log(widening)) / 2
+        top = max(top, logs[at])
+    return top
+
+
+@numba.njit(cache=True, fastmath=True)
+def _evidence(score: float, information: float, own: float, skew: float, prior: Floats, logs: Floats) -> float:
+    top, total = _weigh(score, information, own, skew, logs), 1e-300
+    for at in range(len(logs)):
+        if logs[at] > top - 60:
+            total += prior[at] * np.exp(logs[at] - top)
+    return top + np.log(total)
+
+
+@numba.njit(cache=True)
+def _by_prior(totals: Floats, skew: float) -> Floats:
+    result, logs = np.zeros((len(totals), len(PRIORS))), np.empty(len(VARIANCES))
+    for clone in range(len(totals)):
+        for at in range(1, len(PRIORS)):
+            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], skew, PRIORS[at], logs)
+    return result
+
+
+@numba.njit(cache=True)
+def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, skew: float, priors: Floats) -> Floats:
+    """Return what each cell adds to the evidence of each clone without it."""
+    result, logs = np.zeros(posterior.shape, np.float32), np.empty(len(VARIANCES))
+    for clone in range(len(totals)):
+        score, information, squares, prior = totals[clone, 0], totals[clone, 1], totals[clone, 2], priors[clone]
+        whole = _evidence(score, information, squares, skew, prior, logs)
+        for cell in range(len(own)):
+            for side in range(2):
+                change, value = side - np.float64(posterior[cell, clone]), whole
+                if change != 0:
+                    a, b = score + change * links[0, cell, clone], information + change * links[1, cell, clone]
+                    value = _evidence(a, b, squares + change * own[cell], skew, prior, logs)
+                result[cell, clone] += (2 * side - 1) * (value - whole)
+    return result
+
+
+class RandomEffects(Likelihood[Tally]):
+    """The Gaussian random-effects likelihood of residuals, from their sums over pairs of cells.
+
+    ``log_hyperprior`` weighs the `PRIORS`; in a part it holds what the other clones say.
+    """
+
+    def __init__(self, pairs: Pairs, log_hyperprior: Floats = LOG_HYPERPRIOR) -> None:
+        self.pairs, self.log_hyperprior, self.has_data = pairs, log_hyperprior, pairs.own > 0
+        self.skew = float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12))
+
+    def start(self) -> Tally:
+        """Begin with an empty clone."""
+        return Tally(*[np.zeros(0)] * 5)
+
+    def regroup(self, state: Tally, posterior: Floats, origin: Bools) -> Tally:
+        """Carry nothing over, as an update needs nothing."""
+        return state
+
+    def restrict(self, state: Tally, cells: Ints, clones: Ints) -> "RandomEffects":
+        """Take these cells."""
+        others = np.delete(state.by_prior, clones, axis=0).sum(axis=0)
+        return RandomEffects(self.pairs.of_cells(cells), self.log_hyperprior + others)
+
+    def update(self, state: Tally, posterior: Floats) -> Update[Tally]:
+        """Sum over each clone's variance, and over their prior."""
+        links = np.array([self.pairs.score @ posterior, self.pairs.information @ posterior], float)
+        totals = np.column_stack([*(links * posterior).sum(axis=1) / 2, self.pairs.own @ posterior])
+        by_prior = _by_prior(totals, self.skew)
+        joint = self.log_hyperprior + by_prior.sum(axis=0)
+        others = joint - by_prior
+        others = np.exp(others - others.max(axis=1, keepdims=True))
+        scores = _increments(posterior, links, self.pairs.own, totals, self.skew, others @ PRIORS)
+        return Update(Tally(posterior, links, totals, scores, by_prior), scores, float(np.logaddexp.reduce(joint)))
+
+    def residuals(self, state: Tally) -> Sequence[Residuals]:
+        """Return the pairs, less what all of these cells share."""
+        return [PairResiduals(self.pairs.without(np.zeros((len(self.has_data), 0))))]
+
+    def outliers(self, state: Tally) -> Floats:
+        """Give a cell without kin the likelihood of the background."""
+        return np.zeros((len(self.has_data), 2), np.float32)
+
+    def _distances(self, state: Tally, first: Ints) -> Floats:
+        """Return the squared distance of each clone's mean from that of ``first[cell]``, where the cell has data."""
+        cells, posterior, own = np.arange(len(first)), state.posterior, self.pairs.own[:, None]
+        score, information, squares = (
+            total - posterior * link for total, link in zip(state.totals.T, (*state.links, own), strict=True)
+        )
+        information, squares = np.maximum(information, 1e-6), np.maximum(squares, 1e-3)
+        variance = np.maximum(score, 0) / (information + 1)
+        shrinkage = variance / (1 + variance * (2 * information / squares + self.skew / 2))
+        coverage = state.links[1] / squares
+        lengths = shrinkage**2 * (2 * score + squares) * coverage
+        of_first = (cells, first, None)
+        across = (posterior.T @ state.links[0])[first] - posterior[of_first] * state.links[0]
+        across -= posterior * state.links[0][of_first]
+        across *= shrinkage * shrinkage[of_first] * (coverage + coverage[of_first]) / 2
+        return np.maximum(lengths + lengths[of_first] - 2 * across, 0)
+
+    def doublets(self, state: Tally, first: Ints) -> Floats:
+        """Place the cell halfway between two clones."""
+        scores = state.log_likelihood
+        return (scores + scores[np.arange(len(first)), first, None]) / 2 + self._distances(state, first) / 8
+
+    def count_differences(self, state: Tally) -> float:
+        """Count no feature: none of these differences stands out."""
+        return 0.0

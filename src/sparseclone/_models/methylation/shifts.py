@@ -1,0 +1,131 @@
+"""The cells' global shifts as evidence: a gradient is one clone, and a gap may part two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import logsumexp, xlogy
+
+from ..._utils.types import Bools, Floats, Ints
+from ..search.likelihood import Likelihood, Update
+from ..search.proposals import apart
+from ..search.residuals import Residuals
+
+#: The most bins of the shifts' histogram.
+_BINS = 24
+#: The share of a basin's cells that lie anywhere.
+_STRAY = 0.01
+
+
+def _unimodal(counts: Floats) -> Floats:
+    """Fit expected counts that rise and then fall: Grenander's estimator, at the best of the three highest bins."""
+    fits = [
+        np.append(isotonic_regression(counts[: mode + 1]).x, isotonic_regression(counts[:mode:-1]).x[::-1])
+        for mode in np.argsort(-counts, kind="stable")[:3]
+    ]
+    return max(fits, key=lambda fit: xlogy(counts, fit).sum())
+
+
+def _basins(counts: Floats, price: float) -> list[int]:
+    """List the cuts of a histogram into unimodal pieces, each of which pays its price."""
+
+    def fit(piece: Floats) -> float:
+        return xlogy(piece, _unimodal(piece)).sum()
+
+    cuts = [cut for cut in range(1, len(counts) - 1) if counts[cut - 1] > counts[cut] <= counts[cut + 1]]
+    gains = [fit(counts[:cut]) + fit(counts[cut:]) - fit(counts) for cut in cuts]
+    if max(gains, default=0) <= price:
+        return []
+    cut = cuts[np.argmax(gains)]
+    return [*_basins(counts[:cut], price), cut, *(cut + other for other in _basins(counts[cut:], price))]
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """The distribution of the cells' shifts, less what the covariates explain, as one or more unimodal basins."""
+
+    gradient: Floats  #: Each cell's shift from the mean of its basin.
+    #: Cells × basins: the log density of the cell's shift in each, over that of one unimodal distribution for all.
+    log_ratio: Floats
+    price: float  #: What learning one more basin costs.
+
+    @classmethod
+    def of(cls, shift: Floats, precision: Floats, covariates: Floats) -> Self:
+        """Learn the basins from the cells that have data."""
+        seen = precision > 0
+        design = np.column_stack([np.ones(len(shift)), covariates])[seen]
+        values = shift[seen] - design @ np.linalg.lstsq(design, shift[seen])[0]
+        width = max(np.ptp(values) / (_BINS - 1), np.median(precision[seen]) ** -0.5)
+        bins = np.round((values - values.min()) / width).astype(int)
+        counts, price = np.bincount(bins).astype(float), 1.5 * np.log(len(values) + 1)
+        cuts = _basins(counts, price)
+        basin = np.searchsorted(cuts, bins, side="right")
+        gradient, log_ratio = np.zeros(len(shift)), np.zeros((len(shift), len(cuts) + 1))
+        gradient[seen] = values - (np.bincount(basin, values) / np.bincount(basin))[basin]
+        pooled = _unimodal(counts)[bins] / len(values)
+        for number in range(len(cuts) + 1):
+            own = _unimodal(np.bincount(bins, basin == number))
+            log_ratio[seen, number] = np.log((1 - _STRAY) * own[bins] / own.sum() / pooled + _STRAY)
+        return cls(gradient, log_ratio, price)
+
+
+class Totals(NamedTuple):
+    """Clones × choices: the log prior and likelihood of each clone following all cells, or one basin."""
+
+    joint: Floats
+    posterior: Floats
+
+
+class Gaps(Likelihood[Totals]):
+    """A clone's shifts follow the distribution of all cells, or that of one basin."""
+
+    def __init__(self, log_ratio: Floats, price: float, has_data: Bools) -> None:
+        self.log_ratio, self.price, self.has_data = log_ratio, price, has_data
+        self.choices = np.column_stack([np.zeros(len(log_ratio)), log_ratio])
+        self.log_prior = np.append(0, np.full(log_ratio.shape[1], -price / 2))
+        self.log_prior -= logsumexp(self.log_prior)
+
+    def start(self) -> Totals:
+        """Begin with the prior."""
+        return Totals(self.log_prior[None], np.zeros((len(self.has_data), 1), np.float32))
+
+    def regroup(self, state: Totals, posterior: Floats, origin: Bools) -> Totals:
+        """Carry nothing over, as an update needs nothing."""
+        return state
+
+    def restrict(self, state: Totals, cells: Ints, clones: Ints) -> "Gaps":
+        """Take these cells."""
+        return Gaps(self.log_ratio[cells], self.price, self.has_data[cells])
+
+    def _predict(self, state: Totals) -> Floats:
+        others = state.joint - state.posterior[:, :, None] * self.choices[:, None]
+        weights = np.exp(others - others.max(axis=2, keepdims=True))
+        return np.log((weights * np.exp(self.choices)[:, None]).sum(axis=2) / weights.sum(axis=2))
+
+    def update(self, state: Totals, posterior: Floats) -> Update[Totals]:
+        """Sum over each clone's choice."""
+        state = Totals(self.log_prior + posterior.T @ self.choices, posterior)
+        return Update(state, self._predict(state), float(np.logaddexp.reduce(state.joint, axis=1).sum()))
+
+    def residuals(self, state: Totals) -> Sequence[Residuals]:
+        """Return no block: a gap is no kinship."""
+        return ()
+
+    def propose_splits(self, state: Totals, rng: np.random.Generator) -> list[Floats]:
+        """Set each basin apart."""
+        basin = self.log_ratio.argmax(axis=1)
+        return [apart(basin == number) for number in np.unique(basin)[1:]]
+
+    def outliers(self, state: Totals) -> Floats:
+        """Let an outlier have any shift."""
+        return np.zeros((len(self.has_data), 2))
+
+    def doublets(self, state: Totals, first: Ints) -> Floats:
+        """Let a doublet have any shift."""
+        return np.zeros(state.posterior.shape)
+
+    def count_differences(self, state: Totals) -> float:
+        """Count no feature."""
+        return 0.0

@@ -1,0 +1,78 @@
+"""All that the likelihood keeps of the calls. The summaries of chromosomes add up, so the calls need not be held."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from ..._utils.types import Bools, Floats, Ints
+from ..core.counts import Counts
+from .background import Sums, fit_background
+from .pairs import Pairs
+from .sites import read_correlation, site_residuals, sum_regions
+
+#: This many regions, the most variable, are modelled one by one. The others count through the pairs of cells.
+N_MODELLED = 512
+
+
+def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
+    """Return the entries in some columns, with their row pointer and their new columns."""
+    entries = np.flatnonzero(keep.take(matrix.indices))
+    columns = (np.cumsum(keep, dtype=np.int32) - 1).take(matrix.indices.take(entries))
+    return entries, np.searchsorted(entries, matrix.indptr), columns
+
+
+def _pairs(matrix: Sums | Counts, residuals: Floats, keep: Bools, store: bool) -> Pairs:
+    entries, indptr, columns = _of_columns(matrix, keep)
+    shape = (matrix.shape[0], int(keep.sum()))
+    return Pairs.of(sparse.csr_matrix((residuals.take(entries), columns, indptr), shape), store=store)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The most variable regions in full, and the rest by pairs of cells."""
+
+    modelled: Ints  #: The regions of `sums`, among all.
+    sums: Sums
+    level: Floats  #: As in `Background`, for those regions.
+    offset: Floats
+    residuals: Floats
+    pairs: tuple[Pairs, ...]  #: Of the other regions and, unless the features are regions, of single CpGs.
+    dispersion: Floats  #: Of all regions.
+    shift: Floats
+    precision: Floats
+
+    @classmethod
+    def of(
+        cls,
+        reads: Counts,
+        region: Ints,
+        n_regions: int,
+        covariates: Floats,
+        *,
+        aggregated: bool,
+        share: float = 1.0,
+    ) -> Self:
+        """Summarise whole regions, which are this ``share`` of the genome. There must be a call in one."""
+        sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
+        background, n_cells = fit_background(sums, covariates), np.bincount(sums.indices, minlength=n_regions)
+        # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
+        order = np.lexsort((-n_cells / np.cosh(background.level), -background.excess, n_cells == 0))
+        is_modelled = np.zeros(n_regions, bool)
+        is_modelled[order[: int(np.ceil(share * N_MODELLED))]] = True
+        pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), share < 1)]
+        if not aggregated:
+            pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), share < 1))
+        entries, indptr, columns = _of_columns(sums, is_modelled)
+        return cls(
+            np.flatnonzero(is_modelled),
+            Sums(indptr, columns, sums.hits[entries], sums.trials[entries], (sums.shape[0], int(is_modelled.sum()))),
+            background.level[is_modelled],
+            background.offset[entries],
+            background.residuals[entries],
+            tuple(pairs),
+            background.dispersion,
+            background.shift,
+            background.precision,
+        )
