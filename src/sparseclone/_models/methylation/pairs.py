@@ -63,9 +63,12 @@ class Pairs:
         """Sum the products of residuals, with the mean and variance that shuffling each feature's cells would give."""
         values = residuals.data.astype(np.float32)
         indptr, features = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False)
-        (count, variance, skew), own = _standardise(indptr, features, values, residuals.shape[1])
-        bias, information = variance / np.maximum(count - 1, 1), variance**2
-        cumulants = np.array([skew**2, information], float) @ (count * (count - 1))
+        (count, squares, cubes, fourth, sixth), own = _standardise(indptr, features, values, residuals.shape[1])
+        n_pairs = np.maximum(count * (count - 1), 1)
+        bias, second = squares / n_pairs, (squares**2 - fourth) / n_pairs
+        information = np.maximum(second - bias**2, 0)
+        third = (cubes**2 - sixth) / n_pairs + 3 * bias * second - 2 * bias**3
+        cumulants = np.array([third, information], float) @ n_pairs
 
         def matrix(data: Floats) -> sparse.csr_matrix:
             return sparse.csr_matrix((data, features, indptr), residuals.shape)
@@ -73,7 +76,7 @@ class Pairs:
         centred = matrix(values)
         if store or len(own) <= MAX_STORED:
             return cls(*_stored(centred.tocsc(), bias, information), own, cumulants)
-        pull, weight = matrix(np.sqrt(bias)[features]), matrix(variance[features])
+        pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
         return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants)
 
     def __add__(self, other: "Pairs") -> "Pairs":
@@ -115,10 +118,10 @@ class Pairs:
 def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats]:
     """Give the cells equal noise and centre the features, in place.
 
-    Returns the features' counts, variances and third moments, and the sum of the variances that each cell covers.
+    Returns the features' counts and sums of the powers 2, 3, 4 and 6, and the sum of the variances that each cell covers.
     """
-    moments, own = np.zeros((4, n_features), np.float32), np.zeros(len(indptr) - 1)
-    count, variance, skew, mean = moments[0], moments[1], moments[2], moments[3]
+    moments, own = np.zeros((n_features, 6), np.float32), np.zeros(len(indptr) - 1)
+    count, variance, mean = moments[:, 0], moments[:, 1], moments[:, 5]
     for entry in range(len(features)):
         count[features[entry]] += 1
         variance[features[entry]] += values[entry] ** 2
@@ -133,12 +136,15 @@ def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) 
     for entry in range(len(features)):
         at = features[entry]
         values[entry] -= mean[at]
-        variance[at] += values[entry] ** 2 / count[at]
-        skew[at] += values[entry] ** 3 / count[at]
+        value = values[entry]
+        moments[at, 1] += value**2
+        moments[at, 2] += value**3
+        moments[at, 3] += value**4
+        moments[at, 4] += value**6
     for cell in range(len(own)):
         for entry in range(indptr[cell], indptr[cell + 1]):
-            own[cell] += variance[features[entry]]
-    return moments[:3], own
+            own[cell] += variance[features[entry]] / count[features[entry]]
+    return moments.T[:5], own
 
 
 def _stored(residuals: sparse.csc_matrix, bias: Floats, information: Floats) -> tuple[Floats, Floats]:

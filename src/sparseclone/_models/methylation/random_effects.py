@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from scipy.special import softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Likelihood, Update
@@ -15,8 +16,9 @@ from .pairs import Pairs
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
 VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 2)), 0.4
-#: Priors × `VARIANCES`. Under the first no clone departs; under each other one, most clones share a variance.
-PRIORS = 0.9 * np.eye(len(VARIANCES)) + 0.1 / len(VARIANCES)
+#: Priors × `VARIANCES`. Under the first no clone departs; under each other one, clones have similar variances.
+PRIORS = softmax(-(np.subtract.outer(*[np.arange(len(VARIANCES))] * 2) ** 2) / 2, axis=1) * 0.997
+PRIORS += 0.003 / len(VARIANCES)
 PRIORS[0] = VARIANCES == 0
 LOG_HYPERPRIOR = np.log(np.where(VARIANCES == 0, 0.5, 0.5 / (len(VARIANCES) - 1)))
 
@@ -61,7 +63,7 @@ class Tally(NamedTuple):
 
 
 @numba.njit(cache=True, fastmath=True)
-def _weigh(score: float, information: float, own: float, skew: float, logs: Floats) -> float:
+def _weigh(score: float, information: float, own: float, skew: float, everyone: float, logs: Floats) -> float:
     """Write a clone's log Bayes factor for each of `VARIANCES` to ``logs``, and return the highest."""
     information = max(information, 0.0) + 1e-6
     calls = 2 * information / (max(own, 0.0) + 1e-3) + skew / 2 + 1e-3
@@ -70,16 +72,18 @@ def _weigh(score: float, information: float, own: float, skew: float, logs: Floa
     # The log-likelihood ratio at the estimate is information * estimate**2 * curve / 2.
     curve = 2 * (surplus - np.log1p(surplus)) / surplus**2 if abs(surplus) > 1e-4 else 1.0
     precision, top = information * curve, 0.0
+    # Residuals are taken from the mean of all cells, to which a large clone is near.
+    scale = (1 - own / everyone) ** 2
     for at in range(len(VARIANCES)):
-        widening = 1 + precision * (SPREAD * VARIANCES[at]) ** 2
-        logs[at] = (precision * (estimate**2 - (estimate - VARIANCES[at]) ** 2 / widening) - np.log(widening)) / 2
+        widening = 1 + precision * (SPREAD * scale * VARIANCES[at]) ** 2
+        logs[at] = (precision * (estimate**2 - (estimate - scale * VARIANCES[at]) ** 2 / widening) - np.log(widening)) / 2
         top = max(top, logs[at])
     return top
 
 
 @numba.njit(cache=True, fastmath=True)
-def _evidence(score: float, information: float, own: float, skew: float, prior: Floats, logs: Floats) -> float:
-    top, total = _weigh(score, information, own, skew, logs), 1e-300
+def _evidence(score: float, information: float, own: float, skew: float, everyone: float, prior: Floats, logs: Floats) -> float:
+    top, total = _weigh(score, information, own, skew, everyone, logs), 1e-300
     for at in range(len(logs)):
         if logs[at] > top - 60:
             total += prior[at] * np.exp(logs[at] - top)
@@ -87,27 +91,27 @@ def _evidence(score: float, information: float, own: float, skew: float, prior: 
 
 
 @numba.njit(cache=True)
-def _by_prior(totals: Floats, skew: float) -> Floats:
+def _by_prior(totals: Floats, skew: float, everyone: float) -> Floats:
     result, logs = np.zeros((len(totals), len(PRIORS))), np.empty(len(VARIANCES))
     for clone in range(len(totals)):
         for at in range(1, len(PRIORS)):
-            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], skew, PRIORS[at], logs)
+            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], skew, everyone, PRIORS[at], logs)
     return result
 
 
 @numba.njit(cache=True)
-def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, skew: float, priors: Floats) -> Floats:
+def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, skew: float, everyone: float, priors: Floats) -> Floats:
     """Return what each cell adds to the evidence of each clone without it."""
     result, logs = np.zeros(posterior.shape, np.float32), np.empty(len(VARIANCES))
     for clone in range(len(totals)):
         score, information, squares, prior = totals[clone, 0], totals[clone, 1], totals[clone, 2], priors[clone]
-        whole = _evidence(score, information, squares, skew, prior, logs)
+        whole = _evidence(score, information, squares, skew, everyone, prior, logs)
         for cell in range(len(own)):
             for side in range(2):
                 change, value = side - np.float64(posterior[cell, clone]), whole
                 if change != 0:
                     a, b = score + change * links[0, cell, clone], information + change * links[1, cell, clone]
-                    value = _evidence(a, b, squares + change * own[cell], skew, prior, logs)
+                    value = _evidence(a, b, squares + change * own[cell], skew, everyone, prior, logs)
                 result[cell, clone] += (2 * side - 1) * (value - whole)
     return result
 
@@ -115,12 +119,14 @@ def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, s
 class RandomEffects(Likelihood[Tally]):
     """The Gaussian random-effects likelihood of residuals, from their sums over pairs of cells.
 
-    ``log_hyperprior`` weighs the `PRIORS`; in a part it holds what the other clones say.
+    ``log_hyperprior`` weighs the `PRIORS`; in a part it holds what the other clones say, and ``everyone`` is the sum of
+    `Pairs.own` over the whole.
     """
 
-    def __init__(self, pairs: Pairs, log_hyperprior: Floats = LOG_HYPERPRIOR) -> None:
+    def __init__(self, pairs: Pairs, log_hyperprior: Floats = LOG_HYPERPRIOR, everyone: float | None = None) -> None:
+        self.everyone = float(pairs.own.sum()) if everyone is None else everyone
         self.pairs, self.log_hyperprior, self.has_data = pairs, log_hyperprior, pairs.own > 0
-        self.skew = float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12))
+        self.skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0)
 
     def start(self) -> Tally:
         """Begin with an empty clone."""
@@ -133,17 +139,17 @@ class RandomEffects(Likelihood[Tally]):
     def restrict(self, state: Tally, cells: Ints, clones: Ints) -> "RandomEffects":
         """Take these cells."""
         others = np.delete(state.by_prior, clones, axis=0).sum(axis=0)
-        return RandomEffects(self.pairs.of_cells(cells), self.log_hyperprior + others)
+        return RandomEffects(self.pairs.of_cells(cells), self.log_hyperprior + others, self.everyone)
 
     def update(self, state: Tally, posterior: Floats) -> Update[Tally]:
         """Sum over each clone's variance, and over their prior."""
         links = np.array([self.pairs.score @ posterior, self.pairs.information @ posterior], float)
         totals = np.column_stack([*(links * posterior).sum(axis=1) / 2, self.pairs.own @ posterior])
-        by_prior = _by_prior(totals, self.skew)
+        by_prior = _by_prior(totals, self.skew, self.everyone)
         joint = self.log_hyperprior + by_prior.sum(axis=0)
         others = joint - by_prior
         others = np.exp(others - others.max(axis=1, keepdims=True))
-        scores = _increments(posterior, links, self.pairs.own, totals, self.skew, others @ PRIORS)
+        scores = _increments(posterior, links, self.pairs.own, totals, self.skew, self.everyone, others @ PRIORS)
         return Update(Tally(posterior, links, totals, scores, by_prior), scores, float(np.logaddexp.reduce(joint)))
 
     def residuals(self, state: Tally) -> Sequence[Residuals]:
