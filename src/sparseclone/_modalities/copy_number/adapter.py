@@ -1,18 +1,17 @@
 """The adapter for copy number."""
 
-from typing import Any
-
 import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..._data.keys import COUNTS, STATE, Slots
-from ..._models.copy_number import profiles, segments
+from ..._models.copy_number import profiles
 from ..._models.copy_number.coarsen import pool, sum_columns
+from ..._models.copy_number.levels import Levels, measure
 from ..._models.copy_number.model import CopyNumber
 from ..._models.search.grouped import Clones, Group
-from ..._models.search.modality import Held
+from ..._models.search.likelihood import Uninformative
 from ..._models.tree.evidence import Evidence
 from ..._models.tree.levels import depth_evidence, state_evidence
 from ..._utils.types import Bools, Floats, Ints
@@ -25,6 +24,14 @@ from .bins import read_bins
 _MAX_BINS = 2000
 
 
+class _OfRows(CopyNumber):
+    """The likelihood, with the rows of the AnnData behind the cells that it was ``given`` data for."""
+
+    def __init__(self, levels: Levels, rows: Ints) -> None:
+        super().__init__(levels)
+        self.rows, self.given = rows, ~np.isnan(levels.replication)
+
+
 class CopyNumberAdapter(Adapter):
     """The states or read counts of one AnnData."""
 
@@ -34,35 +41,30 @@ class CopyNumberAdapter(Adapter):
     def __init__(self, adata: AnnData, *, mask_var: str | ArrayLike | None = None, layer: str | None = None) -> None:
         self.bins, self.n_vars = read_bins(adata, layer, mask_var), adata.n_vars
         self.has_data = np.append(self.bins.has_data, False)
-        #: The rows behind each likelihood that has been built.
-        self._rows: dict[Any, Ints] = {}
 
-    def likelihood(self, rows: Ints) -> CopyNumber | Held:
+    def likelihood(self, rows: Ints) -> CopyNumber | Uninformative:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
         bins, has_data = self.bins, self.has_data[rows]
         if not has_data.any():
-            return Held(has_data)
+            return Uninformative(len(rows))
         rows = rows[has_data]
-        if bins.layer == COUNTS:
-            found = segments.from_counts(bins.values[rows], bins.chrom)
-        elif bins.imbalance is None:
-            found = segments.from_states(bins.values[rows], bins.chrom)
-        else:
-            found = segments.from_haplotypes(bins.values[rows], bins.imbalance[rows], bins.chrom)
-        model = CopyNumber(found, has_data)
-        self._rows[model] = rows
-        return model
+        baf = None if bins.baf is None else bins.baf[rows]
+        levels = measure(bins.values[rows], bins.neighbourhood, baf, are_reads=bins.layer == COUNTS)
+        return _OfRows(levels.among(has_data), rows)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
-        """Give each clone's copy number."""
+        """Give each clone's copy number, and each cell's progress through S phase."""
 
         def profile(group: Group) -> Floats:
-            model, posterior = group.modalities[name], group.result.fit.posterior
-            if not isinstance(model, CopyNumber):
-                return np.full((self.n_vars, posterior.shape[1]), np.nan)
-            return self.profile(self._rows[model], posterior[model.has_data], model.segments.of_bin)
+            if not isinstance(model := group.likelihoods[name], _OfRows):
+                return np.full((self.n_vars, len(group.clones)), np.nan)
+            return self.profile(model.rows, group.membership[model.given], model.levels.of_bin)
 
-        return Description(clones.by_clone(profile))
+        def replication(group: Group) -> Floats:
+            model = group.likelihoods[name]
+            return model.levels.replication if isinstance(model, _OfRows) else np.full(len(group.cells), np.nan)
+
+        return Description(clones.by_clone(profile), {slots("replication"): clones.by_cell(replication)})
 
     def profile(self, rows: Ints, posterior: Floats, segment: Ints) -> Floats:
         """Return features × clones, given the posterior of these rows and each bin's segment."""
@@ -71,7 +73,7 @@ class CopyNumberAdapter(Adapter):
         profile[bins.features] = (
             profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
             if bins.layer == COUNTS
-            else profiles.from_states(bins.values[rows], posterior.argmax(axis=1), n_clones)
+            else profiles.from_states(bins.values[rows], np.where(posterior.any(axis=1), posterior.argmax(axis=1), -1), n_clones)
         )
         return profile
 

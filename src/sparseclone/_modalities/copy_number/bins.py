@@ -17,6 +17,12 @@ from ..._utils.types import Bools, Floats, Ints
 USABLE = "usable"
 #: The ``var`` column with the CpGs of each bin, which stands in for its width.
 N_SITES = "n_sites"
+#: The ``var`` column in which the readers mark amplicons.
+AMPLICON = "amplicon"
+#: The layer of B-allele fractions.
+BAF = "baf"
+#: Features are no bins if the gaps between them are on average this many times as long as they are.
+_MAX_GAP = 100
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,9 @@ class Bins:
     features: Ints  #: Each bin's place in ``var``.
     chrom: Ints
     width: Floats
-    imbalance: Floats | None = None  #: The first haplotype's copies less the second's.
+    #: Equal for a run of bins that adjoin each other. An amplicon has a number of its own.
+    neighbourhood: Ints
+    baf: Floats | None = None  #: The second haplotype's share of the copies, NaN where unknown.
 
     @property
     def has_data(self) -> Bools:
@@ -61,14 +69,23 @@ def read_bins(adata: AnnData, layer: str | None = None, mask_var: str | ArrayLik
         raise ValueError(f"layer must be {STATE!r} or {COUNTS!r}; got {layer!r}.")
     if mask_var is None and USABLE in adata.var:
         mask_var = USABLE
-    features, chrom, width = _genome_order(adata.var, layers.feature_mask(adata, mask_var))
-    if layer == COUNTS:
-        return Bins(layer, _counts(adata, features), features, chrom, width)
-    if not phased:
-        return Bins(layer, _states(adata, STATE)[:, features], features, chrom, width)
-    first, second = (_states(adata, name)[:, features] for name in (STATE_A, STATE_B))
-    total = _states(adata, STATE)[:, features] if STATE in adata.layers else first + second
-    return Bins(layer, total, features, chrom, width, first - second)
+    features, *places = _genome_order(adata.var, layers.feature_mask(adata, mask_var))
+    if layer == STATE and phased:
+        first, second = (_states(adata, name)[:, features] for name in (STATE_A, STATE_B))
+        total = _states(adata, STATE)[:, features] if STATE in adata.layers else first + second
+        return Bins(layer, total, features, *places, second / np.where(first + second > 0, first + second, np.nan))
+    values = _counts(adata, features) if layer == COUNTS else _states(adata, STATE)[:, features]
+    return Bins(layer, values, features, *places, _baf(adata)[:, features] if BAF in adata.layers else None)
+
+
+def _baf(adata: AnnData) -> Floats:
+    stored = layers.layer(adata, BAF)
+    if sparse.issparse(stored):
+        raise TypeError(f"layers[{BAF!r}] must be dense, with NaN where unknown: a fraction of zero is an observation.")
+    baf = np.asarray(stored, np.float32)
+    if ((baf < 0) | (baf > 1)).any():
+        raise ValueError(f"layers[{BAF!r}] must hold fractions from 0 to 1, or NaN where unknown.")
+    return baf
 
 
 def _counts(adata: AnnData, features: Ints) -> np.ndarray | sparse.csr_matrix:
@@ -90,8 +107,8 @@ def _states(adata: AnnData, name: str) -> Floats:
     return states.astype(np.float32, copy=False)
 
 
-def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Floats]:
-    """Return the bins in order, their chromosomes and their widths. Without coordinates they keep their order."""
+def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Floats, Ints]:
+    """Return the bins in order, with their chromosomes, widths and neighbourhoods. Ties keep their order."""
     chrom = chrom_column(var[CHROM]).codes.astype(np.int64) + 1 if CHROM in var else np.zeros(len(var), np.int64)
     start, end = (
         pd.to_numeric(var[name]).to_numpy(float, na_value=np.nan) if name in var else np.zeros(len(var))
@@ -100,4 +117,14 @@ def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Fl
     order = np.lexsort((start, chrom))
     order = order if mask is None else order[mask[order]]
     width = var[N_SITES].to_numpy(float) if N_SITES in var else end - start
-    return order, chrom[order], np.fmax(width, 1)[order]
+    return order, chrom[order], np.fmax(width, 1)[order], _neighbourhoods(var, chrom, start, end)[order]
+
+
+def _neighbourhoods(var: pd.DataFrame, chrom: Ints, start: Floats, end: Floats) -> Ints:
+    """Number the chromosomes, and apart from them each feature that is no bin."""
+    order = np.lexsort((start, chrom))
+    gaps = (start[order][1:] - end[order][:-1])[np.diff(chrom[order]) == 0]
+    is_bin = (end > start) & ~(var[AMPLICON].to_numpy(bool, na_value=False) if AMPLICON in var else np.zeros(len(var), bool))
+    if is_bin.any() and np.isfinite(gaps).any() and np.nanmean(gaps) > _MAX_GAP * (end - start)[is_bin].mean():
+        is_bin[:] = False
+    return np.where(is_bin, chrom, chrom.max(initial=0) + 1 + np.arange(len(var)))

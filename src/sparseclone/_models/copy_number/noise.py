@@ -1,114 +1,69 @@
-"""The noise of segment levels: how much each cell has, and how segments vary together within a clone."""
+"""The noise of the levels: how much each cell and each bin has, and how far it reaches along the genome."""
 
-import math
-from typing import NamedTuple
-
-import numba
 import numpy as np
-from scipy import linalg, optimize
 
-from ..._utils.types import Floats
-from .nearest_cells import nearest
-from .segments import Segments
+from ..._utils.types import Bools, Floats, Ints
+from .coarsen import pool, steps, sum_columns
 
-#: Without this much, a few dozen cells could pass any difference between their clones off as covariance.
-_LEAST_PRIOR_SIZE = 50.0
-
-
-class Guess(NamedTuple):
-    """The noise as it looks before the clones are known."""
-
-    weights: Floats  #: Each cell's precision, with a mean of one.
-    covariance: Floats
-    #: The least prior sample size, in cells, of ``covariance``. Heavy tails raise it: they come from gains and
-    #: losses in a few cells, which would dominate the sample covariance and hide those cells' own clones.
-    prior_size: float
+#: What is learned across cells is learned from this many at most.
+MAX_SAMPLE = 2000
+#: No level is surer than this standard deviation, however many reads it has.
+RESOLUTION = 0.1
+#: Squares are cut off at this multiple of their mean, which keeps gains and losses out of the noise.
+_CUT_OFF = 9.0
+#: The prior that a bin's noise follows from its size counts for this many cells.
+_IMAGINED_CELLS = 30
+#: Noise is measured again in sums over this many bins, where it shows if neighbours vary together.
+_REACH = 6
 
 
-def guess_noise(segments: Segments) -> Guess:
-    """Measure the noise by how cells differ from their nearest."""
-    levels, floor = segments.levels, segments.floor
-    if len(levels) < 3:
-        return Guess(np.ones(len(levels)), np.diag(floor), _LEAST_PRIOR_SIZE)
-    near = nearest(levels / np.sqrt(floor + np.median(segments.white) / segments.size), 5)
-    inflation = 1 + 1 / near.shape[1]
-    residuals = (levels - levels[near].mean(axis=1)) / np.sqrt(inflation)
-    white = (segments.white + segments.white[near].mean(axis=1) / near.shape[1]) / inflation
-    weights = _cell_weights(residuals, white, segments)
-    scatter = (residuals.T * weights) @ residuals / len(levels) + np.diag(floor)
-    squares = residuals**2 * weights[:, None] + 0.1 * floor
-    kurtosis = np.median((squares**2).mean(axis=0) / squares.mean(axis=0) ** 2)
-    return Guess(weights, _fit_parts(scatter, segments), max(len(levels) * (kurtosis - 4), _LEAST_PRIOR_SIZE))
+def sample_of(n_cells: int) -> Ints:
+    """Choose at most `MAX_SAMPLE` cells, the same on every call."""
+    return np.sort(np.random.default_rng(0).permutation(n_cells)[:MAX_SAMPLE])
 
 
-def _cell_weights(residuals: Floats, white: Floats, segments: Segments) -> Floats:
-    """Estimate precisions from the cells' roughness, and from their residuals as far as those differ beyond chance.
+def nearest(values: Floats) -> Ints:
+    """Return the other row that points most nearly in each row's direction."""
+    unit = values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-9)
+    similarity = unit @ unit.T
+    np.fill_diagonal(similarity, -np.inf)
+    return similarity.argmax(axis=1)
 
-    ``white`` is the independent noise in each cell's residuals, which includes some from its neighbours.
+
+def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
+    """Return the mean of the squares that were seen, with the largest cut off (a winsorised variance)."""
+    squares, count = squares * seen, np.maximum(seen.sum(axis=axis, keepdims=True), 1).astype(np.float32)
+    mean = squares.sum(axis=axis, keepdims=True) / count
+    for _ in range(3):
+        mean = np.minimum(squares, _CUT_OFF * mean).sum(axis=axis, keepdims=True) / count
+    return mean
+
+
+def roughness(values: Floats, seen: Bools, chrom: Ints) -> Floats:
+    """Estimate each cell's variance, as a column, from the steps between neighbours or else from the values."""
+    adjacent = chrom[1:] == chrom[:-1]
+    if 2 * adjacent.sum() < len(chrom):
+        return typical_square(values**2, seen, 1)
+    return typical_square(steps(values, chrom) ** 2 / 2, (seen[:, 1:] & seen[:, :-1])[:, adjacent], 1)
+
+
+def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
+    """Return the long-run variance of cells × bins: a cell's factor times a bin's.
+
+    The bins' factors come from how cells differ from their nearest, so that clones do not count as noise.
     """
-    trust = np.minimum((np.median(white) + 1e-12) / (white + 1e-12), 1) ** 2
-    squares = residuals**2 + segments.floor
-    typical = np.average(squares, axis=0, weights=trust)
-    spread, slope = (squares / typical).mean(axis=1), (1 / segments.size / typical).mean()
-    rest = max(np.average(spread - slope * white, weights=trust), (segments.floor / typical).mean())
-    excess = np.log(spread / (slope * white + rest))
-    reliability = max(1 - 2 / residuals.shape[1] / (excess.var() + 1e-12), 0)
-    weights = np.exp(-reliability * excess) / (slope * segments.white + rest)
-    return weights / weights.mean()
-
-
-def _fit_parts(scatter: Floats, segments: Segments) -> Floats:
-    """Fit a covariance that is alike all along the genome: independent bins, and events of three lengths."""
-    size, same = segments.size, segments.chrom[:, None] == segments.chrom
-    middle = size.cumsum() - size / 2
-    distance = np.abs(np.subtract.outer(middle, middle))
-    parts = [np.diag(1 / size) / len(size), same.astype(np.float64)]
-    for reach in (0.003, 0.02):
-        damping = 1 / np.sqrt(1 + size / (2 * reach))
-        parts.append(same * np.exp(-distance / reach) * np.outer(damping, damping))
-    if segments.relative:
-        parts.append(np.ones_like(scatter))
-    stack, amounts = np.array(parts), np.full(len(parts), scatter.diagonal().mean() / len(parts))
-    for _ in range(15):
-        covariance = np.tensordot(amounts, stack, 1) + np.diag(segments.floor)
-        precision = linalg.inv(covariance)
-        amounts *= np.tensordot(stack, precision @ scatter @ precision) / np.tensordot(stack, precision)
-    return covariance
-
-
-@numba.njit(cache=True)
-def _marginal(spectrum: Floats, n_cells: int, freedom: float) -> tuple[float, float]:
-    """Return the log marginal likelihood at the prior's best scale, which Newton's method finds, and that scale."""
-    n_dims, log_scale = len(spectrum), math.log(freedom / n_cells)
-    for value in spectrum:
-        log_scale += math.log(value) / n_dims
-    for _ in range(8):
-        slope, curvature, scale = n_dims * freedom / (freedom + n_cells), 0.0, math.exp(log_scale)
-        for value in spectrum:
-            slope -= scale / (scale + value)
-            curvature += scale * value / (scale + value) ** 2
-        log_scale += max(min(slope / curvature, 2.0), -2.0)
-    marginal, scale = -n_cells * n_dims * log_scale / 2, math.exp(log_scale)
-    for order in range(n_dims):
-        marginal += math.lgamma((freedom + n_cells - order) / 2) - math.lgamma((freedom - order) / 2)
-        marginal -= (freedom + n_cells) * math.log1p(spectrum[order] / scale) / 2
-    return marginal, scale
-
-
-def marginal_precisions(spectrum: Floats, n_cells: int, prior_size: float) -> tuple[Floats, float]:
-    """Integrate the covariance out under the inverse Wishart prior that fits best, of at least this sample size.
-
-    ``spectrum`` holds the eigenvalues of the scatter matrix, in a basis where the guessed covariance is the identity.
-    Returns the expected precision along each eigenvector and the log marginal likelihood.
-    """
-    if not len(spectrum):
-        return spectrum, 0.0
-    least = len(spectrum) + prior_size
-    best = optimize.minimize_scalar(
-        lambda log_excess: -_marginal(spectrum, n_cells, least + math.exp(log_excess))[0],
-        bounds=(0, math.log(100 * (n_cells + len(spectrum)))),
-        options={"xatol": 3e-3},
-    )
-    freedom = least + math.exp(best.x)
-    marginal, scale = _marginal(spectrum, n_cells, freedom)
-    return (freedom + n_cells) / (scale + spectrum), marginal
+    by_bin = (size.mean() / size).astype(np.float32) ** 0.5
+    rows = sample_of(len(values))
+    sample, noise = values[rows], roughness(values[rows] / np.sqrt(by_bin), seen[rows], chrom) + 1e-4
+    near = nearest(sample / np.sqrt(typical_square(sample**2, seen[rows], 0) + 1e-4) ** 0.5)
+    both = seen[rows] & seen[rows[near]]
+    gaps = (sample - sample[near]) * both / np.sqrt((noise + noise[near]) * by_bin)
+    excess, count = typical_square(gaps**2, both, 0)[0] + 1e-6, both.sum(axis=0, dtype=np.float32)
+    excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
+    by_bin *= excess
+    gaps /= np.sqrt(excess)
+    windows = pool(chrom, np.ones(len(chrom)), _REACH)
+    counts = sum_columns(both, windows)
+    wide = typical_square(sum_columns(gaps, windows) ** 2 / np.maximum(counts, 1), counts > 0, 1)
+    reach = max(float(np.median((wide + 0.1) / (roughness(gaps, both, chrom) + 0.1))), 1.0)
+    return reach * roughness(values / np.sqrt(by_bin), seen, chrom) * by_bin

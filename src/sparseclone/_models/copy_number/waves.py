@@ -4,61 +4,104 @@ A wave has one shape along the genome and a strength that varies from cell to ce
 between a few breakpoints, it changes at nearly every bin.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._utils.types import Floats, Ints
 from ..core.eigen import leading_eigenpairs
-from .coarsen import steps, sum_columns
-from .nearest_cells import islands
+from .coarsen import first_of, pool, steps, sum_columns
+from .noise import RESOLUTION, nearest, sample_of
 
-_MAX_COMPONENTS = 10
+_MAX_COMPONENTS = 12
 #: The least share of a wave's steps, in squares, that lies outside its largest fifth. Gaussian steps have 0.35.
-_LEAST_SPREAD = 0.12
+_LEAST_SPREAD = 0.15
+#: Smoother waves are sought in windows that are this much wider each time, while there are enough steps to judge by.
+_WIDENING, _LEAST_STEPS = 3, 60
+
+
+class Waves(NamedTuple):
+    """``strengths @ shapes`` is the part of the log ratios that waves explain."""
+
+    strengths: Floats  #: Cells × waves.
+    shapes: Floats  #: Waves × bins.
 
 
 def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
-    """Return the leading singular values and right singular vectors (columns), by subspace iteration."""
+    """Return the leading squared singular values and right singular vectors (columns), by subspace iteration."""
     start = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + 6))
-    squares, vectors = leading_eigenpairs(
-        lambda block: matrix.T @ (matrix @ block), start, min(rank, len(matrix)), depth=1, n_power_steps=4
+    return leading_eigenpairs(
+        lambda block: matrix.T @ (matrix @ block.astype(np.float32)), start, rank, depth=1, n_power_steps=4
     )
-    return np.sqrt(np.maximum(squares, 0)), vectors
 
 
-def fit_waves(log_ratio: Floats, chrom: Ints, weights: Floats) -> Floats:
-    """Return the part of ``log_ratio`` (cells × bins) that waves explain. ``weights`` are the cells' precisions."""
-    centred = log_ratio - np.average(log_ratio, axis=0, weights=weights)
-    rough, root = steps(centred, chrom), np.sqrt(weights)[:, None]
-    if min(rough.shape) < 2 * _MAX_COMPONENTS:
-        return np.zeros_like(centred)
-    groups = islands(centred @ components(centred * root, _MAX_COMPONENTS)[1])
+def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
+    """Find the waves in cells × bins, whose columns are centred."""
+    rows = sample_of(len(log_ratio))
+    sample, strengths = log_ratio[rows], np.zeros((len(log_ratio), 0), np.float32)
+    root = 1 / np.sqrt((steps(sample, chrom) ** 2).sum(axis=1, keepdims=True) / len(chrom) + RESOLUTION**2)
+    centre = (root**2).T @ sample / (root**2).sum()
+    sample, width, scales = (sample - centre) * root, 1, []
+    while True:
+        windows = pool(chrom, np.ones(len(chrom)), width)
+        filter_of = _Steps(windows, first_of(chrom, windows))
+        if filter_of.n_steps < _LEAST_STEPS or len(rows) <= _MAX_COMPONENTS:
+            break
+        scales.append(filter_of)
+        known = np.linalg.qr(strengths[rows] * root)[0]
+        left = sample - known @ (known.T @ sample)
+        if (filters := _wave_filters(left, scales)).size:
+            strengths = np.hstack([strengths, (filter_of(log_ratio) - filter_of(centre)) @ filters])
+        width *= _WIDENING
+    if not strengths.size:
+        return Waves(strengths, np.zeros((0, len(chrom)), np.float32))
+    # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
+    own = strengths[rows]
+    shapes = np.linalg.lstsq(own * root, sample)[0]
+    for _ in range(2):
+        near = nearest(sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32))
+        weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
+        design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
+        shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])
+    return Waves(strengths, shapes)
 
-    def within(values: Floats) -> Floats:
-        means = sum_columns(values.T * weights, groups) / np.bincount(groups, weights)
-        return (values - means.T[groups]) * root
 
-    shapes = _wave_steps(within(rough), len(rough) - groups.max() - 1)
-    if not shapes.size:
-        return np.zeros_like(centred)
-    strengths = rough @ shapes
-    loadings = np.linalg.lstsq(within(strengths), within(centred))[0]
-    # Measure the strengths again, now trusting least the steps at which clones have breakpoints.
-    wave_steps = steps(loadings, chrom)
-    trust = 1 / np.sqrt(np.average((rough - strengths @ wave_steps) ** 2, axis=0, weights=weights) + 1e-9)
-    strengths = (rough * trust) @ np.linalg.pinv(wave_steps * trust)
-    return strengths @ np.linalg.lstsq(within(strengths), within(centred))[0]
+class _Steps(NamedTuple):
+    windows: Ints
+    chrom: Ints
+
+    @property
+    def n_steps(self) -> int:
+        return int((self.chrom[1:] == self.chrom[:-1]).sum())
+
+    def __call__(self, values: Floats) -> Floats:
+        if len(self.chrom) < len(self.windows):
+            values = sum_columns(values, self.windows, np.float32) / np.bincount(self.windows).astype(np.float32)
+        return steps(values, self.chrom)
 
 
-def _wave_steps(rough: Floats, freedom: int) -> Floats:
-    """Return, as columns, the directions in which the steps vary beyond noise and all along the genome."""
-    scale = np.sqrt((rough**2).sum(axis=0)) + 1e-9
-    values, vectors = components(rough / scale, _MAX_COMPONENTS)
-    n_steps, variances = len(scale), values**2
+def _spread(shapes: Floats) -> Floats:
+    squares = np.sort(shapes**2, axis=1)
+    return squares[:, : int(0.8 * squares.shape[1])].sum(axis=1) / (squares.sum(axis=1) + 1e-12)
+
+
+def _wave_filters(sample: Floats, scales: list[_Steps]) -> Floats:
+    """Return steps × waves: the directions in which the widest steps vary beyond noise and all along the genome."""
+    rough = scales[-1](sample)
+    scale = np.sqrt((rough**2).sum(axis=0))
+    scale = np.maximum(scale, np.median(scale)) + 1e-9
+    rough = rough / scale
+    variances, vectors = components(rough, _MAX_COMPONENTS)
+    if len(variances) < _MAX_COMPONENTS:
+        return np.zeros((len(scale), 0), np.float32)
+    n_cells, n_steps = rough.shape
     # What the stronger components leave is the noise of each. Steps share bins, which can double its largest value.
-    noise = np.maximum(n_steps - variances.cumsum(), 0) / n_steps
-    stands_out = variances > 2 * noise * (1 + np.sqrt(n_steps / freedom)) ** 2
-    blur = np.minimum(noise * n_steps / freedom / np.maximum(variances, 1e-9), 0.99)
-    squares = np.sort((vectors * scale[:, None]) ** 2, axis=0)
-    spread = squares[: int(0.8 * n_steps)].sum(axis=0) / squares.sum(axis=0)
-    is_wave = stands_out & (spread - 0.6 * blur > _LEAST_SPREAD * (1 - blur))
-    return vectors[:, is_wave] / scale[:, None]
+    noise = np.maximum((rough**2).sum() - variances.cumsum(), 0) / n_steps
+    edge = np.maximum(2 * noise * (1 + np.sqrt(n_steps / n_cells)) ** 2, 2 * variances[-1])
+    blur = np.minimum(noise * n_steps / n_cells / np.maximum(variances, 1e-9), 0.99)
+    shapes = ((rough @ vectors).T @ sample).astype(np.float32)
+    spread = np.min([_spread(scale(shapes)) for scale in scales], axis=0)
+    is_wave = (variances > edge) & (spread - 0.35 * blur > _LEAST_SPREAD * (1 - blur))
+    import os
+    if os.environ.get("W"): print(n_steps, (variances / edge).round(1), spread.round(2), blur.round(1), is_wave * 1, sep="\n  ")
+    return (vectors[:, is_wave] / scale[:, None]).astype(np.float32)

@@ -1,0 +1,120 @@
+"""Turn read counts or states into levels at a working resolution, free of waves and with their precisions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ..._utils.types import Bools, Floats, Ints
+from .coarsen import first_of, pool, sum_columns
+from .noise import RESOLUTION, variances
+from .replication import replicated_share
+from .waves import find_waves
+
+#: Bins are pooled down to about this many to find waves, and then to this many for the model.
+_FINE_BINS, _WORKING_BINS = 2500, 700
+#: A longer run of working bins is cut into pieces, since time grows with the square of its length.
+_LONGEST = 80
+#: Contigs with less than this share of the reads are left out.
+_LEAST_CHROMOSOME = 0.001
+#: The share of a cell's waves that is expected to remain after they are removed.
+_WAVE_ERROR = 0.5
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Copy number against the mean of all cells, as tracks × cells × working bins, in float32.
+
+    The first track is the total. Where alleles are known, a second holds their imbalance.
+    """
+
+    values: Floats
+    weights: Floats  #: Precisions; zero where nothing was seen.
+    chrom: Ints  #: Events stay within a run of one number.
+    of_bin: Ints  #: Each bin's working bin, or -1.
+    replication: Floats  #: The share of its genome that each cell has replicated.
+
+    def among(self, has_data: Bools) -> "Levels":
+        """Add cells without data, so that the present ones are those marked."""
+        if has_data.all():
+            return self
+        values, weights = np.zeros((2, len(self.values), len(has_data), len(self.chrom)), np.float32)
+        replication = np.full(len(has_data), np.nan)
+        values[:, has_data], weights[:, has_data], replication[has_data] = self.values, self.weights, self.replication
+        return replace(self, values=values, weights=weights, replication=replication)
+
+
+def measure(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None, *, are_reads: bool) -> Levels:
+    """Summarise cells × bins in genome order: reads, or states with NaN where unknown. Every cell has some."""
+    pools, observed, expected = _pooled(amounts, chrom, are_reads)
+    chrom, size = first_of(chrom, pools), expected.sum(axis=0, dtype=float)
+    depth = float(np.median(observed.sum(axis=1))) if are_reads else np.inf
+    log_ratio = _log_ratio(observed, expected, 0.25 + 3 * len(chrom) / depth)
+    log_ratio -= log_ratio.mean(axis=0)
+    waves = find_waves(log_ratio, chrom)
+    bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
+    amplitude = bias.std(axis=1, keepdims=True)
+    expected *= np.exp(bias, out=bias)
+
+    working = pool(chrom, size / size.sum(), max(1 / _WORKING_BINS, 1 / depth))
+    fine_chrom, chrom, of_bin = chrom, first_of(chrom, working), np.append(working, -1)[pools]
+    observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
+    _match_margins(observed, expected)
+    total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth), expected > 0
+    tracks = [_track(total, seen, chrom, np.bincount(working, size), (_WAVE_ERROR * amplitude) ** 2)]
+    if baf is not None:
+        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0))
+    values, weights = (np.array(arrays, np.float32) for arrays in zip(*tracks, strict=True))
+    pieces = pool(chrom, np.ones(len(chrom)), _LONGEST)
+    return Levels(values, weights, pieces, of_bin, replicated_share(waves, fine_chrom))
+
+
+def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: bool) -> tuple[Ints, Floats, Floats]:
+    """Return each bin's pool, and the pools' amounts as they are and as the mean of all cells would have them."""
+    known = None if are_reads else ~np.isnan(amounts)
+    if known is not None:
+        amounts = np.where(known, amounts, 0)
+    mean = np.asarray(amounts.sum(axis=0, dtype=float)).ravel()
+    mean /= amounts.shape[0] if known is None else np.maximum(known.sum(axis=0), 1)
+    share = mean / mean.sum()
+    by_chrom = np.bincount(chrom, share)
+    share[by_chrom[chrom] < min(_LEAST_CHROMOSOME, by_chrom.max())] = 0
+    depth = np.median(np.asarray(amounts.sum(axis=1, dtype=float))) if are_reads else np.inf
+    pools = pool(chrom, share, max(1 / _FINE_BINS, 1 / depth))
+    observed = sum_columns(amounts, pools, np.float32)
+    exposure = mean[None] if known is None else known * mean.astype(np.float32)
+    expected = sum_columns(exposure, pools, np.float32) * np.ones((len(observed), 1), np.float32)
+    _match_margins(observed, expected)
+    return pools, observed, expected
+
+
+def _match_margins(observed: Floats, expected: Floats) -> None:
+    """Scale the expected amounts to the totals of the cells and of the bins."""
+    for axis in (1, 0, 1):
+        expected *= observed.sum(axis=axis, keepdims=True) / (expected.sum(axis=axis, keepdims=True) + 1e-20)
+
+
+def _log_ratio(observed: Floats, expected: Floats, padding: float) -> Floats:
+    """Return a log ratio with a slope of one at a ratio of one. More ``padding`` makes it more nearly linear."""
+    ratio = np.divide(observed, expected, out=np.ones_like(observed), where=expected > 0)
+    return (1 + padding) * np.log((ratio + padding) / (1 + padding))
+
+
+def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
+    """Return the allelic imbalance of the working bins against its mean, and where it is known.
+
+    Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to.
+    """
+    known = ~np.isnan(baf)
+    lean = np.where(known, 2 * baf - 1, 0)
+    lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
+    lean -= known * (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
+    counts = sum_columns(known, of_bin, np.float32)
+    return sum_columns(lean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
+
+
+def _track(values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float) -> tuple[Floats, Floats]:
+    """Return centred values and their precisions."""
+    values = values - values.sum(axis=0) / np.maximum(seen.sum(axis=0), 1).astype(np.float32)
+    values = seen * (values - (values * seen).sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1).astype(np.float32))
+    return values, seen / (variances(values, seen, chrom, size) + extra + RESOLUTION**2)
