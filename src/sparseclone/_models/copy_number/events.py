@@ -9,7 +9,8 @@ import numpy as np
 from ..._utils.types import Floats, Ints
 
 #: The smallest change of level that an event makes: about one more copy on top of four.
-LEAST_CHANGE = np.float32(0.2)
+import os
+LEAST_CHANGE = float(os.environ.get("LC", 0.2))
 #: Pairs are partitioned this many at a time, side by side, so that the innermost loops use vector instructions.
 _LANES = 64
 _TINY = np.float32(1e-3)
@@ -54,21 +55,21 @@ class Events(NamedTuple):
 
 
 def find_events(
-    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats
+    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats, least: float = LEAST_CHANGE
 ) -> Events:
     """Explain rows of levels as a profile, a constant, and events that do not overlap.
 
     The first three arrays are tracks × rows × bins. ``pairs`` has three rows: the row of levels, and two profiles whose
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
     """
-    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price.astype(np.float32))
-    return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2 : 2 + len(values)])
+    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(least))
+    return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _gain(total: np.float32, weight: np.float32) -> np.float32:
+def _gain(total: np.float32, weight: np.float32, least: np.float32) -> np.float32:
     """Return what the best change gains on bins with this weighted sum and this weight."""
-    size = max(abs(total) / (weight + _TINY), LEAST_CHANGE)
+    size = max(abs(total) / (weight + _TINY), least)
     return max(size * (abs(total) - np.float32(0.5) * weight * size), np.float32(0))
 
 
@@ -90,7 +91,7 @@ def _centre(residual: Floats, weight: Floats, robust: bool) -> float:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _forward(sums: Floats, masses: Floats, edges: Ints, price: Floats, best: Floats, choice: Ints, n_lanes: int) -> None:
+def _forward(sums: Floats, masses: Floats, edges: Ints, price: Floats, least: np.float32, best: Floats, choice: Ints, n_lanes: int) -> None:
     """Fill in the best gain up to each bin, and the length of the event that ends there."""
     interval, second = 0, np.zeros(_LANES, np.float32)
     top, length = np.zeros(_LANES, np.float32), np.zeros(_LANES, np.int32)
@@ -104,11 +105,11 @@ def _forward(sums: Floats, masses: Floats, edges: Ints, price: Floats, best: Flo
                 if len(sums) > 1:
                     for lane in range(n_lanes):
                         total = sums[1, end, lane] - sums[1, start, lane]
-                        second[lane] = _gain(total, masses[1, end, lane] - masses[1, start, lane])
+                        second[lane] = _gain(total, masses[1, end, lane] - masses[1, start, lane], least)
                 for lane in range(n_lanes):
                     total = sums[0, end, lane] - sums[0, start, lane]
                     value = best[start, lane] + second[lane] - cost
-                    value += _gain(total, masses[0, end, lane] - masses[0, start, lane])
+                    value += _gain(total, masses[0, end, lane] - masses[0, start, lane], least)
                     length[lane] = span if value > top[lane] else length[lane]
                     top[lane] = max(value, top[lane])
             for lane in range(n_lanes):
@@ -117,7 +118,7 @@ def _forward(sums: Floats, masses: Floats, edges: Ints, price: Floats, best: Flo
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _partition(
-    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, edges: Ints, price: Floats
+    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, edges: Ints, price: Floats, least: np.float32
 ) -> tuple[Floats, Floats, Floats]:
     """Return the scores, the offsets, and a row for each event: its pair, its interval and its changes."""
     n_tracks, n_bins, n_pairs = values.shape[0], values.shape[2], pairs.shape[1]
@@ -145,7 +146,7 @@ def _partition(
                 for at in range(n_bins):
                     total, mass = total + weight[at] * residual[at], mass + weight[at]
                     sums[track, at + 1, lane], masses[track, at + 1, lane] = total, mass
-        _forward(sums, masses, edges, price, best, choice, n_lanes)
+        _forward(sums, masses, edges, price, least, best, choice, n_lanes)
         for lane in range(n_lanes):
             pair, n_events, end = base + lane, 0, n_bins * (best[n_bins, lane] > 0)
             while end > 0:
@@ -166,7 +167,7 @@ def _partition(
                 for track in range(n_tracks):
                     mass = masses[track, end, lane] - masses[track, start, lane]
                     mean = (sums[track, end, lane] - sums[track, start, lane] - drift[track] * mass) / (mass + _TINY)
-                    change = np.sign(mean) * max(abs(mean), LEAST_CHANGE) * (abs(mean) > LEAST_CHANGE / 2)
+                    change = np.sign(mean) * max(abs(mean), least) * (abs(mean) > least / 2)
                     found.append(float(change))
                     for at in range(start, end):
                         residuals[track, lane, at] -= change
@@ -182,9 +183,14 @@ def _partition(
     return score, offset, table
 
 
+def paint(steps: Floats, found: Events, intervals: Intervals) -> Floats:
+    """Add the events to tracks × pairs × bins, in place, and return those."""
+    _paint(steps, found.pair, intervals.start[found.interval], intervals.end[found.interval], found.change)
+    return steps
+
+
 @numba.njit(cache=True)
-def paint(steps: Floats, pair: Ints, start: Ints, end: Ints, change: Floats) -> None:
-    """Add events to tracks × pairs × bins."""
+def _paint(steps: Floats, pair: Ints, start: Ints, end: Ints, change: Floats) -> None:
     for event in range(len(pair)):
         for track in range(len(steps)):
             for at in range(start[event], end[event]):

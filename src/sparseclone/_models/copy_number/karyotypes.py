@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 
 from ..._utils.types import Floats, Ints
-from .events import Intervals, distances, find_events, paint
+from .events import Events, Intervals, distances, find_events, paint
 
 #: The prior variance of a bin's background and of an event's change.
 _SPREAD = 0.25
 #: The number of events that a new clone is expected to have. It is small, since another modality may define the clone.
 EVENT_RATE = 0.5
+#: The median of fewer clones tells nothing of their ancestor.
+_LEAST_FOR_ANCESTOR = 3
 _ONE_PAIR = np.zeros((3, 1), np.int64)
 
 
@@ -23,18 +25,20 @@ class Karyotypes:
     bias: Floats  #: What each clone's cells say of the background.
     precision: Floats  #: How surely they say it.
     name: Ints  #: Equal for clones that no event separates.
+    ancestor: Floats  #: Tracks × 1 × bins: the median shift, which may stand in for a parent that has died out.
 
     @classmethod
     def none(cls, n_tracks: int, n_bins: int) -> Self:
         """Hold no clone."""
         empty = np.zeros((n_tracks, 0, n_bins), np.float32)
-        return cls(empty, empty, empty, np.zeros(0, int))
+        return cls(empty, empty, empty, np.zeros(0, int), np.zeros((n_tracks, 1, n_bins), np.float32))
 
     def without(self, clones: Ints) -> Self:
         """Leave these clones out."""
         kept = np.ones(len(self.name), bool)
         kept[clones] = False
-        return type(self)(self.shift[:, kept], self.bias[:, kept], self.precision[:, kept], self.name[kept])
+        arrays = (array[:, kept] for array in (self.shift, self.bias, self.precision))
+        return type(self)(*arrays, self.name[kept], self.ancestor)
 
 
 @dataclass(frozen=True)
@@ -62,36 +66,51 @@ class KaryotypePrior:
         self.precision = known.precision.sum(axis=1, keepdims=True) + 1 / _SPREAD
         self.background = (known.precision * known.bias).sum(axis=1, keepdims=True) / self.precision
 
-    def fit(self, means: Floats, precisions: Floats) -> Fitted:
-        """Take the clones by falling size, each against the background that those before it give."""
-        n_known, (n_tracks, n_clones, n_bins) = len(self.known.name), means.shape
-        shift = np.concatenate([self.known.shift, np.zeros_like(means)], axis=1)
-        name = np.append(self.known.name, self.known.name.max(initial=0) + 1 + np.arange(n_clones))
+    def fit(self, means: Floats, precisions: Floats, order: Ints) -> Fitted:
+        """Take the clones in this order, each against the background and the clones that come before it."""
+        known, n_clones = self.known, len(order)
+        # The ancestor comes first among the possible parents.
+        shift = np.concatenate([known.ancestor, known.shift, np.zeros_like(means)], axis=1)
+        name = np.concatenate([[-1], known.name, known.name.max(initial=0) + 1 + np.arange(n_clones)])
         bias, n_events, price = means.copy(), np.zeros(n_clones, int), np.zeros(n_clones)
         background, precision = self.background, self.precision
-        order = np.argsort(-precisions[0].sum(axis=1), kind="stable")
-        for place, clone in enumerate(order, n_known):
+        for place, clone in enumerate(order, 1 + len(known.name)):
             own = precisions[:, clone : clone + 1]
-            if place:
+            if place > 1:
                 gap, weight = means[:, clone : clone + 1] - background, own * precision / (own + precision)
-                parent = distances(gap, weight, shift[:, :place]).argmin() if place > 1 else 0
-                # Integrating an event's change out costs more, the better the cells measure it.
-                prices = self.event_price + np.float32(np.log1p(_SPREAD * weight[0].sum() / n_bins) / 2)
+                first = int(place <= _LEAST_FOR_ANCESTOR)
+                parent = first + distances(gap, weight, shift[:, first:place]).argmin() if place > 2 else 1
                 own_shift = shift[:, parent : parent + 1].copy()
-                found = find_events(gap, weight, own_shift, _ONE_PAIR, self.intervals, prices)
-                at = found.interval
-                paint(own_shift, found.pair, self.intervals.start[at], self.intervals.end[at], found.change)
-                shift[:, place], n_events[clone] = own_shift[:, 0], len(at)
-                price[clone] = prices[at].sum() + EVENT_RATE - np.log((name[:place] == name[parent]).sum() / place)
+                found, price[clone] = self._branch(gap, weight, own_shift)
+                paint(own_shift, found, self.intervals)
+                shift[:, place], n_events[clone] = own_shift[:, 0], len(found.pair)
+                price[clone] += EVENT_RATE - np.log((name[:place] == name[parent]).sum() / (place - first))
                 bias[:, clone] -= own_shift[:, 0] + found.offset
-                if not len(at):
+                if not n_events[clone]:
                     name[place] = name[parent]
+            if not len(known.name) and place >= _LEAST_FOR_ANCESTOR and (place + 1).bit_count() == 1:
+                shift[:, 0] = np.median(shift[:, 1 : place + 1], axis=1)
             precision = precision + own
             background = background + own / precision * (bias[:, clone : clone + 1] - background)
         moved = self.precision * (background - self.background) ** 2 + np.log(precision / self.precision)
-        places = n_known + np.argsort(order)
-        clones = Karyotypes(shift[:, places], bias, precisions, name[places])
+        places = 1 + len(known.name) + np.argsort(order)
+        clones = Karyotypes(shift[:, places], bias, precisions, name[places], shift[:, :1])
         return Fitted(clones, background, precision, n_events, price, float(moved.sum(dtype=float)) / 2)
+
+    def _branch(self, gap: Floats, weight: Floats, parent: Floats) -> tuple[Events, float]:
+        """Return the events from a parent to a clone, and their price.
+
+        Most of the difference between two clones must lie in whole copies. Where it does, finer changes count too:
+        bins that a breakpoint cuts, and the biases of different samples.
+        """
+        # Integrating an event's change out costs more, the better the cells measure it.
+        price = self.event_price + np.float32(np.log1p(_SPREAD * weight[0].mean()) / 2)
+        found = find_events(gap, weight, parent, _ONE_PAIR, self.intervals, price)
+        if len(found.pair):
+            fine = find_events(gap, weight, parent, _ONE_PAIR, self.intervals, price, least=0.0)
+            if 0 < fine.score[0] - found.score[0] < found.score[0] + distances(gap, weight, parent)[0, 0] / 2:
+                found = fine
+        return found, float(price[found.interval].sum())
 
 
 def clone_event_rates(intervals: Intervals) -> Floats:

@@ -18,7 +18,7 @@ _LONGEST = 80
 #: Contigs with less than this share of the reads are left out.
 _LEAST_CHROMOSOME = 0.001
 #: The share of a cell's waves that is expected to remain after they are removed.
-_WAVE_ERROR = 0.5
+_WAVE_ERROR = {True: 0.5, False: 2.0}
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def measure(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | 
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
     _match_margins(observed, expected)
     total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth), expected > 0
-    tracks = [_track(total, seen, chrom, np.bincount(working, size), (_WAVE_ERROR * amplitude) ** 2)]
+    tracks = [_track(total, seen, chrom, np.bincount(working, size), (_WAVE_ERROR[are_reads] * amplitude) ** 2)]
     if baf is not None:
         tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0))
     values, weights = (np.array(arrays, np.float32) for arrays in zip(*tracks, strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -16,28 +17,43 @@ from .coarsen import pool
 from .events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
 from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes, clone_event_rates
 from .levels import Levels
+from .private import PrivateEvents
 
-#: The gamma prior of the rate of each kind of private event, as imagined events in imagined cells.
-_IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
 #: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
 _CANDIDATES, _LEAST_SHARE = 2, 0.01
+#: The events that the only cell of a lineage is expected to have beyond its private ones.
+_LONE_EVENTS = 3.0
 #: The variance that damage adds to each level.
 _DAMAGE = 0.1
 #: Residuals are summed in about this many windows, since events span many bins.
 _WINDOWS = 120
 
 
+class Scored(NamedTuple):
+    """What an update found."""
+
+    fitted: Fitted
+    placed: Floats  #: Each cell's share in any clone; zero without data.
+    events: Events  #: Each cell's private events, against the mean of its clone.
+    best: Ints  #: Each cell's likeliest clone by copy number.
+    #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
+    correction: Floats
+
+
 @dataclass(frozen=True)
 class CopyNumberState:
-    """What an update has learned. Only the rates carry over to the next."""
+    """What carries over from one update to the next, and the last one's findings."""
 
-    rates: Floats  #: The expected private events of each kind in one cell.
-    fitted: Fitted | None = None
-    price: Floats | None = None  #: Of a private event in each interval, as the cells were scored.
-    best: Ints | None = None  #: Each cell's likeliest clone by copy number.
-    #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
-    correction: Floats | None = None
-    events: Events | None = None  #: Each cell's private events, against the mean of its clone.
+    private: PrivateEvents
+    #: The order in which the clones' events are counted, as each one's rank. It lasts, so that a move changes little else.
+    rank: Ints
+    last: Scored | None = None
+
+    @property
+    def scored(self) -> Scored:
+        """The findings of the last update."""
+        assert self.last is not None
+        return self.last
 
 
 class CopyNumber(Likelihood[CopyNumberState]):
@@ -52,6 +68,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def __init__(self, levels: Levels) -> None:
         self.levels, self.values, self.weights = levels, levels.values, levels.weights
         self.mass = self.weights.sum(axis=(0, 2))
+        self.n_seen = np.maximum(np.count_nonzero(self.weights, axis=(0, 2)), 1)
         self.has_data, self.intervals = self.mass > 0, Intervals.of(levels.chrom)
         self.clone_rates = clone_event_rates(self.intervals)
         event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
@@ -59,84 +76,81 @@ class CopyNumber(Likelihood[CopyNumberState]):
         self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
         windows = pool(levels.chrom, np.ones(len(levels.chrom)), round(len(levels.chrom) / _WINDOWS))
         self.windows = np.flatnonzero(np.diff(windows, prepend=-1))
-        #: In a part, the whole's state.
-        self.held: CopyNumberState | None = None
+        #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
+        self.others = np.zeros(len(event_price)), 0.0
+        self.private = PrivateEvents.learn(self.intervals, *self.others)
 
     def start(self) -> CopyNumberState:
-        """Begin with the prior's rates or, in a part, with the whole's."""
-        return self.held or CopyNumberState(np.full(len(self.intervals.n_of_kind), _IMAGINED_EVENTS / _IMAGINED_CELLS))
+        """Begin with the prior's rates of private events or, in a part, with the whole's."""
+        return CopyNumberState(self.private, np.zeros(1, int))
 
     def regroup(self, state: CopyNumberState, posterior: Floats, origin: Bools) -> CopyNumberState:
-        """Keep the rates. Profiles follow from the posterior alone."""
-        return state
+        """Give each old clone's rank to the largest that comes from it. The other clones follow, by falling size."""
+        sizes, rank = self.mass @ posterior + 1e-9, np.full(len(origin), np.inf)
+        old = np.flatnonzero(origin.any(axis=0))
+        np.minimum.at(rank, (origin[:, old] * sizes[:, None]).argmax(axis=0), state.rank[old])
+        return CopyNumberState(state.private, np.argsort(np.lexsort((-sizes, rank))))
 
     def restrict(self, state: CopyNumberState, cells: Ints, clones: Ints) -> "CopyNumber":
-        """Hold the rates, and let the other clones be parents and inform the background."""
-        assert state.fitted is not None
-        part = copy(self)
+        """Let the other clones be parents, and inform the background and the rates of private events."""
+        part, last = copy(self), state.scored
         part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
-        part.mass, part.has_data, part.held = self.mass[cells], self.has_data[cells], state
-        part.prior = KaryotypePrior(self.intervals, self.prior.event_price, state.fitted.clones.without(clones))
+        part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
+        part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones))
+        outside = last.placed.copy()
+        outside[cells] = 0
+        part.private, part.others = state.private, self._count(last.events, outside)
         return part
 
-    def _events(self, profiles: Floats, pairs: Sequence[Ints], price: Floats) -> Events:
-        return find_events(self.values, self.weights, profiles, np.array(pairs, np.int64), self.intervals, price)
+    def _count(self, found: Events, share: Floats) -> tuple[Floats, float]:
+        return np.bincount(found.interval, share[found.pair], len(self.intervals.kind)), float(share.sum())
+
+    def _events(self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents) -> Events:
+        rows = np.array(pairs, np.int64)
+        return find_events(self.values, self.weights, profiles, rows, self.intervals, private.price)
 
     def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
         """Take the private events out of the cells, fit the profiles to what is left, and score the cells."""
-        cells, own, share = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1) * self.has_data
-        price = -np.log(self.intervals.rates(state.rates), dtype=np.float32) if self.held is None else self.held.price
-        assert price is not None
-        private = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), price)
-        cleaned, at = self.values - private.offset[..., None], private.interval
-        paint(cleaned, private.pair, self.intervals.start[at], self.intervals.end[at], -private.change)
-        fitted = self.prior.fit(*_means(cleaned, self.weights, posterior))
+        cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1) * self.has_data
+        events = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), state.private)
+        cleaned = paint(self.values - events.offset[..., None], events._replace(change=-events.change), self.intervals)
+        fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
+        counts, n_cells = self._count(events, placed)
+        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1])
 
-        scores, paid, found, is_exact = self._score(fitted.profiles, price, posterior > _LEAST_SHARE)
-        scores -= state.rates.sum() * self.has_data[:, None]
+        scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
         evidence = (posterior * scores).sum() - fitted.price.sum() - fitted.background_price
-        squares = -2 * (scores + paid + state.rates.sum() * self.has_data[:, None])
+        evidence += private.log_prior(*self.others) - self.private.log_prior(*self.others)
         best = scores.argmax(axis=1)
-        correction = self._leave_out(fitted, posterior, squares[cells, np.where(share > 0, own, best)])
-        scores += correction
-        rates = state.rates
-        if self.held is None:
-            evidence += (_IMAGINED_EVENTS * np.log(rates) - _IMAGINED_CELLS * rates).sum()
-            counts = np.bincount(self.intervals.kind[found.interval], posterior[is_exact][found.pair], len(rates))
-            rates = (counts + _IMAGINED_EVENTS) / (share.sum() + _IMAGINED_CELLS)
-            correction_rates = state.rates.sum()
-        correction -= state.rates.sum() * self.has_data[:, None]
-        new = CopyNumberState(rates, fitted, price, best, correction, private)
-        return Update(new, scores.astype(np.float32), float(evidence))
+        correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, best)])
+        new = CopyNumberState(private, state.rank, Scored(fitted, placed, events, best, correction))
+        return Update(new, (scores + correction).astype(np.float32), float(evidence))
 
     def _score(
-        self, profiles: Floats, price: Floats, wanted: Bools, partner: Ints | None = None
-    ) -> tuple[Floats, Floats, Events, Bools]:
+        self, profiles: Floats, private: PrivateEvents, wanted: Bools, partner: Ints | None = None
+    ) -> tuple[Floats, Floats]:
         """Fit each cell to each profile or, with a ``partner``, to its mean with that one.
 
-        Returns the scores, the prices in them, the events, and the pairs in which events were sought. The other pairs
-        gain as much from events as the least of those.
+        Returns the log probabilities, and the weighted squares that remain. Private events are sought in the ``wanted``
+        pairs and the nearest. The other pairs gain as much from them as the least of those.
         """
-        rows, plain = np.arange(len(wanted))[:, None], None
-        if profiles.shape[1] <= _CANDIDATES:
-            is_exact = np.ones_like(wanted)
-        else:
-            plain = -distances(self.values, self.weights, profiles) / 2
+        rows, is_exact, scores = np.arange(len(wanted))[:, None], np.ones_like(wanted), np.zeros(wanted.shape)
+        if profiles.shape[1] > _CANDIDATES:
+            scores -= distances(self.values, self.weights, profiles) / 2
             if partner is not None:
-                between = distances(profiles, np.broadcast_to(self.weights.mean(axis=1, keepdims=True), profiles.shape), profiles)
-                plain = (plain + plain[rows, partner[:, None]]) / 2 + between[partner] * (self.mass / self.mass.mean() / 8)[:, None]
-                plain[rows, partner[:, None]] = -1e30
+                typical = np.broadcast_to(self.weights.mean(axis=1, keepdims=True), profiles.shape)
+                between = distances(profiles, typical, profiles)[partner] * (self.mass / self.mass.mean())[:, None]
+                scores = (scores + scores[rows, partner[:, None]]) / 2 + between / 8
+                scores[rows, partner[:, None]] = -1e30
             is_exact = wanted.copy()
-            is_exact[rows, np.argpartition(-plain, _CANDIDATES - 1, axis=1)[:, :_CANDIDATES]] = True
+            is_exact[rows, np.argpartition(-scores, _CANDIDATES - 1, axis=1)[:, :_CANDIDATES]] = True
         cells, clones = is_exact.nonzero()
-        found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), price)
-        scores, paid = np.zeros(wanted.shape), np.zeros(wanted.shape)
-        if plain is not None:
-            gains = found.score - plain[is_exact]
-            scores += plain + np.minimum.reduceat(gains, np.searchsorted(cells, rows[:, 0]))[:, None]
-        scores[is_exact], paid[is_exact] = found.score, np.bincount(found.pair, price[found.interval], len(cells))
-        scores[~self.has_data] = 0
-        return scores, paid, found, is_exact
+        found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), private)
+        exact, squares = found.score + private.log_prior_of_number(found), np.zeros(wanted.shape)
+        scores += np.minimum.reduceat(exact - scores[is_exact], np.searchsorted(cells, rows[:, 0]))[:, None]
+        scores[is_exact] = exact
+        squares[is_exact] = -2 * (found.score + np.bincount(found.pair, private.price[found.interval], len(cells)))
+        return scores * self.has_data[:, None], squares
 
     def _leave_out(self, fitted: Fitted, posterior: Floats, squares: Floats) -> Floats:
         """Return cells × clones: what a cell's fit changes by once the profiles are those of the other cells.
@@ -144,27 +158,23 @@ class CopyNumber(Likelihood[CopyNumberState]):
         For the background that follows from the cell's leverage and its remaining ``squares``. For each event of its
         clone it is the expected change. A cell that is all of its clone pays for the clone's events.
         """
-        leverage = np.einsum("tcb,tb->c", self.weights, 1 / fitted.precision[:, 0]) / self._n_seen
+        leverage = np.einsum("tcb,tb->c", self.weights, 1 / fitted.precision[:, 0]) / self.n_seen
         inside = np.minimum(leverage * posterior.sum(axis=1), 0.999)
         spread = 1 + leverage / (1 - inside)
-        background = squares * (1 - 1 / ((1 - inside) ** 2 * spread)) - self._n_seen * np.log(spread)
+        background = squares * (1 - 1 / ((1 - inside) ** 2 * spread)) - self.n_seen * np.log(spread)
         present = posterior * self.has_data[:, None]
         part = np.minimum(present * self.mass[:, None] / (self.mass @ present + 1e-9), 0.9)
         alone = present * np.maximum(1 - present.sum(axis=0) + present, 0)
         return (background[:, None] + fitted.n_events * (np.log1p(-part) - part)) / 2 - alone * fitted.price
 
-    @property
-    def _n_seen(self) -> Floats:
-        return np.maximum(np.count_nonzero(self.weights, axis=(0, 2)), 1)
-
     def outliers(self, state: CopyNumberState) -> Floats:
         """Score each cell as its best clone with a new clone's events, and as the mean of all cells with wide noise."""
-        assert state.fitted is not None and state.price is not None and state.best is not None
-        assert state.correction is not None
-        price = -np.log(np.exp(-state.price) + self.clone_rates * _LONE / EVENT_RATE)
-        cells = np.arange(len(self.mass))
-        lone = self._events(state.fitted.profiles, (cells, state.best, state.best), price).score
-        lone += state.correction[cells, state.best] - _LONE
+        last, cells = state.scored, np.arange(len(self.mass))
+        prior = PrivateEvents.of(state.private.rates + self.clone_rates * _LONE_EVENTS / EVENT_RATE)
+        found = self._events(last.fitted.profiles, (cells, last.best, last.best), prior)
+        sizes = last.fitted.clones.precision[0].sum(axis=1) + 1e-9
+        lone = found.score + prior.log_prior_of_number(found) + np.log(sizes / sizes.sum())[last.best]
+        lone += last.correction[cells, last.best]
         return (np.column_stack([lone, self._damaged]) * self.has_data[:, None]).astype(np.float32)
 
     @cached_property
@@ -174,10 +184,10 @@ class CopyNumber(Likelihood[CopyNumberState]):
 
     def doublets(self, state: CopyNumberState, first: Ints) -> Floats:
         """Score each cell against the mean of two clones' profiles."""
-        assert state.fitted is not None and state.price is not None and state.correction is not None
-        scores = self._score(state.fitted.profiles, state.price, np.zeros(state.correction.shape, bool), first)[0]
-        own = state.correction[np.arange(len(first)), first]
-        return (scores + (state.correction + own[:, None]) / 2).astype(np.float32)
+        last = state.scored
+        scores = self._score(last.fitted.profiles, state.private, np.zeros(last.correction.shape, bool), first)[0]
+        own = last.correction[np.arange(len(first)), first]
+        return (scores + (last.correction + own[:, None]) / 2).astype(np.float32)
 
     def residuals(self, state: CopyNumberState) -> Sequence[Residuals]:
         """Return each cell's standardised departure from the mean in windows of bins."""
@@ -189,9 +199,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
 
     def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
         """Set apart the cells that have the commonest private gain or loss."""
-        assert state.events is not None
-        found, steps = state.events, np.zeros_like(self.values)
-        paint(steps, found.pair, self.intervals.start[found.interval], self.intervals.end[found.interval], found.change)
+        steps = paint(np.zeros_like(self.values), state.scored.events, self.intervals)
         carriers = np.concatenate([steps > 0, steps < 0])
         counts = carriers.sum(axis=1)
         track, at = np.unravel_index(counts.argmax(), counts.shape)
@@ -200,13 +208,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
 
     def count_differences(self, state: CopyNumberState) -> float:
         """Count the bins that an event covers between the two clones."""
-        assert state.fitted is not None
-        shift = state.fitted.clones.shift
+        shift = state.scored.fitted.clones.shift
         differs = (np.abs(shift[:, 0] - shift[:, 1]) > LEAST_CHANGE / 2).any(axis=0)
         return float(np.append(differs, False)[self.levels.of_bin].sum())
-
-
-_LONE = 3.0
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")

@@ -15,7 +15,7 @@ from .noise import RESOLUTION, nearest, sample_of
 
 _MAX_COMPONENTS = 12
 #: The least share of a wave's steps, in squares, that lies outside its largest fifth. Gaussian steps have 0.35.
-_LEAST_SPREAD = 0.15
+_LEAST_SPREAD = 0.12
 #: Smoother waves are sought in windows that are this much wider each time, while there are enough steps to judge by.
 _WIDENING, _LEAST_STEPS = 3, 60
 
