@@ -22,12 +22,12 @@ def sample_of(n_cells: int) -> Ints:
     return np.sort(np.random.default_rng(0).permutation(n_cells)[:MAX_SAMPLE])
 
 
-def nearest(values: Floats) -> Ints:
-    """Return the other row that points most nearly in each row's direction."""
-    unit = values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-9)
-    similarity = unit @ unit.T
-    np.fill_diagonal(similarity, -np.inf)
-    return similarity.argmax(axis=1)
+def nearest(values: Floats, rows: Ints) -> Ints:
+    """Return for each row the other one, among ``rows``, that points most nearly in its direction."""
+    unit = values[rows] / (np.linalg.norm(values[rows], axis=1, keepdims=True) + 1e-9)
+    similarity = values @ unit.T
+    similarity[rows, np.arange(len(rows))] = -np.inf
+    return rows[similarity.argmax(axis=1)]
 
 
 def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
@@ -39,31 +39,35 @@ def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
     return mean
 
 
+def has_neighbours(chrom: Ints) -> bool:
+    """Tell whether most bins have a neighbour."""
+    return 2 * len(np.unique(chrom)) <= len(chrom)
+
+
 def roughness(values: Floats, seen: Bools, chrom: Ints) -> Floats:
     """Estimate each cell's variance, as a column, from the steps between neighbours or else from the values."""
-    adjacent = chrom[1:] == chrom[:-1]
-    if 2 * adjacent.sum() < len(chrom):
+    if not has_neighbours(chrom):
         return typical_square(values**2, seen, 1)
-    return typical_square(steps(values, chrom) ** 2 / 2, (seen[:, 1:] & seen[:, :-1])[:, adjacent], 1)
+    return typical_square(steps(values, chrom) ** 2 / 2, (seen[:, 1:] & seen[:, :-1])[:, chrom[1:] == chrom[:-1]], 1)
 
 
 def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
     """Return the long-run variance of cells × bins: a cell's factor times a bin's.
 
-    The bins' factors come from how cells differ from their nearest, so that clones do not count as noise.
+    Both come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise.
     """
-    by_bin = (size.mean() / size).astype(np.float32) ** 0.5
-    rows = sample_of(len(values))
-    sample, noise = values[rows], roughness(values[rows] / np.sqrt(by_bin), seen[rows], chrom) + 1e-4
-    near = nearest(sample / np.sqrt(typical_square(sample**2, seen[rows], 0) + 1e-4) ** 0.5)
-    both = seen[rows] & seen[rows[near]]
-    gaps = (sample - sample[near]) * both / np.sqrt((noise + noise[near]) * by_bin)
-    excess, count = typical_square(gaps**2, both, 0)[0] + 1e-6, both.sum(axis=0, dtype=np.float32)
+    by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
+    values, windows = values / np.sqrt(by_bin), pool(chrom, np.ones(len(chrom)), _REACH)
+    near = nearest(sum_columns(values, pool(chrom, np.ones(len(chrom)), _REACH // 2), np.float32), rows)
+    own, both = roughness(values, seen, chrom) + 1e-4, seen & seen[near]
+    gaps = (values - values[near]) * both / np.sqrt(own + own[near])
+    excess, count = typical_square(gaps[rows] ** 2, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
-    by_bin *= excess
-    gaps /= np.sqrt(excess)
-    windows = pool(chrom, np.ones(len(chrom)), _REACH)
-    counts = sum_columns(both, windows)
-    wide = typical_square(sum_columns(gaps, windows) ** 2 / np.maximum(counts, 1), counts > 0, 1)
-    reach = max(float(np.median((wide + 0.1) / (roughness(gaps, both, chrom) + 0.1))), 1.0)
-    return reach * roughness(values / np.sqrt(by_bin), seen, chrom) * by_bin
+    own = roughness(values / np.sqrt(excess), seen, chrom) + 1e-4
+    if not has_neighbours(chrom) or len(values) == 1:
+        return own * by_bin * excess
+    gaps = (values - values[near]) * both / np.sqrt((own + own[near]) * excess)
+    narrow, counts = roughness(gaps, both, chrom), sum_columns(both[rows], windows)
+    wide = typical_square(sum_columns(gaps[rows], windows) ** 2 / np.maximum(counts, 1), counts > 0, 1)
+    reach = max(float(np.median((wide + 0.1) / (narrow[rows] + 0.1))), 1.0)
+    return reach * own * np.minimum(narrow, 1) * by_bin * excess
