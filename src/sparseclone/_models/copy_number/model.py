@@ -1,159 +1,235 @@
-"""The likelihood of segment levels, for the shared search."""
+"""The likelihood of copy-number levels, for the shared search."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
+import numba
 import numpy as np
-from scipy import linalg
 
 from ..._utils.types import Bools, Floats, Ints
-from ..core.labels import one_hot
-from ..search.modality import Modality, Update
-from .axis_cuts import find_cuts
-from .noise import guess_noise, marginal_precisions
-from .recurrence import Recurrence
-from .segment_shifts import SegmentShifts, fit_shifts
-from .segments import Segments
+from ..search.likelihood import Likelihood, Update
+from ..search.proposals import apart
+from ..search.residuals import Residuals
+from .coarsen import pool
+from .events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
+from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes, clone_event_rates
+from .levels import Levels
+from .private import PrivateEvents
 
-#: The cuts of one clone that the search gets to try.
-_PROPOSALS = 2
+#: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
+_CANDIDATES, _LEAST_SHARE = 2, 0.01
+#: The events that the only cell of a lineage is expected to have beyond its private ones.
+_LONE_EVENTS = 3.0
+#: The variance that damage adds to each level.
+_DAMAGE = 0.1
+#: Residuals are summed in about this many windows, since events span many bins.
+_WINDOWS = 120
+
+
+class Scored(NamedTuple):
+    """What an update found."""
+
+    fitted: Fitted
+    placed: Floats  #: Each cell's share in any clone; zero without data.
+    events: Events  #: Each cell's private events, against the mean of its clone.
+    best: Ints  #: Each cell's likeliest clone by copy number.
+    #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
+    correction: Floats
 
 
 @dataclass(frozen=True)
 class CopyNumberState:
-    """The posterior of each clone's shift from the mean of all cells, as clones × segments."""
+    """What carries over from one update to the next, and the last one's findings."""
 
-    shift: Floats
-    variance: Floats
-    log_odds: float  #: Of a shift that is not zero.
-    root: Floats  #: Times its own transpose, the precision for a cell of weight one.
+    private: PrivateEvents
+    #: The order in which the clones' events are counted, as each one's rank. It lasts, so that a move changes little else.
+    rank: Ints
+    last: Scored | None = None
+
+    @property
+    def scored(self) -> Scored:
+        """The findings of the last update."""
+        assert self.last is not None
+        return self.last
 
 
-class CopyNumber(Modality[CopyNumberState]):
-    """Gaussian segment levels. Clones shift some segments and share one covariance, which is integrated out.
+class CopyNumber(Likelihood[CopyNumberState]):
+    """A cell's levels are its clone's profile, a constant, a few private events and Gaussian noise.
 
-    Whatever varies together within clones counts once, however many bins it spans.
+    The background of the profiles and the sizes of the clones' events are integrated out. Where the events lie, be they
+    a clone's or a cell's, is set to its most probable value.
     """
 
-    tolerance = 0.1
-    #: Whether several clones may have one karyotype.
-    may_share = True
+    tolerance, trial_steps, max_steps = 0.25, 2, 20
 
-    def __init__(self, segments: Segments, has_data: Bools) -> None:
-        self.segments, self.has_data = segments, has_data
-        self.weights, guess, self.prior_size = guess_noise(segments)
-        self.levels = segments.levels - np.average(segments.levels, axis=0, weights=self.weights)
-        n_cells, n_segments = self.levels.shape
-        self.scatter = (self.levels.T * self.weights) @ self.levels + n_cells * np.diag(segments.floor)
-        self.recurrence = Recurrence(segments, self.levels)
-        contrasts = linalg.null_space(np.ones((1, n_segments))) if segments.relative else np.eye(n_segments)
-        self.whiten = contrasts @ np.linalg.inv(np.linalg.cholesky(contrasts.T @ guess @ contrasts)).T
+    def __init__(self, levels: Levels) -> None:
+        self.levels, self.values, self.weights = levels, levels.values, levels.weights
+        self.mass = self.weights.sum(axis=(0, 2))
+        self.n_seen = np.maximum(np.count_nonzero(self.weights, axis=(0, 2)), 1)
+        self.has_data, self.intervals = self.mass > 0, Intervals.of(levels.chrom)
+        self.clone_rates = clone_event_rates(self.intervals)
+        event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
+        known = Karyotypes.none(len(self.values), len(levels.chrom))
+        self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
+        windows = pool(levels.chrom, np.ones(len(levels.chrom)), round(len(levels.chrom) / _WINDOWS))
+        self.windows = np.flatnonzero(np.diff(windows, prepend=-1))
+        #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
+        self.others = np.zeros(len(event_price)), 0.0
+        self.private = PrivateEvents.learn(self.intervals, *self.others)
 
     def start(self) -> CopyNumberState:
-        """Return a state for a single clone."""
-        zeros = np.zeros((1, self.levels.shape[1]))
-        return CopyNumberState(zeros, zeros, -2.0, self.whiten)
-
-    def _means(self, posterior: Floats) -> tuple[Floats, Floats]:
-        """Return each clone's total weight and mean levels."""
-        weighted = posterior[self.has_data].T * self.weights
-        sizes = weighted.sum(axis=1) + 1e-9
-        return sizes, weighted @ self.levels / sizes[:, None]
-
-    def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
-        """Fit the covariance, then the shifts."""
-        sizes, means = self._means(posterior)
-        explained = (state.shift.T * sizes) @ (means - state.shift / 2)
-        gained = explained + explained.T - np.diag(sizes @ state.variance)
-        spectrum, axes = np.linalg.eigh(self.whiten.T @ (self.scatter - gained) @ self.whiten)
-        precisions, marginal = marginal_precisions(spectrum, len(self.levels), self.prior_size)
-        root = self.whiten @ axes * np.sqrt(precisions)
-        precision = root @ root.T
-
-        shifts = fit_shifts(precision, sizes, means, state.shift, state.log_odds)
-        karyotype = self._karyotypes(shifts, precision, sizes, means, posterior[self.has_data])
-        leaders, karyotype = np.unique(karyotype, return_inverse=True)
-        if len(leaders) < len(sizes):
-            members = one_hot(karyotype, len(leaders)).T * sizes
-            pooled = members.sum(axis=1)
-            shifts = fit_shifts(
-                precision, pooled, members @ means / pooled[:, None], shifts.mean[leaders], state.log_odds
-            )
-
-        direction, offset = shifts.discriminants(precision)
-        log_likelihood = np.zeros(posterior.shape)
-        log_likelihood[self.has_data] = (self.weights[:, None] * (self.levels @ direction.T - offset))[:, karyotype]
-        sharing = (len(sizes) - len(leaders)) * np.log(len(leaders))
-        correction = marginal - (precision * gained).sum() / 2 - shifts.total_price - sharing
-        new = CopyNumberState(shifts.mean[karyotype], shifts.variance[karyotype], shifts.log_odds, root)
-        return Update(new, log_likelihood, correction)
-
-    def _karyotypes(
-        self, shifts: SegmentShifts, precision: Floats, sizes: Floats, means: Floats, posterior: Floats
-    ) -> Ints:
-        """Point each clone at a larger one whose copy number it shares, or else at itself.
-
-        It shares where shifts of its own do not pay, or are no more than single cells show by chance.
-        """
-        karyotype, n_cells = np.arange(len(sizes)), posterior.sum(axis=0)
-        if not self.may_share:
-            return karyotype
-        direction, offset = shifts.discriminants(precision)
-        fit = sizes[:, None] * (means @ direction.T - offset)
-        rate = self.recurrence.rates(means, posterior.argmax(axis=1))
-        order = np.argsort(-sizes, kind="stable")
-        leaders = [order[0]]
-        for clone in order[1:]:
-            closest = leaders[fit[clone, leaders].argmax()]
-            pays = fit[clone, clone] - shifts.prices[clone] > fit[clone, closest] - np.log(len(leaders))
-            difference = shifts.mean[clone] - shifts.mean[closest]
-            if pays and self.recurrence.beyond_chance(difference, posterior[:, clone], n_cells[closest], rate):
-                leaders.append(clone)
-            else:
-                karyotype[clone] = closest
-        return karyotype
+        """Begin with the prior's rates of private events or, in a part, with the whole's."""
+        return CopyNumberState(self.private, np.zeros(1, int))
 
     def regroup(self, state: CopyNumberState, posterior: Floats, origin: Bools) -> CopyNumberState:
-        """Keep the shifts of clones that go on unchanged, and start the others from their means."""
-        means = self._means(posterior)[1]
-        if self.segments.relative:
-            means -= np.median(means, axis=1, keepdims=True)
-        same = (origin @ origin.sum(axis=0) == 1)[:, None]
-        return replace(
-            state, shift=np.where(same, origin @ state.shift, means), variance=same * (origin @ state.variance)
-        )
+        """Give each old clone's rank to the largest that comes from it. The other clones follow, by falling size."""
+        sizes, rank = self.mass @ posterior + 1e-9, np.full(len(origin), np.inf)
+        old = np.flatnonzero(origin.any(axis=0))
+        np.minimum.at(rank, (origin[:, old] * sizes[:, None]).argmax(axis=0), state.rank[old])
+        return CopyNumberState(state.private, np.argsort(np.lexsort((-sizes, rank))))
 
-    def propose_splits(
-        self, state: CopyNumberState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
-        """Yield the most promising cuts that give a karyotype of its own; others would cost every modality's time."""
-        origin = np.eye(posterior.shape[1], dtype=bool)[[*range(posterior.shape[1]), clone]]
+    def restrict(self, state: CopyNumberState, cells: Ints, clones: Ints) -> "CopyNumber":
+        """Let the other clones be parents, and inform the background and the rates of private events."""
+        part, last = copy(self), state.scored
+        part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
+        part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
+        part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones))
+        outside = last.placed.copy()
+        outside[cells] = 0
+        part.private, part.others = state.private, self._count(last.events, outside)
+        return part
 
-        def is_distinct(share: Floats) -> bool:
-            trial = posterior @ origin.T
-            trial[:, [clone, -1]] *= np.column_stack([1 - share, share])
-            shift = self.update(self.regroup(state, trial, origin), trial).state.shift
-            return not np.array_equal(shift[clone], shift[-1])
+    def _count(self, found: Events, share: Floats) -> tuple[Floats, float]:
+        return np.bincount(found.interval, share[found.pair], len(self.intervals.kind)), float(share.sum())
 
-        return islice(filter(is_distinct, self._cuts(state, posterior, clone)), _PROPOSALS)
+    def _events(self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents) -> Events:
+        rows = np.array(pairs, np.int64)
+        return find_events(self.values, self.weights, profiles, rows, self.intervals, private.price)
 
-    def force_splits(
-        self, state: CopyNumberState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> list[Floats]:
-        """Return every cut of the clone. The clones asked for must differ, so from now on none shares a karyotype."""
-        self.may_share = False
-        return self._cuts(state, posterior, clone)
+    def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
+        """Take the private events out of the cells, fit the profiles to what is left, and score the cells."""
+        cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1) * self.has_data
+        events = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), state.private)
+        cleaned = paint(self.values - events.offset[..., None], events._replace(change=-events.change), self.intervals)
+        fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
+        counts, n_cells = self._count(events, placed)
+        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1])
 
-    def _cuts(self, state: CopyNumberState, posterior: Floats, clone: int) -> list[Floats]:
-        cells = np.flatnonzero(self.has_data)
-        members = posterior[cells, clone] > 0.5
-        if members.sum() < 2 or not self.whiten.size:
-            return []
-        bases = (np.diag(np.sqrt(self.segments.size)), self.whiten, state.root)
-        return find_cuts(self.levels[members], self.weights[members], bases, cells[members], len(posterior))
+        scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
+        evidence = (posterior * scores).sum() - fitted.price.sum() - fitted.background_price
+        evidence += private.log_prior(*self.others) - self.private.log_prior(*self.others)
+        best = scores.argmax(axis=1)
+        correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, best)])
+        new = CopyNumberState(private, state.rank, Scored(fitted, placed, events, best, correction))
+        return Update(new, (scores + correction).astype(np.float32), float(evidence))
 
-    def count_differences(self, state: CopyNumberState, posterior: Floats, first: int, second: int) -> float:
-        """Count the bins in which two clones differ by a gain or loss."""
-        differs = np.abs(state.shift[first] - state.shift[second]) > self.segments.least_event
-        return float(np.append(differs, False)[self.segments.of_bin].sum())
+    def _score(
+        self, profiles: Floats, private: PrivateEvents, wanted: Bools, partner: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        """Fit each cell to each profile or, with a ``partner``, to its mean with that one.
+
+        Returns the log probabilities, and the weighted squares that remain. Private events are sought in the ``wanted``
+        pairs and the nearest. The other pairs gain as much from them as the least of those.
+        """
+        rows, is_exact, scores = np.arange(len(wanted))[:, None], np.ones_like(wanted), np.zeros(wanted.shape)
+        if profiles.shape[1] > _CANDIDATES:
+            scores -= distances(self.values, self.weights, profiles) / 2
+            if partner is not None:
+                typical = np.broadcast_to(self.weights.mean(axis=1, keepdims=True), profiles.shape)
+                between = distances(profiles, typical, profiles)[partner] * (self.mass / self.mass.mean())[:, None]
+                scores = (scores + scores[rows, partner[:, None]]) / 2 + between / 8
+                scores[rows, partner[:, None]] = -1e30
+            is_exact = wanted.copy()
+            is_exact[rows, np.argpartition(-scores, _CANDIDATES - 1, axis=1)[:, :_CANDIDATES]] = True
+        cells, clones = is_exact.nonzero()
+        found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), private)
+        exact, squares = found.score + private.log_prior_of_number(found), np.zeros(wanted.shape)
+        scores += np.minimum.reduceat(exact - scores[is_exact], np.searchsorted(cells, rows[:, 0]))[:, None]
+        scores[is_exact] = exact
+        squares[is_exact] = -2 * (found.score + np.bincount(found.pair, private.price[found.interval], len(cells)))
+        return scores * self.has_data[:, None], squares
+
+    def _leave_out(self, fitted: Fitted, posterior: Floats, squares: Floats) -> Floats:
+        """Return cells × clones: what a cell's fit changes by once the profiles are those of the other cells.
+
+        For the background that follows from the cell's leverage and its remaining ``squares``. For each event of its
+        clone it is the expected change. A cell that is all of its clone pays for the clone's events.
+        """
+        leverage = np.einsum("tcb,tb->c", self.weights, 1 / fitted.precision[:, 0]) / self.n_seen
+        inside = np.minimum(leverage * posterior.sum(axis=1), 0.999)
+        spread = 1 + leverage / (1 - inside)
+        background = squares * (1 - 1 / ((1 - inside) ** 2 * spread)) - self.n_seen * np.log(spread)
+        present = posterior * self.has_data[:, None]
+        part = np.minimum(present * self.mass[:, None] / (self.mass @ present + 1e-9), 0.9)
+        alone = present * np.maximum(1 - present.sum(axis=0) + present, 0)
+        return (background[:, None] + fitted.n_events * (np.log1p(-part) - part)) / 2 - alone * fitted.price
+
+    def outliers(self, state: CopyNumberState) -> Floats:
+        """Score each cell as its best clone with a new clone's events, and as the mean of all cells with wide noise."""
+        last, cells = state.scored, np.arange(len(self.mass))
+        prior = PrivateEvents.of(state.private.rates + self.clone_rates * _LONE_EVENTS / EVENT_RATE)
+        found = self._events(last.fitted.profiles, (cells, last.best, last.best), prior)
+        sizes = last.fitted.clones.precision[0].sum(axis=1) + 1e-9
+        lone = found.score + prior.log_prior_of_number(found) + np.log(sizes / sizes.sum())[last.best]
+        lone += last.correction[cells, last.best]
+        return (np.column_stack([lone, self._damaged]) * self.has_data[:, None]).astype(np.float32)
+
+    @cached_property
+    def _damaged(self) -> Floats:
+        widening = 1 + _DAMAGE * self.weights
+        return -(self.weights / widening * self.values**2 + np.log(widening)).sum(axis=(0, 2)) / 2
+
+    def doublets(self, state: CopyNumberState, first: Ints) -> Floats:
+        """Score each cell against the mean of two clones' profiles."""
+        last = state.scored
+        scores = self._score(last.fitted.profiles, state.private, np.zeros(last.correction.shape, bool), first)[0]
+        own = last.correction[np.arange(len(first)), first]
+        return (scores + (last.correction + own[:, None]) / 2).astype(np.float32)
+
+    def residuals(self, state: CopyNumberState) -> Sequence[Residuals]:
+        """Return each cell's standardised departure from the mean in windows of bins."""
+        mean = _means(self.values, self.weights, np.ones((len(self.mass), 1), np.float32))[0]
+        sums = np.add.reduceat(self.weights * (self.values - mean), self.windows, axis=2)
+        masses = np.add.reduceat(self.weights, self.windows, axis=2)
+        sums -= masses * (sums.sum(axis=2, keepdims=True) / (masses.sum(axis=2, keepdims=True) + 1e-9))
+        return [Residuals(np.hstack(list(sums / np.sqrt(masses.mean(axis=1, keepdims=True) + 1e-9))))]
+
+    def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
+        """Set apart the cells that have the commonest private gain or loss."""
+        steps = paint(np.zeros_like(self.values), state.scored.events, self.intervals)
+        carriers = np.concatenate([steps > 0, steps < 0])
+        counts = carriers.sum(axis=1)
+        track, at = np.unravel_index(counts.argmax(), counts.shape)
+        if 2 <= counts[track, at] <= self.has_data.sum() - 2:
+            yield apart(carriers[track, :, at])
+
+    def count_differences(self, state: CopyNumberState) -> float:
+        """Count the bins that an event covers between the two clones."""
+        shift = state.scored.fitted.clones.shift
+        differs = (np.abs(shift[:, 0] - shift[:, 1]) > LEAST_CHANGE / 2).any(axis=0)
+        return float(np.append(differs, False)[self.levels.of_bin].sum())
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _means(values: Floats, weights: Floats, posterior: Floats) -> tuple[Floats, Floats]:
+    """Return the clones' weighted means and total weights, as tracks × clones × bins."""
+    n_tracks, n_cells, n_bins = values.shape
+    shape = n_tracks, posterior.shape[1], n_bins
+    sums, masses = np.zeros(shape), np.zeros(shape)
+    means, precisions = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for track in range(n_tracks):
+        for cell in range(n_cells):
+            for clone in range(posterior.shape[1]):
+                share = posterior[cell, clone]
+                if share > 0:
+                    for at in range(n_bins):
+                        masses[track, clone, at] += share * weights[track, cell, at]
+                        sums[track, clone, at] += share * weights[track, cell, at] * values[track, cell, at]
+        for clone in range(posterior.shape[1]):
+            for at in range(n_bins):
+                precisions[track, clone, at] = masses[track, clone, at]
+                means[track, clone, at] = sums[track, clone, at] / (masses[track, clone, at] + 1e-12)
+    return means, precisions
