@@ -1,6 +1,6 @@
 """The adapter for variants."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from ..._data.layers import feature_mask, variant_reads
 from ..._data.target import categorical
 from ..._models.core.labels import renumber
 from ..._models.search.grouped import Clones, Group
-from ..._models.snv.linkage import loci, redundant_variants
-from ..._models.snv.model import SnvModel
+from ..._models.search.likelihood import Likelihood
+from ..._models.snv.linkage import redundant_variants
+from ..._models.snv.model import SnvLikelihood, snv_likelihood
 from ..._models.snv.presence import without_strays
 from ..._models.tree.evidence import Evidence, variant_evidence
 from ..._utils.types import Bools, Floats, Ints
@@ -33,36 +34,38 @@ class SnvAdapter(Adapter):
         self.reads = variant_reads(adata).of_features(feature_mask(adata, mask_var))
         if TOTAL not in adata.layers:
             self.reads = without_strays(self.reads)
-        self.independent = self.reads
-        self.locus: Ints | None = None
-        self.rows: dict[SnvModel, Ints] = {}
+        self.independent, self.are_calls = self.reads, bool(adata.uns.get("genotype_calls", False))
         if CHROM in adata.var and POS in adata.var:
             chrom = adata.var[CHROM].factorize()[0]
             pos = pd.to_numeric(adata.var[POS], errors="coerce").to_numpy(float, na_value=np.nan)
-            self.locus, redundant = loci(chrom, pos), redundant_variants(self.reads, chrom, pos)
+            redundant = redundant_variants(self.reads, chrom, pos)
             self.independent = self.reads.of_features(~redundant if redundant.any() else None)
 
-    def likelihood(self, rows: Ints) -> SnvModel:
+    def likelihood(self, rows: Ints) -> Likelihood[Any]:
         """Build the likelihood for these rows."""
-        model = SnvModel.of(self.independent.of_cells(rows), self.locus)
-        self.rows[model] = rows
+        model = snv_likelihood(self.independent.of_cells(rows), are_calls=self.are_calls)
+        if isinstance(model, SnvLikelihood):
+            model.rows = rows
         return model
 
-    def _describe(self, group: Group, name: str) -> tuple[Floats, Ints]:
-        """Describe every variant in one group of cells, also those that the search left out as linked."""
-        model, state = cast("SnvModel", group.modalities[name]), group.state(name)
+    def _carried(self, group: Group, name: str) -> Floats:
+        """Return variants × clones for one group of cells, with the variants that the search left out as linked."""
+        model, state = group.likelihoods[name], group.state(name)
+        carried = np.full((self.reads.shape[1], len(group.clones)), np.nan, np.float32)
+        if not isinstance(model, SnvLikelihood):
+            return carried
         if self.independent is not self.reads:
-            reads = self.reads.of_cells(self.rows[model])
-            model = SnvModel(model.observation.part(reads, state.parameters), model.locus, is_panel=model.is_panel)
-            state = model.adopt(state, group.result.fit.posterior)
-        return model.describe(state)
+            every = cast("SnvLikelihood", snv_likelihood(self.reads.of_cells(model.rows), are_calls=self.are_calls))
+            carried[every.entries.source] = every.carried(every.fitted_to(group.membership))
+        carried[model.entries.source] = model.carried(state)
+        return carried
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
         """Give each variant's chance in each clone, and its cluster: the variants with the same likeliest carriers."""
-        described = {group.name: self._describe(group, name) for group in clones.groups}
-        patterns = pd.DataFrame({group: pattern for group, (_, pattern) in described.items()})
-        clusters = np.where((patterns >= 0).any(axis=1), patterns.groupby(list(patterns)).ngroup(), -1)
-        profile = clones.by_clone(lambda group: described[group.name][0])
+        profile = clones.by_clone(lambda group: self._carried(group, name))
+        carriers = np.packbits(profile > 0.5, axis=1)
+        clusters = pd.factorize(np.array([row.tobytes() for row in carriers], object))[0]
+        clusters[np.isnan(profile).all(axis=1)] = -1
         return Description(profile, var={slots.key: categorical(renumber(clusters))})
 
     @staticmethod

@@ -6,13 +6,10 @@ import numba
 import numpy as np
 from scipy.special import gammaln
 
-from ..._utils.types import Bools, Floats, Ints
-from ..core.two_means import two_means
+from ..._utils.types import Floats, Ints
 
 #: Shapes of the Gamma distribution of depth; the last is as good as no spread.
 _SHAPES = np.array([0.25, 0.5, 0.7, 1, 1.4, 2, 2.8, 4, 6, 10, 16, 30, 100, 1e4])
-#: The least ratio between the modes on either side of a gap.
-_LEAST_GAP = 2.0
 
 
 class Groups(NamedTuple):
@@ -42,15 +39,13 @@ class Degrees:
         log_zero = -shape * np.log1p(mean / shape)
         return np.log(mean / (shape + mean)), log_zero - np.log(-np.expm1(log_zero))
 
-    def field(self, mean: Floats, share: Floats, shape: float) -> Floats:
-        """Return groups × distinct degrees: how a degree changes each group's chance, less its entries' normaliser."""
+    def log_odds(self, mean: Floats, share: Floats, shape: float) -> Floats:
+        """Return sets × groups × distinct degrees: how a degree changes each group's chance, given each set's shares."""
         slope, intercept = self._log_pmf(mean, shape)
         log_pmf = np.outer(slope, self.values) + intercept[:, None]
         log_pmf -= log_pmf.max(axis=0)
-        log_odds = np.maximum(log_pmf - np.log(share @ np.exp(log_pmf)), -30)
-        log_odds -= np.outer(np.log(mean / (share @ mean)), self.values)
-        log_odds[:, self.values == 0] = 0
-        return log_odds
+        overall = np.log(share @ np.exp(log_pmf) + 1e-300)
+        return np.maximum(log_pmf - overall[:, None], -30) * (self.values > 0)
 
     def best_shape(self, mean: Floats, groups: Groups) -> float:
         """Choose the shape of the depth factors."""
@@ -118,17 +113,3 @@ def match_degrees(affinity: Floats, clone_entries: Floats, pattern_entries: Floa
     for pattern in range(len(by_pattern)):
         total += pattern_entries[pattern] * np.log(by_pattern[pattern])
     return total
-
-
-def below_gap(degree: Ints) -> Bools:
-    """Mark the cells of a separate mode with far fewer entries than the others: normal cells, perhaps."""
-    logs, none = np.sort(np.log(degree[degree > 0])), np.zeros(len(degree), bool)
-    if len(logs) < 10:
-        return none
-    low, high = np.split(logs, [two_means(logs)])
-    modes = np.array([np.median(low), (np.median(low) + np.median(high)) / 2, np.median(high)])
-    width = (modes[2] - modes[0]) / 7
-    at_low, between, at_high = np.searchsorted(logs, modes + width) - np.searchsorted(logs, modes - width)
-    if modes[2] - modes[0] < np.log(_LEAST_GAP) or between >= min(at_low, at_high) / 3:
-        return none
-    return (degree > 0) & (degree < np.exp(modes[1]))

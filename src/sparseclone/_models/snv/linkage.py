@@ -35,13 +35,6 @@ def _are_linked(first: int, second: int, indptr: Ints, cells: Ints, alt: Ints, t
     return (n * xy - x * y) ** 2 >= 0.36 * (n * xx - x * x) * (n * yy - y * y) and (n * xx > x * x) == (n * yy > y * y)
 
 
-def loci(chrom: Ints, pos: Floats) -> Ints:
-    """Label the runs of variants in which each is within `MAX_DISTANCE` of the last."""
-    order, locus = np.lexsort((pos, chrom)), np.zeros(len(pos), np.int64)
-    locus[order[1:]] = np.cumsum((np.diff(chrom[order]) != 0) | ~(np.diff(pos[order]) <= MAX_DISTANCE))
-    return locus
-
-
 def redundant_variants(counts: Counts, chrom: Ints, pos: Floats) -> Bools:
     """Mark all but the best covered of each set of linked variants.
 

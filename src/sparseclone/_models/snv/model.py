@@ -1,27 +1,45 @@
 """The SNV likelihood as the search sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from ..search.modality import Modality, Update
-from .bisection import best_cut
-from .ellpack import WIDTH
-from .observation import Observation
-from .patterns import Patterns
+from ..search.likelihood import Likelihood, Uninformative, Update
+from ..search.residuals import Residuals
+from .entries import Entries
+from .messages import BLEND, DOUBLET, SINGLE, answer
+from .observation import Exposure, Observation
+from .patterns import Patterns, Tally, clades
 from .presence import Presence
-from .propagation import sweep
+from .propagation import SURE, Belief, Cells, Edges, Factors, States, infer, list_cells
 from .reads import AlleleCounts
 
-_MAX_NEW_PATTERNS = 24
-_FEW_VARIANTS = 200
-#: A variant enters a clone's subproblem if its chance of belonging there is above this.
-_LIKELY = 0.25
+#: Belief propagation takes the least sure cells, up to this many products of an entry and a state, or this many
+#: for each entry of the data.
+_BUDGET, _BUDGET_PER_ENTRY = 10_000_000, 16
+#: Near the limit of detection a true split grows slowly from a hint, and EM steps in these first sweeps would starve it.
+_WARM_UP = 3
+#: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
+#: are new clones, a close and a distant one. The last is a cell whose reads are in good part ambient.
+_BLENDS = np.array([[0.95, 0.0, 0.05], [0.0, 0.8, 0.2], [0.5, 0.5, 0.0]])
+#: A variant that other clones carry too is this much less likely to differ within a clone, until data say otherwise.
+_SHARED_MAY_DIFFER = 0.03
+_NO_EDGES = Edges(np.zeros(0, np.int32), np.zeros((0, 0), np.float32))
+
+
+class Sweep(NamedTuple):
+    """The arguments that `answer` takes from the last update."""
+
+    cells: Cells
+    states: States
+    factors: Factors
+    belief: Belief
+    cavities: Edges
 
 
 @dataclass(frozen=True)
@@ -30,191 +48,189 @@ class SnvState:
 
     patterns: Patterns
     parameters: Any
-    messages: Floats
-    belief: Floats | None = None  #: Patterns × levels × variants, in lane order.
-    age: int = 0  #: Sweeps since the clones or the patterns last changed.
+    messages: Edges = _NO_EDGES
+    age: int = 0  #: Sweeps since the clones were last split or merged.
+    tally: Tally | None = None
+    sweep: Sweep | None = None
+    usage: Floats | None = None
+    exposure: Exposure | None = None
+    nearest: Ints | None = None  #: The clone that fits each cell best.
 
 
-class SnvModel(Modality[SnvState]):
+def snv_likelihood(counts: Counts, *, are_calls: bool = False) -> "SnvLikelihood | Uninformative":
+    """Model these reads; by presence alone if none is a reference read."""
+    if len(counts.indices) == 0:
+        return Uninformative(counts.shape[0])
+    if (counts.hits < counts.trials).any():
+        return SnvLikelihood(AlleleCounts(counts, are_calls=are_calls))
+    return SnvLikelihood(Presence(Entries.of(counts, np.zeros(len(counts.indices), np.int32), 1)))
+
+
+class SnvLikelihood(Likelihood[SnvState]):
     """Variants carried by patterns of clones."""
 
     max_steps = 100
-    #: Sweeps after a split in which the patterns keep their weights.
-    warm_up = 0
+    #: The cells' rows in the data, for whoever built the likelihood to note.
+    rows: Ints
 
-    def __init__(self, observation: Observation[Any], locus: Ints, *, is_panel: bool) -> None:
-        self.observation, self.lanes, self.counts = observation, observation.lanes, observation.counts
-        #: Whether the variants are few or deeply read, so that single ones matter.
-        self.is_panel = is_panel
-        self.locus = locus
-        self.has_data = self.counts.per_cell > 0
-        self.is_costly = len(self.counts.indices) > 500_000
-        #: Whether cells have so few alt reads that their posterior cannot be taken at face value.
-        self.is_faint = bool(np.count_nonzero(self.counts.hits) < 40 * self.has_data.sum())
-        self.trial_steps = 3 if self.is_faint or not self.is_costly else 2
-        self.tolerance = max(0.05, 4e-6 * len(self.counts.indices))
-
-    @classmethod
-    def of(cls, counts: Counts, locus: Ints | None = None) -> Self:
-        """Model these reads; by presence alone if none is a reference read. ``locus`` groups nearby variants."""
-        observation = AlleleCounts(counts) if (counts.hits < counts.trials).any() else Presence(counts)
-        n_variants = len(observation.lanes.variants)
-        is_deep = counts.trials.sum(dtype=int) > 5 * n_variants * np.count_nonzero(counts.per_cell)
-        locus = np.arange(counts.shape[1]) if locus is None else locus
-        return cls(observation, locus, is_panel=n_variants < _FEW_VARIANTS or bool(is_deep))
-
-    def part(self, counts: Counts, parameters: Any) -> Self:
-        """Model some of the entries, to look for a cut in them."""
-        part = type(self)(self.observation.part(counts, parameters), self.locus, is_panel=self.is_panel)
-        if np.count_nonzero(counts.hits) < 10 * np.count_nonzero(part.has_data):
-            # Near the limit of detection a true split grows slowly, and early EM steps would starve it.
-            part.warm_up, part.trial_steps = 3, 10
-        else:
-            part.trial_steps = 4
-        return part
+    def __init__(self, observation: Observation[Any], elsewhere: Ints | None = None) -> None:
+        """``elsewhere`` tells for each variant whether none, some or all of the clones outside these carry it."""
+        self.observation, self.entries = observation, observation.entries
+        self.has_data, self.degree = self.entries.per_cell > 0, self.entries.sum(1.0)
+        code = 3 * observation.stratum + (0 if elsewhere is None else elsewhere)
+        used = np.bincount(code) > 0
+        self.stratum = (np.cumsum(used) - 1)[code]
+        self.may_differ = np.where(np.flatnonzero(used) % 3 == 0, 1.0, _SHARED_MAY_DIFFER)
+        self.depth = self.entries.by_cell @ observation.reads if elsewhere is None else None
+        n_entries = len(self.entries.layout.cell)
+        self.tolerance = max(0.05, 4e-6 * n_entries)
+        self.trial_steps = 10 if observation.is_faint else 3
 
     def start(self) -> SnvState:
         """Return a state for a single clone."""
-        joint = np.outer([0.95, 0.05], np.ones(len(self.observation.level_is_gain)))
-        messages = np.ones((len(self.lanes.cell), 1, WIDTH), np.float32)
-        return SnvState(Patterns.of(np.array([[True, False]]), joint), self.observation.first_guess, messages)
+        joint = np.ones((len(self.may_differ), 2, len(self.observation.levels))) * [[0.8], [0.2]]
+        return SnvState(Patterns.of(np.array([[True, False]]), joint, 0.0), self.observation.first_guess)
+
+    def _cells(self, posterior: Floats, n_states: int) -> Cells:
+        first, clone, chance, best, doubt = list_cells(posterior)
+        propagates, per_cell = doubt > 1 - SURE, self.entries.per_cell
+        budget = max(_BUDGET, _BUDGET_PER_ENTRY * len(self.entries.layout.cell)) / n_states
+        if per_cell @ propagates > budget:
+            order = np.argsort(-doubt, kind="stable")
+            propagates[order[np.cumsum(per_cell[order]) > budget]] = False
+        return Cells(first, clone, chance, best, doubt, propagates)
+
+    def _answer(self, sweep: Sweep, mode: int, width: int, **given: np.ndarray) -> tuple[Floats, float]:
+        scores, table = np.zeros((len(self.has_data), width + 1)), np.zeros((0, 0))
+        arrays = {
+            "partner": np.zeros(0, np.int64),
+            "pairs": np.zeros((0, 0, 0)),
+            "shares": np.zeros(0),
+            "blends": table,
+            "scores": scores,
+            "usage": table,
+            "messages": _NO_EDGES.values,
+        } | given
+        bethe = answer(self.entries.layout, *sweep, mode, *arrays.values())
+        return np.add(scores[:, :-1], scores[:, -1:], out=np.empty((len(scores), width), np.float32)), bethe
 
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
-        """Sweep the variants, then learn the noise and the patterns' weights, and drop those that do not pay."""
-        if len(self.lanes.variants) == 0:
-            return Update(replace(state, belief=np.zeros((*state.patterns.joint.shape, 0))), 0 * posterior, 0.0)
-        terms = self.observation.terms(state.parameters, state.patterns, state.belief, posterior)
-        swept = sweep(
-            self.lanes,
-            posterior,
-            state.messages,
-            patterns=state.patterns.carries,
-            log_emission=terms.log_emission,
-            log_prior=terms.log_prior,
-            tally_every=self.observation.tally_every,
-        )
-        cell_field, constant, parameters = terms.finish(swept)
-        price = state.patterns.price(swept.belief)
-        steps = 12 if posterior.shape[1] == 1 else 0 if state.age < self.warm_up else 4
-        patterns, belief = state.patterns.reweighed(swept.belief, steps)
-        if state.age < 4 or state.age % 4 == 0:
-            patterns, belief = patterns.pruned(belief, price * min((state.age + 1) / 2, 1))
-        new = SnvState(patterns, parameters, swept.messages, belief, state.age + 1)
-        return Update(new, swept.log_likelihood + cell_field, float(swept.log_normaliser + constant - price.sum()))
+        """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
+        observation, patterns, n_clones = self.observation, state.patterns, posterior.shape[1]
+        cells, states = self._cells(posterior, patterns.weights.shape[1]), patterns.states(observation.levels)
+        parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
+        factors, finish = observation.terms(parameters, patterns, self.stratum, state.tally, posterior)
+        cavities = _NO_EDGES
+        if (n_edges := int(self.entries.per_cell @ cells.propagates)) and not factors.is_pooled.all():
+            place = np.full(len(self.entries.layout.cell), -1, np.int32)
+            cavities = Edges(place, np.zeros((n_edges, n_clones), np.float32))
+        belief, evidence = infer(self.entries.layout, cells, states, factors, state.messages, cavities)
+
+        is_hint = state.age < _WARM_UP and observation.is_faint and np.median(cells.doubt[cells.best >= 0]) > 0.1
+        steps = 0 if is_hint else 12 if state.age == 0 else 4
+        patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, steps)
+        sweep, usage = Sweep(cells, states, factors, belief, cavities), np.zeros_like(factors.emission)
+        messages = Edges(cavities.place, np.ones_like(cavities.values))
+        scores, bethe = self._answer(sweep, SINGLE, n_clones, usage=usage, messages=messages.values)
+        parameters, constant, exposure = finish(tally, usage)
+        if exposure is not None:
+            scores += (field := exposure.single())
+            constant += float(field[np.repeat(np.arange(len(field)), np.diff(cells.first)), cells.clone] @ cells.chance.astype(float))
+
+        names = patterns.structure_price() if patterns.names is None else patterns.names
+        evidence += bethe + constant - names.sum() - tally.occam.sum()
+        if not is_hint and (state.age < 4 or state.age % 4 == 0):
+            patterns, tally = patterns.pruned(belief, tally, min((state.age + 1) / 2, 1))
+        new = SnvState(patterns, parameters, messages, state.age + 1, tally, sweep, usage, exposure, scores.argmax(axis=1))
+        return Update(new, scores, float(evidence))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""
-        messages = state.messages.take(origin.argmax(axis=1), axis=1)
-        for merged in np.flatnonzero(origin.sum(axis=1) > 1):
-            messages[:, merged] = state.messages[:, origin[merged]].mean(axis=1)
-        if origin.shape[0] == origin.shape[1]:
-            patterns = replace(state.patterns, carries=origin @ state.patterns.carries)
-            return replace(state, messages=messages, patterns=patterns)
-        background = self.observation.background_cells() if len(origin) > origin.shape[1] else None
-        if background and background[0] @ posterior[:, -1] > 0.999 * (self.has_data @ posterior[:, -1]):
-            carries = np.vstack([state.patterns.carries, np.zeros(len(state.patterns.joint), bool)])
-            return SnvState(replace(state.patterns, carries=carries), background[1], messages)
-        patterns = state.patterns.regrouped(origin)
-        if self.is_faint or len(self.lanes.variants) == 0:
-            return SnvState(patterns, state.parameters, messages)
-        # Guessed weights would scatter cells that hold this much evidence, and unwanted patterns slow the sweep.
-        support, fits = self.observation.support(state.parameters, posterior), []
-        for guess in self.observation.guesses(state.parameters, len(origin)):
-            score = self.observation.score_patterns(guess, patterns.carries, posterior, support)
-            fits.append((*patterns.fitted(score), guess))
-        _, patterns, parameters = max(fits, key=lambda fit: fit[0])
-        return SnvState(patterns, parameters, messages)
+        messages = state.messages
+        if len(messages.place):
+            messages = Edges(messages.place, messages.values @ (origin.T / origin.sum(axis=1)).astype(np.float32))
+        if (origin.sum(axis=0) == 1).all() and (origin.sum(axis=1) == 1).all():
+            patterns = replace(state.patterns, carries=state.patterns.carries[origin.argmax(axis=1)])
+            return SnvState(patterns, state.parameters, messages, state.age, state.tally)
+        found = np.zeros((len(origin), 0), bool)
+        if len(origin) > 2:
+            frequencies = self.observation.frequencies(self._cells(posterior, 1), len(origin))
+            found = clades(frequencies.T @ frequencies)
+        patterns = state.patterns.regrouped(origin, found, self.may_differ, may_be_free=self.observation.may_be_free)
+        return SnvState(patterns, state.parameters, messages)
 
-    def _by_variant(self, values: np.ndarray, missing: float) -> np.ndarray:
-        """Move the first axis from lane order to the variants' own."""
-        placed = np.full((self.counts.shape[1], *values.shape[1:]), missing, values.dtype)
-        placed[self.lanes.variants] = values
-        return placed
-
-    def _cuts(
-        self, state: SnvState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Floats, float]]:
-        """Cut a clone by the variants that no other carries, where its subclones differ most; then by all."""
-        cells = np.flatnonzero((posterior.argmax(axis=1) == clone) & self.has_data)
-        if len(cells) < 2 or state.belief is None:
-            return
-        counts, others = self.counts.of_cells(cells), np.delete(state.patterns.carries, clone, axis=0)
-        seen = np.bincount(counts.indices[counts.hits > 0], minlength=counts.shape[1]) > 0
-        own = seen & (self._by_variant(state.belief[~others.any(axis=0)].sum(axis=(0, 1)), 0) > _LIKELY)
-        for variants in [own, seen] if own.sum() < 0.95 * seen.sum() else [seen]:
-            if variants.any():
-                within, gain = best_cut(self.part(counts.of_features(variants), state.parameters), rng)
-                share = np.full(len(posterior), within.mean())
-                share[cells] = within
-                yield share, gain
-
-    def propose_splits(
-        self, state: SnvState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
-        """Yield the first cut that pays on the clone's own cells. The more clones are tested, the more it must.
-
-        Also yield the cells with background calls only, until they have a clone.
-        """
-        needed = min(1 + 3 * (posterior.shape[1] - 1), 10)
-        yield from islice((share for share, gain in self._cuts(state, posterior, clone, rng) if gain > needed), 1)
-        if background := self.observation.background_cells():
-            below = background[0] @ posterior
-            if below.argmax() == clone and below[clone] < 0.8 * np.maximum(
-                self.has_data @ posterior[:, clone], below.sum()
-            ):
-                yield background[0].astype(np.float64)
-
-    def force_splits(
-        self, state: SnvState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
-        """Yield every cut that was found."""
-        return (share for share, _ in self._cuts(state, posterior, clone, rng) if share.std() > 0)
-
-    def propose_moves(self, state: SnvState, posterior: Floats) -> Iterator[SnvState]:
-        """Add the patterns, near those in use, that the variants seem to want most."""
-        known, candidates = state.patterns, state.patterns.neighbours()
-        if candidates.size == 0 or len(self.lanes.variants) == 0:
-            return
-        support = self.observation.support(state.parameters, posterior)
-        score = self.observation.score_patterns(state.parameters, known.carries, posterior, support)
-        top = score.max(axis=0)
-        baseline = top + np.log(known.weight.astype(np.float32) @ np.exp(score - top))
-        weight, promise = 0.005, []
-        for block in np.array_split(candidates, -(-candidates.shape[1] // 64), axis=1):
-            log_ratio = self.observation.score_patterns(state.parameters, block, posterior, support) - baseline
-            promise += list(np.log1p(weight * np.expm1(log_ratio.clip(-30, 30))).sum(axis=1))
-        best = np.argsort(promise, kind="stable")[::-1][: min(_MAX_NEW_PATTERNS, np.greater(promise, 5).sum())]
-        if len(best):
-            yield SnvState(known.plus(candidates[:, best], weight), state.parameters, state.messages)
-
-    def artefacts(self, state: SnvState, posterior: Floats) -> Iterator[int]:
-        """Yield groups of doublets: small clones that carry what sets each of two larger ones apart from the other."""
-        carries, sizes = state.patterns.carries.astype(np.float64), posterior.sum(axis=0)
-        only = (carries * state.patterns.weight) @ (1 - carries).T
-        diverged = np.minimum(only, only.T) > 0.1 * (only + only.T) + 1e-3
-        for clone, size in enumerate(sizes):
-            inherits = (carries * state.patterns.weight * carries[clone]) @ (1 - carries).T > 0.7 * only
-            if (diverged & inherits & inherits.T & (size < 0.3 * np.minimum.outer(sizes, sizes))).any():
-                yield clone
-
-    def count_differences(self, state: SnvState, posterior: Floats, first: int, second: int) -> float:
-        """Return the expected number of variants that one of two clones carries and the other does not."""
-        differs = state.patterns.carries[first] != state.patterns.carries[second]
-        return float(state.patterns.weight @ differs * len(self.lanes.variants))
-
-    def adopt(self, state: SnvState, posterior: Floats) -> SnvState:
-        """Take over the patterns and the noise that a model of other variants of the same cells found."""
-        messages = np.ones((len(self.lanes.cell), posterior.shape[1], WIDTH), np.float32)
-        state = SnvState(state.patterns, state.parameters, messages)
-        for _ in range(3 if self.is_faint else 1):
+    def fitted_to(self, posterior: Floats) -> SnvState:
+        """Fit everything else to a posterior that stays as it is."""
+        state = self.update(self.start(), posterior.sum(axis=1, keepdims=True)).state
+        state = self.regroup(state, posterior, np.ones((posterior.shape[1], 1), bool))
+        for _ in range(3):
             state = self.update(state, posterior).state
         return state
 
-    def describe(self, state: SnvState) -> tuple[Floats, np.ndarray]:
-        """Return the chance of carrying, variants × clones, and the likeliest patterns; NaN and -1 where unseen."""
-        assert state.belief is not None
-        carries, is_gain = state.patterns.carries, self.observation.level_is_gain
-        chance = state.belief[:, ~is_gain].sum(axis=1)
-        # A loss of heterozygosity changes a variant's fraction in some clones, but all of them carry it.
-        chance[carries.all(axis=0)] += state.belief[:, is_gain].sum(axis=(0, 1))
-        return self._by_variant((carries @ chance).clip(0, 1).T, np.nan), self._by_variant(chance.argmax(axis=0), -1)
+    def _chances(self, sweep: Sweep) -> sparse.csr_matrix:
+        """Return variants × states."""
+        shape = self.entries.n_variants, len(sweep.factors.scale)
+        return sparse.csr_matrix((sweep.belief.chance, sweep.belief.state, sweep.belief.first), shape)
+
+    def restrict(self, state: SnvState, cells: Ints, clones: Ints) -> Likelihood[Any]:
+        """Model these cells. Variants that none, some or all of the other clones carry each have weights of their own."""
+        assert state.sweep is not None
+        if not self.has_data[cells].any():
+            return Uninformative(len(cells))
+        entries, states = self.entries.of_cells(cells), state.sweep.states
+        n_others = len(states.carries) - len(clones)
+        inside = (np.diff(states.first_clone) - states.carries[clones].sum(axis=0))[:, None]
+        outer, inner = self.observation.is_carrier[states.levels.T]
+        carriers = np.append(outer * (n_others - inside) + inner * inside, min(n_others, 1))
+        chances = self._chances(state.sweep)
+        none, every = ((chances @ (carriers == count))[entries.source] for count in (0, n_others))
+        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))
+        return SnvLikelihood(self.observation.part(entries, state.parameters), elsewhere)
+
+    def residuals(self, state: SnvState) -> Sequence[Residuals]:
+        """Return one block."""
+        return [self.observation.residuals()]
+
+    def propose_splits(self, state: SnvState, rng: np.random.Generator) -> Iterable[Floats]:
+        """Yield the carriers of single variants."""
+        assert state.sweep is not None and state.usage is not None
+        return self.observation.markers(state.parameters, state.sweep.factors.emission, state.usage)
+
+    def outliers(self, state: SnvState) -> Floats:
+        """Score the cells as new clones, and as rich in ambient reads."""
+        assert state.sweep is not None and state.nearest is not None
+        cells, n_clones = state.sweep.cells, len(state.patterns.carries)
+        shares = np.bincount(cells.clone, cells.chance, n_clones) + 1
+        shares /= shares.sum()
+        blends = np.hstack([_BLENDS[:, :2], np.outer(_BLENDS[:, 2], self.observation.novelty)])
+        blends /= blends.sum(axis=1, keepdims=True)
+        scores = self._answer(state.sweep, BLEND, len(blends), partner=state.nearest, shares=shares, blends=blends)[0]
+        if state.exposure is not None:
+            scores += state.exposure.blend(state.nearest, shares, blends)
+        # Of the sum over the clones that a cell may be near to, the nearest stands for all.
+        scores += np.outer(np.log(shares)[state.nearest], blends[:, 0] > 0)
+        return np.column_stack([np.logaddexp(scores[:, 0], scores[:, 1]) - np.float32(np.log(2)), scores[:, 2]])
+
+    def doublets(self, state: SnvState, first: Ints) -> Floats:
+        """Score the cells as doublets."""
+        assert state.sweep is not None
+        pairs = self.observation.pairs(state.parameters, state.sweep.factors.emission)
+        n_clones = len(state.patterns.carries)
+        scores = self._answer(state.sweep, DOUBLET, n_clones, partner=first.astype(np.int64), pairs=pairs)[0]
+        return scores if state.exposure is None else scores + state.exposure.doublet(first)
+
+    def count_differences(self, state: SnvState) -> float:
+        """Return the expected number of variants whose genotypes differ between the two clones."""
+        assert state.sweep is not None
+        carries, belief = state.sweep.states.carries, state.sweep.belief
+        return float(belief.chance @ (carries[0] != carries[1])[belief.state // len(self.observation.levels)])
+
+    def carried(self, state: SnvState) -> Floats:
+        """Return variants × clones: the chance of carrying. Every clone carries a site that loses heterozygosity."""
+        assert state.sweep is not None
+        (levels, carries, *_), belief, is_carrier = state.sweep.states, state.sweep.belief, self.observation.is_carrier
+        by_state = is_carrier[np.where(carries.T[:, None], levels[:, 1:], levels[:, :1])].reshape(-1, len(carries))
+        chances = self._chances(state.sweep).astype(np.float32)
+        carried, free = chances[:, :-1] @ by_state.astype(np.float32), np.flatnonzero(belief.free_place >= 0)
+        carried[free] += chances[free, -1].toarray() * (belief.free @ is_carrier)
+        return carried.clip(0, 1)

@@ -1,78 +1,106 @@
 """What the SNV model needs from a way of observing variants."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from ..._utils.types import Bools, Floats
-from ..core.counts import Counts
-from .ellpack import Lanes
-from .patterns import Patterns
-from .propagation import Sweep
+from ..._utils.types import Bools, Floats, Ints
+from ..search.residuals import Residuals
+from .entries import Entries
+from .patterns import Patterns, Tally
+from .propagation import Cells, Factors
+
+
+#: Cells with fewer alt entries than this, on average, are faint.
+FAINT = 30
+
+
+class Exposure(NamedTuple):
+    """What normalises a cell's score where entries have rates, not chances."""
+
+    degree: Ints  #: Each cell's entries.
+    mean: Floats  #: The entries that a cell of each clone expects.
+    log_odds: Floats  #: Cells × clones: how its degree changes a cell's chance of each clone.
+
+    def single(self) -> Floats:
+        """Return cells × clones: what to add for a single cell."""
+        return self.log_odds - np.outer(self.degree.astype(np.float32), np.log(self.mean, dtype=np.float32))
+
+    def doublet(self, first: Ints) -> Floats:
+        """Return cells × clones: what to add for a doublet with ``first``."""
+        log_mean = np.log(np.add.outer(self.mean, self.mean) / 2, dtype=np.float32)[first]
+        own = self.log_odds[np.arange(len(first)), first, None]
+        return (self.log_odds + own) / 2 - self.degree.astype(np.float32)[:, None] * log_mean
+
+    def blend(self, own: Ints, shares: Floats, blends: Floats) -> Floats:
+        """Return cells × blends: what to add for a blend of its own clone and of all by their shares."""
+        near, pool = blends[:, 0], blends[:, 1]
+        mean = np.outer(self.mean[own], near) + shares @ self.mean * pool
+        return np.outer(self.log_odds[np.arange(len(own)), own], near) - self.degree[:, None] * np.log(mean)
+
+
+class Outcome[Parameters](NamedTuple):
+    """What an observation makes of a sweep."""
+
+    parameters: Parameters  #: For the next sweep.
+    constant: float = 0.0  #: To add to the evidence.
+    exposure: Exposure | None = None
 
 
 class Terms[Parameters](NamedTuple):
-    """The factors of one sweep; see `propagation.sweep`."""
+    """The factors of one sweep, and what to do with its tally and its usage of rows × genotypes."""
 
-    log_emission: Floats
-    log_prior: Floats
-    #: Given the sweep, returns what to add to the cells' log-likelihood and to the evidence, and new parameters.
-    finish: Callable[[Sweep], tuple[Floats | float, float, Parameters]]
-
-
-class Residuals(NamedTuple):
-    """How the cells depart from their mean: ``entries - outer(cell_offset, variant_offset)``."""
-
-    entries: sparse.csr_matrix
-    cell_offset: Floats
-    variant_offset: Floats
-    variance: Floats  #: The sum of squares that chance gives each variant.
+    factors: Factors
+    finish: Callable[[Tally, Floats], Outcome[Parameters]]
 
 
 class Observation[Parameters](ABC):
-    """The entries, and their likelihood in carriers and non-carriers."""
+    """The entries, and their likelihood under each genotype."""
 
-    counts: Counts
-    lanes: Lanes
+    entries: Entries
+    reads: Floats  #: In an entry of each row.
     first_guess: Parameters
-    #: Per level, whether the clones outside a pattern carry the variant too, at a lower fraction.
-    level_is_gain: Bools
-    tally_every: int = 1
+    #: Levels × (genotype outside a pattern, genotype inside it).
+    levels: Ints
+    #: The genotypes that carry the variant.
+    is_carrier: Bools
+    #: Variants of one stratum share the weights of their states.
+    stratum: Ints
+    #: Whether a variant may be in the free state.
+    may_be_free: bool
+    #: Whether cells have so few alt reads that a split must grow from a hint.
+    is_faint: bool
+    #: Each genotype's chance at a variant that a cell has gained or lost by itself.
+    novelty: Floats
 
     @abstractmethod
-    def part(self, counts: Counts, parameters: Parameters) -> Self:
+    def part(self, entries: Entries, parameters: Parameters) -> Self:
         """Observe some of the entries, given what all of them have taught."""
+
+    def restart(self, parameters: Parameters, cells: Cells, n_clones: int) -> Parameters:
+        """Suit the parameters to new clones."""
+        return parameters
 
     @abstractmethod
     def terms(
-        self, parameters: Parameters, patterns: Patterns, belief: Floats | None, posterior: Floats
+        self, parameters: Parameters, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
     ) -> Terms[Parameters]:
-        """Return a sweep's factors. ``belief`` is the last posterior of the variants, if there is one."""
+        """Return a sweep's factors. ``tally`` is that of the last sweep, if it had these patterns."""
+
+    def pairs(self, parameters: Parameters, emission: Floats) -> Floats:
+        """Return rows × genotypes × genotypes: the chance of an entry of a doublet."""
+        return (emission[:, :, None] + emission[:, None, :]) / 2
 
     @abstractmethod
-    def support(self, parameters: Parameters, posterior: Floats) -> Floats:
-        """Return clones × variants: the statistic that `score_patterns` needs."""
-
-    def score_patterns(self, parameters: Parameters, carries: Bools, posterior: Floats, support: Floats) -> Floats:
-        """Return a quick log-likelihood, patterns × variants, that takes the cells' posterior at face value."""
-        return carries.T.astype(np.float32) @ support
-
-    def guesses(self, parameters: Parameters, n_clones: int) -> list[Parameters]:
-        """List parameters to try on new clones."""
-        return [parameters]
-
-    def background_cells(self) -> tuple[Bools, Parameters] | None:
-        """Return the cells that seem to hold false calls only, if there are such, and parameters that suit them."""
-        return None
-
-    def _sum_by_clone(self, values: Floats, posterior: Floats) -> Floats:
-        """Sum one value per entry to clones × variants."""
-        sums = self.counts.matrix(values.astype(np.float32)).T @ posterior.astype(np.float32)
-        return np.ascontiguousarray(sums[self.lanes.variants].T)
+    def frequencies(self, cells: Cells, n_clones: int) -> Floats:
+        """Return variants × clones: roughly how much of each variant each clone has."""
 
     @abstractmethod
     def residuals(self) -> Residuals:
-        """Return the residuals, by the variants' own numbers."""
+        """Return how the cells depart from their mean."""
+
+    def markers(self, parameters: Parameters, emission: Floats, usage: Floats) -> Iterable[np.ndarray]:
+        """Yield posteriors that divide the cells of one clone by single variants."""
+        return ()

@@ -1,77 +1,97 @@
-"""The set of patterns, that is, of groups of clones that share variants: its prior and its upkeep."""
+"""Which sets of clones carry variants, and how many variants each set has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
 
-from ..._utils.types import Bools, Floats
+from ..._utils.types import Bools, Floats, Ints
+from .propagation import Belief, States, kernel
 
-#: The most patterns kept besides the trunk and each clone's own.
-_MAX_SHARED = 96
-_MIN_WEIGHT = 1e-7
-#: The prior sample size, in variants, of the overall shares of the levels in each pattern's.
+_MIN_WEIGHT = 1e-6
+#: A pattern's levels are drawn towards those of all patterns, as by this many variants.
 _LEVEL_PULL = 20.0
+#: The weight that a newly proposed pattern, or the free state, starts with.
+_NEW_WEIGHT = 0.01
+#: The most patterns that a split proposes by taking one of its clones out of an old pattern.
+_MAX_LOSSES = 32
+
+
+class Tally(NamedTuple):
+    """Sums of a belief over the variants of each stratum."""
+
+    members: Floats  #: Strata × states.
+    entries: Floats  #: The entries of each state's variants.
+    occam: Floats  #: Of each pattern's weights, by Laplace's method.
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Which clones carry each cluster of variants, and the share of the variants in each.
-
-    A ``belief`` is the posterior of the variants, patterns × levels × variants.
-    """
+    """Sets of clones, and the share of each stratum's variants in each state."""
 
     carries: Bools  #: Clones × patterns.
-    joint: Floats  #: Patterns × levels; it sums to one.
+    joint: Floats  #: Strata × patterns × levels.
+    free: Floats  #: The free state's share of each stratum; with ``joint`` it sums to one.
+    #: The nats that it takes to name each pattern, once the weights have been learned.
+    names: Floats | None = None
 
     @classmethod
-    def of(cls, carries: Bools, joint: Floats) -> Self:
+    def of(cls, carries: Bools, joint: Floats, free: float) -> Self:
         """Sum the weights of equal patterns, and normalise."""
         first: dict[bytes, int] = {}
         which = [first.setdefault(pattern.tobytes(), index) for index, pattern in enumerate(carries.T)]
         kept, summed = list(first.values()), np.zeros_like(joint)
-        np.add.at(summed, which, joint)
-        summed = np.maximum(summed[kept], _MIN_WEIGHT)
-        return cls(np.ascontiguousarray(carries[:, kept]), summed / summed.sum())
+        np.add.at(summed, (slice(None), which), joint)
+        summed = np.maximum(summed.take(kept, axis=1), _MIN_WEIGHT)
+        summed *= (1 - free) / summed.sum(axis=(1, 2), keepdims=True)
+        return cls(carries.take(kept, axis=1), summed, np.full(len(joint), free))
 
     @cached_property
-    def weight(self) -> Floats:
-        """Each pattern's share of the variants."""
-        return self.joint.sum(axis=1)
+    def weights(self) -> Floats:
+        """Strata × states."""
+        return np.column_stack([self.joint.reshape(len(self.free), -1), self.free])
 
-    @cached_property
+    @property
     def fixed(self) -> Bools:
         """The patterns that every tree has: the trunk, each clone's own, and no clone at all."""
         sizes = self.carries.sum(axis=0)
         return (sizes <= 1) | (sizes == len(self.carries))
 
-    def plus(self, carries: Bools, weight: float) -> Self:
-        """Add patterns, each with this weight."""
-        added = np.tile(weight * self.joint.sum(axis=0), (carries.shape[1], 1))
-        return self.of(np.hstack([self.carries, carries]), np.vstack([self.joint, added]))
+    def states(self, levels: Ints) -> States:
+        """List the clones of each pattern, and the patterns of each clone."""
+        lists = []
+        for matrix in (self.carries.T, self.carries):
+            rows, columns = np.nonzero(matrix)
+            lists += [np.searchsorted(rows, np.arange(len(matrix) + 1)), np.ascontiguousarray(columns)]
+        return States(levels, self.carries, *lists)
 
-    def regrouped(self, origin: Bools) -> Self:
-        """Carry the patterns over to new clones. The halves of a split clone may each lose what it carried."""
-        overlap = origin.astype(np.int8) @ self.carries
+    def regrouped(self, origin: Bools, clades: Bools, may_differ: Floats, *, may_be_free: bool) -> Self:
+        """Carry the patterns over to new clones, and add the clades. A split's clones may each lose what it carried."""
+        n_clones, overlap = len(origin), origin.astype(np.float32) @ self.carries.astype(np.float32)
         everywhere = overlap == origin.sum(axis=1, keepdims=True)
         carries, joints = [overlap > 0, everywhere], [self.joint / 2, self.joint / 2]
-        for half in np.flatnonzero(origin[:, origin.sum(axis=0) > 1].any(axis=1)):
-            had = everywhere[half]
-            carries.append(everywhere[:, had] & (np.arange(len(origin)) != half)[:, None])
-            joints.append(self.joint[had] * np.where(self.carries[:, had].sum(axis=0) == 1, 1.0, 0.1)[:, None])
-        fixed = np.column_stack([np.eye(len(origin), dtype=bool), np.ones(len(origin), bool)])
-        return self.of(np.hstack(carries), np.vstack(joints)).plus(fixed, 1e-4)
-
-    def neighbours(self) -> Bools:
-        """List the new patterns that one clone's gain or loss, or the union or difference of two patterns, gives."""
-        n_clones, common = len(self.carries), self.carries[:, np.argsort(-self.weight)[:24]]
-        near = [
-            common[:, :, None] ^ np.eye(n_clones, dtype=bool)[:, None, :],
-            common[:, :, None] | common[:, None, :],
-            common[:, :, None] & ~common[:, None, :],
-        ]
-        return self.plus(np.hstack([block.reshape(n_clones, -1) for block in near]), 1).carries[:, len(self.joint) :]
+        sizes, weight = self.carries.sum(axis=0), self.joint.sum(axis=(0, 2))
+        n_heirs = (origin * origin.sum(axis=0)).max(axis=1)
+        heirs, patterns = np.nonzero(everywhere & (n_heirs > 1)[:, None])
+        is_own = sizes[patterns] == 1
+        own = np.zeros((n_clones, is_own.sum()), bool)
+        own[heirs[is_own], np.arange(is_own.sum())] = True
+        carries.append(own)
+        joints.append(self.joint[:, patterns[is_own]] * (may_differ[:, None, None] * 2 / n_heirs[heirs[is_own], None]))
+        lost = np.flatnonzero((n_heirs[heirs] <= 3) & (everywhere.sum(axis=0)[patterns] > 2))
+        lost = lost[np.argsort(-weight[patterns[lost]], kind="stable")[:_MAX_LOSSES]]
+        carries.append(everywhere[:, patterns[lost]] & (np.arange(n_clones)[:, None] != heirs[lost]))
+        joints.append(0.1 * self.joint[:, patterns[lost]])
+        added = np.column_stack([np.eye(n_clones, dtype=bool), np.ones(n_clones, bool), clades])
+        levels = self.joint.sum(axis=1, keepdims=True) + 0.01
+        carries.append(added)
+        joints.append(np.repeat(levels * min(_NEW_WEIGHT, 0.1 / n_clones), added.shape[1], axis=1))
+        free = max(self.free.max(), _NEW_WEIGHT) if may_be_free and n_clones > 2 else 0.0
+        return self.of(np.hstack(carries), np.concatenate(joints, axis=1), min(free, 0.9))
 
     def structure_price(self) -> Floats:
         """Return the nats that it takes to name each pattern under the tree prior.
@@ -79,84 +99,189 @@ class Patterns:
         A pattern that nests with all heavier branches is a further branch, and is cheap. Any other is a branch with
         a loss or, at worst, a free set of clones. So a tree is preferred where it fits and never forced.
         """
-        price, free = np.zeros(len(self.joint)), np.flatnonzero(~self.fixed)
-        if len(free) == 0:
+        price, shared_by = np.zeros(self.carries.shape[1]), np.flatnonzero(~self.fixed)
+        if len(shared_by) == 0:
             return price
-        n_clones, carries = len(self.carries), self.carries.astype(np.float32)
+        n_clones, carries = len(self.carries), self.carries[:, shared_by].astype(np.float32)
         shared, size = carries.T @ carries, carries.sum(axis=0)
         crossing = (shared > 0) & (shared < np.minimum.outer(size, size))
         is_branch = np.zeros(len(size), bool)
-        for pattern in free[np.argsort(-self.weight[free], kind="stable")]:
+        for pattern in np.argsort(-self.joint.sum(axis=(0, 2))[shared_by], kind="stable"):
             is_branch[pattern] = not (crossing[pattern] & is_branch).any()
-        price[free] = np.where(is_branch[free], np.log(n_clones), 1 + min(n_clones * np.log(2), 3 * np.log(n_clones)))
+        price[shared_by] = np.where(is_branch, np.log(n_clones), 1 + min(n_clones * np.log(2), 3 * np.log(n_clones)))
         return price
 
-    def price(self, belief: Floats) -> Floats:
-        """Return each pattern's whole price: its name, and the Occam factors of its weights by Laplace's method."""
-        weight, level = self.weight, self.joint / self.weight[:, None]
-        products = (belief @ belief.transpose(0, 2, 1)).astype(np.float64)
-        squares, cross = products.sum(axis=(1, 2)), products.sum(axis=2)
-        information = np.maximum(squares / weight**2 - belief.shape[2], 0)
-        occam = np.log1p(information * np.minimum(1 / len(weight), 10 * weight) ** 2 / (2 * np.pi))
-        contrast = products.diagonal(axis1=1, axis2=2) - 2 * level * cross + level**2 * squares[:, None]
-        occam += np.log1p(np.maximum(contrast, 0) / level / _LEVEL_PULL).sum(axis=1) * (1 - 1 / level.shape[1])
-        return self.structure_price() + 0.5 * occam * (1 - 1 / len(weight))
+    def reweighed(self, belief: Belief, stratum: Ints, degree: Floats, steps: int) -> tuple[Self, Tally]:
+        """Take EM steps on the weights, with the messages held, and bring the belief up to date in place."""
+        weights = _reweigh(belief, stratum, self.weights, self.joint.shape[2], steps)
+        joint = np.ascontiguousarray(weights[:, :-1]).reshape(self.joint.shape)
+        new = replace(self, joint=joint, free=weights[:, -1].copy())
+        return new, Tally(*_tally(belief, stratum, degree, joint))
 
-    def reweighed(self, belief: Floats, steps: int) -> tuple[Self, Floats]:
-        """Take over-relaxed EM steps on the weights, with the messages held, and return the belief that they give too.
-
-        A step costs far less than a sweep.
-        """
-        flat, joint = belief.reshape(self.joint.size, belief.shape[2]), self.joint
-        change = np.ones(joint.size, np.float32)
-        for step in range(steps):
-            expected = (change * (flat @ (1 / (change @ flat)))).reshape(joint.shape).astype(np.float64)
-            members, overall = expected.sum(axis=1, keepdims=True), expected.sum(axis=0) + 0.5
-            target = (members + 0.01) * (expected + _LEVEL_PULL / overall.sum() * overall) / (members + _LEVEL_PULL)
-            target /= belief.shape[2]
-            if step < steps - 1:
-                target *= (target / joint).clip(0.7, 1.4) ** 0.7
-            joint = np.maximum(target / target.sum(), _MIN_WEIGHT)
-            change = (joint / self.joint).astype(np.float32).ravel()
-        updated = flat * change[:, None]
-        updated /= change @ flat
-        return type(self)(self.carries, joint), updated.reshape(belief.shape)
-
-    def fitted(self, score: Floats) -> tuple[float, Self]:
-        """Weigh and prune the patterns by a log-likelihood, patterns × variants, that knows no levels.
-
-        Also returns the log-likelihood that the weights reach.
-        """
-        plain, top = type(self)(self.carries, self.weight[:, None]), score.max(axis=0)
-        likelihood = np.exp(np.maximum(score - top, -40))
-        belief = (likelihood * plain.joint.astype(np.float32))[:, None]
-        plain, belief = plain.reweighed(belief / belief.sum(axis=0), 8)
-        reached = float((top + np.log(plain.weight.astype(np.float32) @ likelihood)).sum(dtype=float))
-        plain = plain.pruned(belief, plain.structure_price() / 2)[0]
-        kept = (plain.carries.T[:, None] == self.carries.T).all(axis=2).argmax(axis=1)
-        return reached, self.of(plain.carries, (plain.joint + 1e-4) * (self.joint / self.weight[:, None])[kept])
-
-    def pruned(self, belief: Floats, price: Floats) -> tuple[Self, Floats]:
+    def pruned(self, belief: Belief, tally: Tally, strictness: float) -> tuple[Self, Tally]:
         """Hand each pattern that does not earn its price to the pattern most like it."""
-        patterns = self
-        while len(free := np.flatnonzero(~patterns.fixed)):
-            weight, chance = patterns.weight, belief.sum(axis=1)
-            likeness = chance[free] @ chance.T / weight
-            likeness[np.arange(len(free)), free] = -1
-            nearest = (likeness * (weight >= weight[free, None] / 4) + likeness * 1e-6).argmax(axis=1)
-            growth = (weight[free] / weight[nearest]).astype(np.float32)
-            earned = -np.log(np.maximum(1 - chance[free], 1e-7) + chance[nearest] * growth[:, None]).sum(axis=1)
-            margin = earned - price[free]
-            n_lost = max(int((margin < 0).sum()), len(free) - _MAX_SHARED)
-            if n_lost == 0:
+        names, kept = self.structure_price(), np.arange(self.carries.shape[1])
+        if not names.any():
+            return replace(self, names=names), tally
+        price, joint, shape = strictness * (names + tally.occam), self.joint, (len(belief.first) - 1, len(kept) + 1)
+        chance = sparse.csr_matrix((belief.chance, belief.state // joint.shape[2], belief.first), shape, copy=True)
+        chance.sum_duplicates()
+        keep, scale = _prune(
+            chance.indptr.astype(np.int64), chance.indices.astype(np.int64), chance.data, price, ~self.fixed
+        )
+        kept = np.flatnonzero(keep)
+        joint = joint.take(kept, axis=1) * scale[kept, None]
+        joint *= ((1 - self.free) / joint.sum(axis=(1, 2)))[:, None, None]
+        new = type(self)(self.carries.take(kept, axis=1), joint, self.free)
+        states = np.append(np.repeat(keep, joint.shape[2]), True)
+        growth = np.append(np.repeat(scale[kept], joint.shape[2]), 1)
+        tally = Tally(tally.members[:, states] * growth, tally.entries[states] * growth, tally.occam[kept])
+        return replace(new, names=new.structure_price()), tally
+
+
+def clades(similarity: Floats) -> Bools:
+    """Return clones × sets: the nodes of the average-linkage tree, if ``similarity`` counts the variants shared."""
+    n_clones = len(similarity)
+    below = np.eye(n_clones, 2 * n_clones - 1, dtype=bool)
+    pairs = squareform(similarity, checks=False).astype(np.float64)
+    for node, (left, right) in enumerate(linkage(pairs.max() - pairs, "average")[:, :2].astype(int), n_clones):
+        below[:, node] = below[:, left] | below[:, right]
+    return below[:, n_clones:]
+
+
+@kernel
+def _reweigh(belief: Belief, stratum: Ints, start: Floats, n_levels: int, steps: int) -> Floats:
+    first, states, chance, _, _ = belief
+    (n_strata, n_states), weights = start.shape, start.copy()
+    change, expected, overall = np.ones(start.shape), np.zeros(start.shape), np.empty(n_levels)
+    for step in range(steps + (steps > 0)):
+        for variant in range(len(stratum)):
+            group, mass = stratum[variant], 0.0
+            for at in range(first[variant], first[variant + 1]):
+                mass += chance[at] * change[group, states[at]]
+            for at in range(first[variant], first[variant + 1]):
+                if step == steps:
+                    chance[at] *= change[group, states[at]] / mass
+                else:
+                    expected[group, states[at]] += chance[at] / mass
+        for group in range(n_strata if step < steps else 0):
+            n_variants, mass = 0.5 * n_levels, 0.0
+            for level in range(n_levels):
+                overall[level] = 0.5
+            for state in range(n_states):
+                expected[group, state] *= change[group, state]
+                if state < n_states - 1:
+                    overall[state % n_levels] += expected[group, state]
+                    n_variants += expected[group, state]
+            for lowest in range(0, n_states - 1, n_levels):
+                members = 0.0
+                for level in range(n_levels):
+                    members += expected[group, lowest + level]
+                for level in range(n_levels):
+                    pulled = expected[group, lowest + level] + _LEVEL_PULL * overall[level] / n_variants
+                    expected[group, lowest + level] = (members + 0.01) * pulled / (members + _LEVEL_PULL)
+            expected[group, n_states - 1] += 0.01
+            n_variants += expected[group, n_states - 1] - 0.5 * n_levels
+            for state in range(n_states):
+                target = expected[group, state] / n_variants
+                if start[group, state] > 0:
+                    if step < steps - 1:  # Over-relaxation.
+                        target *= min(max(target / weights[group, state], 0.7), 1.4) ** 0.7
+                    weights[group, state] = max(target, _MIN_WEIGHT)
+                mass, expected[group, state] = mass + weights[group, state], 0
+            for state in range(n_states):
+                weights[group, state] /= mass
+                change[group, state] = weights[group, state] / max(start[group, state], 1e-300)
+    return weights
+
+
+@kernel
+def _tally(belief: Belief, stratum: Ints, degree: Floats, joint: Floats) -> tuple[Floats, Floats, Floats]:
+    first, states, chance, _, _ = belief
+    n_strata, n_patterns, n_levels = joint.shape
+    n_states = n_patterns * n_levels
+    members, entries, sizes = np.zeros((n_strata, n_states + 1)), np.zeros(n_states + 1), np.zeros(n_strata)
+    own, cross = np.zeros((n_strata, n_states + 1)), np.zeros((n_strata, n_states + 1))
+    squares, occam = np.zeros((n_strata, n_patterns + 1)), np.zeros(n_patterns)
+    for variant in range(len(stratum)):
+        group, start = stratum[variant], first[variant]
+        sizes[group] += 1
+        while start < first[variant + 1]:
+            pattern, stop, total = states[start] // n_levels, start, 0.0
+            while stop < first[variant + 1] and states[stop] < (pattern + 1) * n_levels:
+                total, stop = total + chance[stop], stop + 1
+            squares[group, pattern] += total**2
+            for at in range(start, stop):
+                members[group, states[at]] += chance[at]
+                entries[states[at]] += chance[at] * degree[variant]
+                own[group, states[at]] += chance[at] ** 2
+                cross[group, states[at]] += chance[at] * total
+            start = stop
+    for group in range(n_strata):
+        for pattern in range(n_patterns):
+            weight = 0.0
+            for level in range(n_levels):
+                weight += joint[group, pattern, level]
+            information = max(squares[group, pattern] / weight**2 - sizes[group], 0)
+            total = np.log1p(information * min(1 / n_patterns, 10 * weight) ** 2 / (2 * np.pi))
+            for level in range(n_levels):
+                state, share = pattern * n_levels + level, joint[group, pattern, level] / weight
+                contrast = own[group, state] - 2 * share * cross[group, state] + share**2 * squares[group, pattern]
+                total += np.log1p(max(contrast, 0) / share / _LEVEL_PULL) * (1 - 1 / n_levels)
+            occam[pattern] += 0.5 * total * (1 - 1 / n_patterns)
+    return members, entries, occam
+
+
+@kernel
+def _prune(first: Ints, patterns: Ints, chance: Floats, price: Floats, may_go: Bools) -> tuple[Bools, Floats]:
+    """Return which patterns stay, and by what factor their weights grow. The last column is the free state."""
+    n_patterns = len(price)
+    keep, scale, heir = np.ones(n_patterns, np.bool_), np.ones(n_patterns + 1), np.zeros(n_patterns + 1, np.int64)
+    dense = np.zeros(n_patterns + 1)
+    while True:
+        weight, likeness = np.full(n_patterns + 1, 1e-3), np.zeros((n_patterns + 1, n_patterns + 1))
+        for variant in range(len(first) - 1):
+            mass = 1e-300
+            for at in range(first[variant], first[variant + 1]):
+                mass += chance[at]
+            for at in range(first[variant], first[variant + 1]):
+                chance[at] /= mass
+                weight[patterns[at]] += chance[at]
+            for at in range(first[variant], first[variant + 1]):
+                for other in range(first[variant], first[variant + 1] if chance[at] > 1e-3 else 0):
+                    likeness[patterns[at], patterns[other]] += chance[at] * chance[other]
+        margin = np.zeros(n_patterns + 1)
+        for pattern in range(n_patterns):
+            top, margin[pattern] = -1.0, -price[pattern]
+            for other in range(n_patterns):
+                value = likeness[pattern, other] / weight[other] * (1 if weight[other] >= weight[pattern] / 4 else 1e-6)
+                if other != pattern and keep[other] and value > top:
+                    top, heir[pattern] = value, other
+        for variant in range(len(first) - 1):
+            for at in range(first[variant], first[variant + 1]):
+                dense[patterns[at]] = chance[at]
+            for at in range(first[variant], first[variant + 1]):
+                pattern = patterns[at]
+                if pattern < n_patterns and may_go[pattern] and chance[at] > 0:
+                    left = max(1 - chance[at], 1e-7) + dense[heir[pattern]] * weight[pattern] / weight[heir[pattern]]
+                    margin[pattern] -= np.log(left)
+            for at in range(first[variant], first[variant + 1]):
+                dense[patterns[at]] = 0
+        growth, n_lost = np.ones(n_patterns + 1), 0
+        while True:
+            loser = n_patterns
+            for pattern in range(n_patterns):
+                if may_go[pattern] and keep[pattern] and margin[pattern] < margin[loser]:
+                    loser = pattern
+            if loser == n_patterns:
                 break
-            keep, scale = np.ones(len(weight), bool), np.ones(len(weight), np.float32)
-            for loser in np.argsort(margin, kind="stable")[:n_lost]:
-                if scale[free[loser]] == 1 and keep[nearest[loser]]:
-                    keep[free[loser]] = False
-                    scale[nearest[loser]] += growth[loser]
-            belief, price = belief[keep], price[keep]
-            belief *= scale[keep, None, None]
-            belief /= scale[keep] @ chance[keep]
-            patterns = type(self)(patterns.carries[:, keep], patterns.joint[keep] * scale[keep, None])
-        return patterns, belief
+            margin[loser] = 0
+            if growth[loser] < 1.1 and keep[heir[loser]]:
+                keep[loser], growth[loser], n_lost = False, 0, n_lost + 1
+                growth[heir[loser]] += weight[loser] / weight[heir[loser]]
+        if n_lost == 0:
+            return keep, scale
+        for at in range(len(chance)):
+            chance[at] *= growth[patterns[at]]
+        for pattern in range(n_patterns):
+            scale[pattern] *= growth[pattern]

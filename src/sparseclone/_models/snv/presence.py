@@ -4,25 +4,22 @@ The evidence is conditional on how many entries each cell and variant has, so de
 Once clones exist, depth still says something of a cell's clone, since a clone with more variants has more entries.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from ..._utils.types import Bools, Floats
+from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .degrees import Degrees, Groups, balance, below_gap, depths, match_degrees
-from .ellpack import lay_out
-from .observation import Observation, Residuals, Terms
-from .patterns import Patterns
-from .propagation import Sweep
+from ..search.residuals import Residuals
+from .degrees import Degrees, Groups, balance, depths, match_degrees
+from .entries import Entries
+from .observation import FAINT, Exposure, Observation, Outcome, Terms
+from .patterns import Patterns, Tally
+from .propagation import POOLED, Cells, Factors, sum_by_clone
 
 #: The prior of the background rate: its mean, and its weight in entries.
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
-#: A gap of this ratio in the cells' numbers of entries is the one way in which depth alone gives evidence.
-_GAP = 8.0
-#: What a clone below the gap earns: enough to pay its price, and too little to outweigh what its entries say.
-_GAP_EVIDENCE = 25.0
 
 
 @dataclass(frozen=True)
@@ -70,80 +67,87 @@ class Presence(Observation[Rates]):
     """Entries that say only "seen here". Real calls are a mix of sound and doubtful ones, so there are two levels."""
 
     first_guess = Rates()
-    level_is_gain = np.zeros(2, bool)
+    levels = np.array([(0, 2), (1, 3)])
+    is_carrier = np.arange(4) >= 2
+    may_be_free = False
+    novelty = np.zeros(4)
 
-    def __init__(self, counts: Counts) -> None:
-        self.counts = counts
-        self.lanes = lay_out(counts, np.zeros(len(counts.indices), np.int32), 1)
-        self.n_entries = float(len(counts.indices))
-        self.cells, self.variants = Degrees(counts.per_cell), Degrees(self.lanes.degree)
-        self.below_gap = below_gap(counts.per_cell)
+    def __init__(self, entries: Entries) -> None:
+        self.entries, self.stratum = entries, np.zeros(entries.n_variants, np.int64)
+        self.n_entries = float(entries.per_cell.sum())
+        self.reads = np.ones(entries.n_variants)
+        self.is_faint = self.n_entries < FAINT * np.count_nonzero(entries.per_cell)
+        self.cells, self.variants = Degrees(entries.per_cell), Degrees(entries.per_row)
 
-    def part(self, counts: Counts, parameters: Rates) -> Self:
+    def part(self, entries: Entries, parameters: Rates) -> Self:
         """Observe some of the entries, afresh: the rates depend on which variants are among them."""
-        return type(self)(counts)
+        return type(self)(entries)
 
-    def terms(self, parameters: Rates, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Rates]:
+    def terms(
+        self, parameters: Rates, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
+    ) -> Terms[Rates]:
         """Return a sweep's factors."""
-        block, weight = parameters.block(patterns.carries), patterns.joint.ravel()
-        clones = self.cells.groups(posterior.T, parameters.cell_shape)
-        if belief is None:
+        n_variants, weights = self.entries.n_variants, patterns.weights[:, :-1]
+        block, weight = parameters.block(patterns.carries), np.bincount(stratum) @ weights / n_variants
+        placed = self.cells.groups(posterior.T, parameters.cell_shape)
+        # The cells outside the clones count towards the variants' degrees, so the clones stand for them too.
+        inside = placed.entries.sum() / self.n_entries
+        clones = Groups(placed.members / inside, placed.entries / inside, placed.shape)
+        if tally is None:
             clones = clones._replace(shape=min(clones.shape, Rates.cell_shape))
             entries, shape = weight * (clones.entries @ block), min(parameters.variant_shape, Rates.variant_shape)
-            before = Groups(weight * len(self.lanes.degree), entries * self.n_entries / entries.sum(), shape)
+            before = Groups(weight * n_variants, entries * self.n_entries / entries.sum(), shape)
         else:
-            before = self.variants.groups(belief.reshape(len(weight), -1), parameters.variant_shape)
+            before = _groups(tally, parameters.variant_shape)
         clone_depth, pattern_depth, pattern_mean = balance(block, block.T.copy(), clones, before)
         rate = self.n_entries / (clone_depth @ block @ pattern_depth)
 
-        def finish(sweep: Sweep) -> tuple[Floats, float, Rates]:
-            after = self.variants.groups(sweep.belief.reshape(len(weight), -1), before.shape)
+        def finish(tally: Tally, usage: Floats) -> Outcome[Rates]:
+            after = _groups(tally, before.shape)
             depth = depths(after, pattern_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
-            scale = rate * self.n_entries / (share @ clone_mean) / (weight @ pattern_mean)
             affinity = rate * block / np.outer(clone_mean, pattern_mean)
-            constant = self.n_entries * np.log(scale) + match_degrees(affinity, clones.entries, after.entries)
-            if self.below_gap.any() and clone_mean.min() * _GAP < clone_mean.max():
-                constant += _GAP_EVIDENCE
             cells = np.array([clone_depth @ ~patterns.carries, clone_depth @ patterns.carries])
-            exposure = rate * cells @ depth.reshape(patterns.joint.shape)
+            exposure = inside * rate * cells @ depth.reshape(-1, 2)
             learned = Rates(
-                *_learn_rates(parameters, sweep.usage[0], exposure),
+                *_learn_rates(parameters, usage.sum(axis=0).reshape(2, 2), exposure),
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(pattern_mean, after),
             )
-            return self.cells.field(clone_mean, share, clones.shape).T.take(self.cells.index, axis=0), constant, learned
+            odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T[self.cells.index]
+            constant = inside * match_degrees(affinity, clones.entries, after.entries)
+            return Outcome(learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.astype(np.float32)))
 
-        prior = self.variants.field(pattern_mean, weight, before.shape) + np.log(weight)[:, None]
-        prior[1::2] += self.variants.values * np.log(parameters.faint)
-        emission = np.log(np.array([[parameters.background, np.ones(2)]]))
-        return Terms(emission, prior.astype(np.float32).take(self.variants.index, axis=1), finish)
+        prior = self.variants.log_odds(pattern_mean, weights, before.shape) + np.log(weights)[..., None]
+        log_prior = np.zeros((prior.shape[0] * prior.shape[2], len(weight) + 1))
+        log_prior[:, :-1] = prior.transpose(0, 2, 1).reshape(-1, len(weight))
+        emission = np.tile(parameters.rates.ravel(), (n_variants, 1))
+        factors = Factors(
+            emission,
+            np.tile(np.log(emission[0]), (n_variants, 1)),
+            np.zeros_like(emission),
+            log_prior,
+            stratum * prior.shape[2] + self.variants.index,
+            np.append(rate * self.n_entries / pattern_mean, 1),
+            np.zeros(0),
+            self.entries.per_row > POOLED,
+            np.full(n_variants, 1e-2 * parameters.background.min()),
+        )
+        return Terms(factors, finish)
 
-    def support(self, parameters: Rates, posterior: Floats) -> Floats:
-        """Return clones × variants: the entries."""
-        return self._sum_by_clone(np.ones(len(self.counts.indices)), posterior)
-
-    def score_patterns(self, parameters: Rates, carries: Bools, posterior: Floats, support: Floats) -> Floats:
-        """Return a quick log-likelihood, patterns × variants, given each variant's number of entries."""
-        block = parameters.block(carries)[:, ::2]
-        return np.log(block / (self.cells.groups(posterior.T, 1).entries @ block)).T.astype(np.float32) @ support
-
-    def guesses(self, parameters: Rates, n_clones: int) -> list[Rates]:
-        """Add higher backgrounds for a first split, since one clone shows nothing of the background."""
-        higher = [0.1, 0.25, 0.5] if n_clones == 2 else []
-        return [parameters, *(replace(parameters, background=np.full(2, rate)) for rate in higher)]
-
-    def background_cells(self) -> tuple[Bools, Rates] | None:
-        """Return the cells below a gap in depth, if there is one."""
-        if not self.below_gap.any():
-            return None
-        degree = self.counts.per_cell
-        ratio = degree[self.below_gap].mean() / degree[~self.below_gap & (degree > 0)].mean()
-        return self.below_gap, Rates(np.full(2, ratio))
+    def frequencies(self, cells: Cells, n_clones: int) -> Floats:
+        """Return the entries for each of the clone's cells."""
+        sums = sum_by_clone(self.entries.layout, cells, np.ones(self.entries.n_variants), n_clones)
+        sums /= np.bincount(cells.clone, cells.chance, n_clones).astype(np.float32) + 1
+        return sums
 
     def residuals(self) -> Residuals:
         """Return the entries, less what their depth and the variants' would give."""
-        counts = self.counts
-        degree = np.bincount(counts.indices, minlength=counts.shape[1]).astype(np.float64)
-        ones = np.ones(len(counts.indices), np.float32)
-        return Residuals(counts.matrix(ones), counts.per_cell / max(len(ones), 1), degree, degree)
+        degree = self.entries.per_row
+        scale = np.sqrt(0.1 * degree.mean() / (degree + 2))
+        offsets = self.entries.per_cell / self.n_entries, degree * scale
+        return Residuals(self.entries.matrix(scale), *(offset.astype(np.float32) for offset in offsets))
+
+
+def _groups(tally: Tally, shape: float) -> Groups:
+    return Groups(tally.members.sum(axis=0)[:-1] + 1e-3, tally.entries[:-1] + 1e-3, shape)

@@ -1,276 +1,247 @@
-"""One sweep of belief propagation over the variants.
+"""The first half of a sweep: each variant's posterior, given the cells'.
 
-A variant has a pattern (which clones carry it) and a level (what a carrier's reads look like). An entry tells its
-variant about the cell's clone by the cell's posterior without that entry, and tells its cell about each clone by the
-variant's posterior without that entry. Every innermost loop runs over the lanes of one batch.
+A variant's *state* is a pattern (a set of clones) and a level (one genotype outside that set, and one inside it). In
+one further state, the *free* one, every clone has a genotype of its own.
+
+A cell that is unsure of its clone tells a variant its posterior without that entry, as belief propagation has it. Where
+the cell or the variant is sure, mean field gives the same, and the entries can be summed by clone first.
 """
 
 from typing import NamedTuple
 
 import numba
 import numpy as np
-from fast_array_utils.numba import njit
-from numpy import float32 as f32
 
 from ..._utils.types import Bools, Floats, Ints
-from .ellpack import WIDTH, Lanes
+from .entries import Layout
 
-#: No emission is below this share of its kind's largest, so that `_FOLD` of them multiply without underflow.
-FLOOR = 1e-6
-_FOLD = 6
+#: A cell is sure of a clone with this chance.
+SURE = 0.999
+#: With this many entries that hold an alt read, no one cell sways a variant, and mean field serves.
+POOLED = 64
+#: The most states that a variant's belief holds.
+_MAX_STATES = 512
+#: The free state is costly to answer from, so it is kept only above this share of a belief.
+_LEAST_FREE = 1e-3
+#: This many emissions multiply without underflow.
+_FOLD = 24
 
-_vectorised = numba.njit(cache=True, fastmath=True, error_model="numpy")
-
-
-class Sweep(NamedTuple):
-    """What one sweep gives. Variants are in lane order."""
-
-    messages: Floats  #: Rows × clones × lanes: what each entry told its cell.
-    log_likelihood: Floats  #: Cells × clones: the sum of a cell's log messages.
-    log_normaliser: float  #: The variants' share of the Bethe free energy.
-    belief: Floats  #: Patterns × levels × variants: the posterior.
-    usage: Floats  #: Kinds × 2 × levels: expected entries of non-carriers and of carriers, in the sampled batches.
+kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
-@_vectorised
-def _log(x: f32) -> f32:
-    """Take a logarithm to float32 precision by arithmetic alone, which vectorises where the library call does not."""
-    bits = f32(x).view(np.int32)
-    exponent = np.int32(bits - 0x3F3504F3) >> 23
-    mantissa = np.int32(bits - (exponent << 23)).view(f32)
-    s = (mantissa - f32(1)) / (mantissa + f32(1))
-    z = s * s
-    series = f32(2) + z * (f32(2 / 3) + z * (f32(2 / 5) + z * f32(2 / 7)))
-    return f32(np.int32(exponent)) * f32(0.6931471805599453) + s * series
+class Cells(NamedTuple):
+    """The cells' posterior, without its zeros."""
+
+    first: Ints
+    clone: Ints
+    chance: Floats
+    best: Ints  #: -1 for a cell that is in no clone.
+    doubt: Floats  #: The chance of any other clone than the best.
+    propagates: Bools  #: Whether the cell's entries take part in belief propagation.
 
 
-@_vectorised
-def _exp(x: f32) -> f32:
-    """Exponentiate a number that is at most zero, in the manner of `_log`. The result is at least exp(-50)."""
-    x = max(x, f32(-50))
-    halvings = np.int32(f32(0.5) - x * f32(1.4426950408889634))
-    r = x + f32(halvings) * f32(0.6931471805599453)
-    series = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
-    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * series))) * np.int32((127 - halvings) << 23).view(f32)
+class States(NamedTuple):
+    """What a variant may be. State ``pattern * len(levels) + level`` is followed by the free one."""
+
+    levels: Ints  #: Levels × (genotype outside, genotype inside).
+    carries: Bools  #: Clones × patterns.
+    first_clone: Ints
+    clones: Ints  #: Of each pattern in turn.
+    first_pattern: Ints
+    patterns: Ints  #: Of each clone in turn.
 
 
-@_vectorised
-def _load(
-    row: int, cell: Ints, kind: Ints, posterior: Floats, messages: Floats, emission: Floats, patterns: Bools,
-    cavity: Floats, carrier: Floats, emits: Floats,
-) -> None:  # fmt: skip
-    """For one row of entries, fill ``carrier`` (the chance that the cell is in each pattern) and ``emits``."""
-    n_clones, n_patterns = patterns.shape
-    for lane in range(WIDTH):
-        its_cell, its_kind = cell[row, lane], kind[row, lane]
+class Factors(NamedTuple):
+    """The probabilities that a sweep multiplies."""
+
+    emission: Floats  #: Rows × genotypes.
+    log_emission: Floats
+    occam: Floats  #: Variants × genotypes: the log Occam factor of the site's own noise; -inf if ruled out.
+    log_prior: Floats  #: Classes of variants × states.
+    prior_class: Ints  #: Of each variant.
+    scale: Floats  #: A further factor for each entry, by state.
+    genotype_prior: Floats  #: In the free state.
+    is_pooled: Bools  #: The variants with so much data that mean field serves for all cells.
+    cutoff: Floats  #: A variant's states that are this much less likely than its best are dropped.
+
+
+class Belief(NamedTuple):
+    """The variants' posterior, without its negligible states."""
+
+    first: Ints
+    state: Ints
+    chance: Floats
+    free_place: Ints  #: Each variant's place in ``free``, or -1.
+    free: Floats  #: Places × clones × genotypes: the posterior within the free state.
+
+
+class Edges(NamedTuple):
+    """A value for each clone at the entries that take part in belief propagation."""
+
+    place: Ints  #: Each entry's place in ``values``, or -1. It is empty if no entry has one.
+    values: Floats
+
+
+@kernel
+def list_cells(posterior: Floats) -> tuple[Ints, Ints, Floats, Ints, Floats]:
+    """Return the arrays of `Cells`, but for the last."""
+    n_cells, n_clones = posterior.shape
+    first, best, doubt = np.zeros(n_cells + 1, np.int64), np.full(n_cells, -1, np.int32), np.zeros(n_cells)
+    clones, chances, count = np.empty(posterior.size, np.int32), np.empty(posterior.size, np.float32), 0
+    for cell in range(n_cells):
+        top = 0.0
         for clone in range(n_clones):
-            cavity[clone, lane] = posterior[its_cell, clone]
-        if len(emission) > 2:
-            for column in range(len(emits)):
-                emits[column, lane] = emission[its_kind, column]
-    if len(emission) == 2:
-        for column in range(len(emits)):
-            real, padding = emission[0, column], emission[1, column]
-            for lane in range(WIDTH):
-                emits[column, lane] = real if kind[row, lane] == 0 else padding
-    for lane in range(WIDTH):
-        cavity[n_clones, lane] = 0
+            if posterior[cell, clone] > 0:
+                clones[count], chances[count] = clone, posterior[cell, clone]
+                count += 1
+                if posterior[cell, clone] > top:
+                    top, best[cell], doubt[cell] = posterior[cell, clone], clone, 1 - posterior[cell, clone]
+        first[cell + 1] = count
+    return first, clones[:count], chances[:count], best, doubt
+
+
+@kernel
+def _free_state(sums: Floats, prior: Floats, occam: Floats, within: Floats) -> float:
+    """Fill ``within`` with each clone's posterior over the genotypes, and return the log marginal likelihood."""
+    (n_clones, n_genotypes), total, allowed = sums.shape, 0.0, 0.0
+    for genotype in range(n_genotypes):
+        allowed += prior[genotype] * (occam[genotype] > -1e3)
     for clone in range(n_clones):
-        for lane in range(WIDTH):
-            cavity[clone, lane] /= messages[row, clone, lane]
-        for lane in range(WIDTH):
-            cavity[n_clones, lane] += cavity[clone, lane]
-    for lane in range(WIDTH):
-        cavity[n_clones, lane] = f32(1) / cavity[n_clones, lane]
-    for pattern in range(n_patterns):
-        for lane in range(WIDTH):
-            carrier[pattern, lane] = 0
+        top, mass = -1e300, 0.0
+        for genotype in range(n_genotypes):
+            if occam[genotype] > -1e3:
+                top = max(top, sums[clone, genotype])
+        for genotype in range(n_genotypes):
+            below = sums[clone, genotype] - top
+            within[clone, genotype] = prior[genotype] * np.exp(below) if below > -40 and occam[genotype] > -1e3 else 0
+            mass += within[clone, genotype]
+        for genotype in range(n_genotypes):
+            within[clone, genotype] /= mass
+        total += top + np.log(mass / allowed)
+    for genotype in range(n_genotypes):
+        use = 0.0
         for clone in range(n_clones):
-            if patterns[clone, pattern]:
-                for lane in range(WIDTH):
-                    carrier[pattern, lane] += cavity[clone, lane]
-        for lane in range(WIDTH):
-            carrier[pattern, lane] = min(carrier[pattern, lane] * cavity[n_clones, lane], f32(1))
+            use += within[clone, genotype]
+        total += min(use, 1.0) * occam[genotype]
+    return total
 
 
-@_vectorised
-def _multiply(carrier: Floats, emits: Floats, product: Floats) -> None:
-    """Multiply one row's factors into (patterns · levels) × lanes."""
-    n_levels = len(emits) // 2
-    for pattern in range(len(carrier)):
-        for level in range(n_levels):
-            state = pattern * n_levels + level
-            for lane in range(WIDTH):
-                chance = carrier[pattern, lane]
-                product[state, lane] *= (f32(1) - chance) * emits[level, lane] + chance * emits[n_levels + level, lane]
+@kernel
+def infer(
+    layout: Layout, cells: Cells, states: States, factors: Factors, messages: Edges, cavities: Edges
+) -> tuple[Belief, float]:
+    """Return the belief and the sum of its log normalisers, and fill ``cavities`` from the last ``messages``."""
+    first_row, first_entry, cell_of = layout
+    first, clone_of, chance_of, _, _, propagates = cells
+    levels, carries, first_clone, clones, first_pattern, patterns = states
+    emission, log_emission, occam, log_prior, prior_class, scale, genotype_prior, is_pooled, cutoff = factors
+    (old_place, old), (place, cavity) = messages, cavities
+    (n_clones, n_patterns), n_levels, (n_variants, n_genotypes) = carries.shape, len(levels), occam.shape
+    n_states = n_patterns * n_levels
+    room = n_variants * (min(n_states, _MAX_STATES) + 1)
+    starts, kept, weights = np.zeros(n_variants + 1, np.int64), np.empty(room, np.int32), np.empty(room)
+    may_be_free = len(genotype_prior) > 0
+    free_place = np.full(n_variants, -1)
+    free = np.empty((n_variants * may_be_free, n_clones, n_genotypes), np.float32)
+    sums, unsure_sums = np.zeros((n_clones, n_genotypes)), np.zeros((n_clones, n_genotypes))
+    inside, everywhere = np.zeros((n_patterns, n_genotypes)), np.zeros(n_genotypes)
+    score, product, log_scale = np.zeros(n_states + 1), np.ones(n_states), np.log(scale)
+    n_kept, n_free, n_edges, log_normaliser = 0, 0, 0, 0.0
+    for variant in range(n_variants):
+        n_entries, n_factors, may_propagate = 0, 0, len(place) > 0 and not is_pooled[variant]
+        for state in range(n_states):
+            score[state], product[state] = 0, 1
+        for row in range(first_row[variant], first_row[variant + 1]):
+            for entry in range(first_entry[row], first_entry[row + 1]):
+                cell = cell_of[entry]
+                start, stop = first[cell], first[cell + 1]
+                n_entries += stop > start
+                if not (may_propagate and propagates[cell]):
+                    for at in range(start, stop):
+                        clone, chance = clone_of[at], chance_of[at]
+                        for genotype in range(n_genotypes):
+                            sums[clone, genotype] += chance * log_emission[row, genotype]
+                    continue
+                before, mass = old_place[entry] if len(old_place) else -1, 0.0
+                for at in range(start, stop):
+                    clone, chance = clone_of[at], chance_of[at]
+                    cavity[n_edges, clone] = chance / old[before, clone] if before >= 0 else chance
+                    mass += cavity[n_edges, clone]
+                    for genotype in range(n_genotypes * may_be_free):
+                        unsure_sums[clone, genotype] += chance * log_emission[row, genotype]
+                for at in range(start, stop):
+                    cavity[n_edges, clone_of[at]] /= mass
+                for pattern in range(n_patterns):
+                    share = 0.0
+                    for at in range(first_clone[pattern], first_clone[pattern + 1]):
+                        share += cavity[n_edges, clones[at]]
+                    share = min(share, 1.0)
+                    for level in range(n_levels):
+                        low, high = emission[row, levels[level, 0]], emission[row, levels[level, 1]]
+                        product[pattern * n_levels + level] *= (1 - share) * low + share * high
+                place[entry], n_edges, n_factors = n_edges, n_edges + 1, n_factors + 1
+                if n_factors % _FOLD == 0:
+                    for state in range(n_states):
+                        score[state], product[state] = score[state] + np.log(product[state]), 1
 
-
-@_vectorised
-def _fold(product: Floats, log_belief: Floats) -> None:
-    for state in range(len(product)):
-        for lane in range(WIDTH):
-            log_belief[state, lane] += _log(product[state, lane])
-            product[state, lane] = 1
-
-
-@_vectorised
-def _normalise(log_belief: Floats, belief: Floats, n_real: int) -> float:
-    """Turn log beliefs into probabilities; return the sum of the log normalisers of the first ``n_real`` lanes."""
-    top, total = np.empty(WIDTH, f32), np.empty(WIDTH, f32)
-    for lane in range(WIDTH):
-        top[lane], total[lane] = log_belief[0, lane], 0
-    for state in range(len(belief)):
-        for lane in range(WIDTH):
-            top[lane] = max(top[lane], log_belief[state, lane])
-    for state in range(len(belief)):
-        for lane in range(WIDTH):
-            belief[state, lane] = _exp(log_belief[state, lane] - top[lane])
-            total[lane] += belief[state, lane]
-    for state in range(len(belief)):
-        for lane in range(WIDTH):
-            belief[state, lane] /= total[lane]
-    log_normaliser = 0.0
-    for lane in range(n_real):
-        log_normaliser += np.float64(top[lane]) + _log(total[lane])
-    return log_normaliser
-
-
-@_vectorised
-def _answer(carrier: Floats, emits: Floats, belief: Floats, patterns: Bools, sides: Floats, message: Floats) -> None:
-    """Write one row's messages to its cells: the chance of the entry in each clone, over its chance overall."""
-    n_levels = len(emits) // 2
-    for clone in range(len(message)):
-        for lane in range(WIDTH):
-            message[clone, lane] = 0
-    for pattern in range(len(carrier)):
-        for lane in range(WIDTH):
-            sides[0, lane], sides[1, lane] = 0, 0
-        for level in range(n_levels):
-            state = pattern * n_levels + level
-            for lane in range(WIDTH):
-                chance, low, high = carrier[pattern, lane], emits[level, lane], emits[n_levels + level, lane]
-                without = belief[state, lane] / ((f32(1) - chance) * low + chance * high)
-                sides[0, lane] += without * low
-                sides[1, lane] += without * high
-        for clone in range(len(message)):
-            side = int(patterns[clone, pattern])
-            for lane in range(WIDTH):
-                message[clone, lane] += sides[side, lane]
-
-
-@_vectorised
-def _tally(carrier: Floats, emits: Floats, belief: Floats, kind: Ints, sides: Floats, usage: Floats) -> None:
-    n_levels = len(emits) // 2
-    for level in range(n_levels):
-        for lane in range(WIDTH):
-            sides[0, lane], sides[1, lane] = 0, 0
-        for pattern in range(len(carrier)):
-            for lane in range(WIDTH):
-                low = (f32(1) - carrier[pattern, lane]) * emits[level, lane]
-                high = carrier[pattern, lane] * emits[n_levels + level, lane]
-                weight = belief[pattern * n_levels + level, lane] / (low + high)
-                sides[0, lane] += weight * low
-                sides[1, lane] += weight * high
-        for lane in range(WIDTH):
-            usage[kind[lane], level] += sides[0, lane]
-            usage[kind[lane], n_levels + level] += sides[1, lane]
-
-
-@_vectorised
-def _sweep_batches(
-    first: int, last: int, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
-    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
-    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
-) -> float:  # fmt: skip
-    (n_clones, n_patterns), n_levels = patterns.shape, emission.shape[1] // 2
-    cavity, carrier = np.empty((n_clones + 1, WIDTH), f32), np.empty((n_patterns, WIDTH), f32)
-    emits, sides = np.empty((2 * n_levels, WIDTH), f32), np.empty((2, WIDTH), f32)
-    belief, log_belief = np.empty((n_patterns * n_levels, WIDTH), f32), np.empty((n_patterns * n_levels, WIDTH), f32)
-    log_normaliser = 0.0
-    for batch in range(first, last):
-        start, stop, offset = batch_start[batch], batch_start[batch + 1], np.uint64(batch * WIDTH)
-        prior_offset = offset % np.uint64(prior.shape[1])
-        for state in range(len(belief)):
-            for lane in range(WIDTH):
-                log_belief[state, lane], belief[state, lane] = prior[state, prior_offset + np.uint64(lane)], 1
-        for row in range(start, stop):
-            _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
-            _multiply(carrier, emits, belief)
-            if (stop - 1 - row) % _FOLD == 0:
-                _fold(belief, log_belief)
-        log_normaliser += _normalise(log_belief, belief, min(WIDTH, n_variants - batch * WIDTH))
-        for state in range(len(belief)):
-            for lane in range(WIDTH):
-                beliefs[state, offset + np.uint64(lane)] = belief[state, lane]
-        for row in range(start, stop):
-            _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
-            _answer(carrier, emits, belief, patterns, sides, new[row])
-            if tally_every and batch % tally_every == 0:
-                _tally(carrier, emits, belief, kind[row], sides, usage)
+        for clone in range(n_clones):
+            if sums[clone, 0] != 0:
+                for genotype in range(n_genotypes):
+                    everywhere[genotype] += sums[clone, genotype]
+                for at in range(first_pattern[clone], first_pattern[clone + 1]):
+                    for genotype in range(n_genotypes):
+                        inside[patterns[at], genotype] += sums[clone, genotype]
+        top, its_class = -1e300, prior_class[variant]
+        for pattern in range(n_patterns):
+            size = first_clone[pattern + 1] - first_clone[pattern]
+            for level in range(n_levels):
+                state, outer, inner = pattern * n_levels + level, levels[level, 0], levels[level, 1]
+                value = score[state] + log_prior[its_class, state] + n_entries * log_scale[state]
+                value += everywhere[outer] + inside[pattern, inner] - inside[pattern, outer]
+                value += (size < n_clones) * occam[variant, outer] + (size > 0) * occam[variant, inner]
+                score[state] = value + np.log(product[state]) if n_factors else value
+                top = max(top, score[state])
+            for genotype in range(n_genotypes):
+                inside[pattern, genotype] = 0
+        score[n_states] = -1e300
+        if may_be_free:
             for clone in range(n_clones):
-                for lane in range(WIDTH):
-                    cavity[clone, lane] = _log(new[row, clone, lane])
-            for lane in range(WIDTH):
-                its_cell = cell[row, lane]
-                for clone in range(n_clones):
-                    log_likelihood[its_cell, clone] += cavity[clone, lane]
-    return log_normaliser
+                for genotype in range(n_genotypes):
+                    sums[clone, genotype] += unsure_sums[clone, genotype]
+                    unsure_sums[clone, genotype] = 0
+            value = log_prior[its_class, n_states] + _free_state(sums, genotype_prior, occam[variant], free[n_free])
+            if value > top + np.log(_LEAST_FREE):
+                score[n_states], top, free_place[variant], n_free = value, max(top, value), n_free, n_free + 1
+        for genotype in range(n_genotypes):
+            everywhere[genotype] = 0
+        for clone in range(n_clones):
+            for genotype in range(n_genotypes):
+                sums[clone, genotype] = 0
+
+        least, count, mass = top + np.log(cutoff[variant]), n_states, 0.0
+        while count > _MAX_STATES and least < top - 1:
+            count = 0
+            for state in range(n_states):
+                count += score[state] > least
+            least += count > _MAX_STATES
+        for state in range(n_states + 1):
+            if score[state] > least and (n_kept - starts[variant] < _MAX_STATES or state == n_states):
+                kept[n_kept], weights[n_kept] = state, np.exp(score[state] - top)
+                mass, n_kept = mass + weights[n_kept], n_kept + 1
+        for at in range(starts[variant], n_kept):
+            weights[at] /= mass
+        starts[variant + 1], log_normaliser = n_kept, log_normaliser + top + np.log(mass)
+    return Belief(starts, kept[:n_kept], weights[:n_kept], free_place, free[:n_free]), log_normaliser
 
 
-@njit
-def _sweep_chunks(
-    chunk_start: Ints, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
-    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
-    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
-    normaliser: Floats,
-) -> None:  # fmt: skip
-    for chunk in numba.prange(len(normaliser)):
-        normaliser[chunk] = _sweep_batches(
-            chunk_start[chunk], chunk_start[chunk + 1], n_variants, tally_every, batch_start, cell, kind,
-            posterior, old, emission, patterns, prior,
-            new, beliefs, log_likelihood[chunk], usage[chunk],
-        )  # fmt: skip
-
-
-def sweep(
-    lanes: Lanes,
-    posterior: Floats,
-    messages: Floats,
-    *,
-    patterns: Bools,
-    log_emission: Floats,
-    log_prior: Floats,
-    tally_every: int,
-) -> Sweep:
-    """Update every variant and its messages.
-
-    ``patterns`` is clones × patterns, ``log_emission`` kinds × (non-carrier, carrier) × levels, at most zero, and
-    ``log_prior`` (patterns · levels) × variants, or × 1. Usage is tallied in every ``tally_every``-th batch, if any.
-    """
-    (n_cells, n_clones), (n_kinds, _, n_levels) = posterior.shape, log_emission.shape
-    n_variants, n_chunks, n_lanes = (
-        len(lanes.variants),
-        len(lanes.chunk_start) - 1,
-        (len(lanes.batch_start) - 1) * WIDTH,
-    )
-    cells = np.ones((n_cells + 1, n_clones), f32)
-    np.maximum(posterior, 1e-15, out=cells[:-1], casting="same_kind")
-    emission = np.ones((n_kinds + 1, 2 * n_levels), f32)
-    emission[:-1] = np.maximum(np.exp(log_emission), FLOOR).reshape(n_kinds, 2 * n_levels)
-    prior = np.zeros((len(log_prior), WIDTH if log_prior.shape[1] == 1 else n_lanes), f32)
-    prior[:, :n_variants] = log_prior
-    new, belief = np.empty_like(messages), np.empty((len(prior), n_lanes), f32)
-    log_likelihood = np.zeros((n_chunks, n_cells + 1, n_clones), f32)
-    usage, normaliser = np.zeros((n_chunks, n_kinds + 1, 2 * n_levels)), np.zeros(n_chunks)
-    _sweep_chunks(
-        lanes.chunk_start, n_variants, tally_every, lanes.batch_start, lanes.cell, lanes.kind,
-        cells, messages, emission, np.ascontiguousarray(patterns), prior,
-        new, belief, log_likelihood, usage, normaliser,
-    )  # fmt: skip
-    return Sweep(
-        new,
-        log_likelihood.sum(axis=0, dtype=np.float64)[:-1],
-        float(normaliser.sum()),
-        belief.reshape(patterns.shape[1], n_levels, n_lanes)[..., :n_variants],
-        usage.sum(axis=0)[:-1].reshape(log_emission.shape),
-    )
+@kernel
+def sum_by_clone(layout: Layout, cells: Cells, values: Floats, n_clones: int) -> Floats:
+    """Add up a value for each row over the entries, into variants × clones."""
+    (first_row, first_entry, cell_of), (first, clone_of, chance_of, _, _, _) = layout, cells
+    sums = np.zeros((len(first_row) - 1, n_clones), np.float32)
+    for variant in range(len(sums)):
+        for row in range(first_row[variant], first_row[variant + 1]):
+            for entry in range(first_entry[row], first_entry[row + 1] if values[row] else 0):
+                for at in range(first[cell_of[entry]], first[cell_of[entry] + 1]):
+                    sums[variant, clone_of[at]] += chance_of[at] * values[row]
+    return sums

@@ -1,123 +1,220 @@
-"""Alt reads out of all reads: overdispersed binomials with allelic dropout, at an allele fraction per variant."""
+"""Alt reads out of all reads: overdispersed binomials with allelic dropout."""
 
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import betaln
 
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
 from ..core.overdispersion import effective_count
-from .ellpack import lay_out
-from .observation import Observation, Residuals, Terms
-from .patterns import Patterns
-from .propagation import Sweep
+from ..search.residuals import Residuals
+from .entries import Entries
+from .markers import marker_splits
+from .observation import FAINT, Observation, Outcome, Terms
+from .patterns import Patterns, Tally
+from .propagation import POOLED, Cells, Factors, sum_by_clone
+from .sites import CENTRES, HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit, nearest_centre
 
-#: Deeper entries are scaled down to this many reads. Overdispersion leaves nothing to learn from the rest.
-_MAX_READS = 60
+#: Where reads are too few to show a site's own noise, two more genotypes stand for it: a low fraction, and mostly one
+#: allele in each cell.
+LOW, MONOALLELIC = 3, 4
+_FRACTIONS = np.array([0, 0.5, 1, 0.2, 0.5])
+#: Counts are rounded to these values, which is far finer than their overdispersion.
+_COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
+#: A site shows its own noise if it has this many reads in an entry, on average.
+_DEEP = 3.0
 #: The correlation of two reads of one entry, for weighing residuals.
 _RESIDUAL_CORRELATION = 0.3
-#: What a cell's reads at a site look like, and their mean fraction of alt reads.
-_ABSENT, _NOISY, _VERY_NOISY, _LOW, _THIRD, _HALF, _ALL, _MONOALLELIC = range(8)
-_FRACTIONS = np.array([0, 0.01, 0.03, 0.12, 0.3, 0.5, 1, 0.5])
-#: A variant's level is what it looks like outside its pattern and inside it. (half, all) is a loss of heterozygosity.
-_LEVELS = np.array([*((_ABSENT, inside) for inside in (_LOW, _THIRD, _HALF, _ALL, _MONOALLELIC)), (_HALF, _ALL)])
-#: Deep reads also show which sites are prone to errors.
-_DEEP_LEVELS = np.vstack([_LEVELS, [(_NOISY, _HALF), (_VERY_NOISY, _HALF)]])
 _GRIDS = {
-    "error": np.geomspace(1e-4, 0.05, 16),
-    "stray": np.geomspace(1e-4, 0.05, 10),
+    "error": np.geomspace(1e-4, 0.1, 20),
     "concentration": np.array([1, 2, 4, 8, 16, 40, 100]),
     "dropout": np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3]),
 }
+
+
+class Shared(NamedTuple):
+    """The noise of the sites that do not show their own."""
+
+    error: float = 0.003  #: The chance that a read shows the wrong allele.
+    concentration: float = 8.0  #: Of the beta distribution round a variant's fraction.
+    dropout: float = 0.06  #: The chance that an entry shows one allele only.
 
 
 @dataclass(frozen=True)
 class Noise:
     """The parameters of `AlleleCounts`."""
 
-    error: float = 0.003  #: The chance that a read shows the wrong allele.
-    stray: float = 0.001  #: The chance that an entry has any fraction at all, as from a doublet.
-    concentration: float = 8.0  #: Of the beta distribution round a variant's fraction.
-    dropout: float = 0.06  #: The chance that an entry shows one allele only.
+    shared: Shared
+    sites: Sites
+    usage: Floats | None = None  #: Rows × genotypes: the expected entries that it was fitted to.
 
 
-def _log_emission(alt: Ints, total: Ints, levels: Ints, noise: Noise) -> Floats:
-    """Return kinds × (non-carrier, carrier) × levels, without the binomial coefficient."""
+class Kinds:
+    """The distinct pairs of counts, and their chances."""
 
-    def beta_binomial(mean: ArrayLike, concentration: float) -> Floats:
-        a = np.reshape(mean, (-1, 1)) * concentration
-        return np.exp(betaln(a + alt, concentration - a + total - alt) - betaln(a, concentration - a))
+    def __init__(self, alt: Ints, ref: Ints, fractions: Floats) -> None:
+        self.alt, self.ref, self.fractions = alt, ref, fractions
+        self.known: dict[Shared, Floats] = {}
 
-    none, every = beta_binomial([noise.error, 1 - max(noise.error, 0.01)], 50)
-    fraction = _FRACTIONS[:, None]
-    dropout = np.array([1, 0, 0, *[noise.dropout] * 3, 1, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
-    both_alleles = beta_binomial(_FRACTIONS.clip(0.01, 0.99), noise.concentration)
-    both_alleles[[_NOISY, _VERY_NOISY]] = beta_binomial(_FRACTIONS[[_NOISY, _VERY_NOISY]], 30)
-    chance = (1 - dropout) * both_alleles + dropout * ((1 - fraction) * none + fraction * every)
-    chance = (1 - noise.stray) * chance + noise.stray * beta_binomial(0.35, 3)
-    return np.log(chance)[levels].T
+    @cached_property
+    def components(self) -> Floats:
+        """See `sites.components`."""
+        return components(self.alt, self.ref)
+
+    def emission(self, noise: Shared) -> Floats:
+        """Return kinds × genotypes."""
+        if noise not in self.known:
+            ends = np.array([noise.error, 1 - max(noise.error, 0.01)])
+            none, every = beta_binomial(self.alt, self.ref, 50 * ends, 50 * (1 - ends))
+            mean, fraction = self.fractions.clip(0.01, 0.99), self.fractions[:, None]
+            both = beta_binomial(self.alt, self.ref, mean * noise.concentration, (1 - mean) * noise.concentration)
+            dropout = np.array([1, noise.dropout, 1, noise.dropout, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
+            chance = (1 - dropout) * both + dropout * ((1 - fraction) * none + fraction * every)
+            self.known[noise] = np.ascontiguousarray((chance + STRAY / (self.alt + self.ref + 1)).T)
+        return self.known[noise]
+
+
+def _rounded(counts: Counts) -> tuple[Ints, Ints, Ints]:
+    """Return each entry's kind, and each kind's alt and reference reads."""
+    alt, ref = counts.hits, counts.trials - counts.hits
+    if counts.trials.max(initial=0) > _COUNTS[-1]:
+        scale = np.minimum(_COUNTS[-1] / counts.trials, 1)
+        alt, ref = np.rint(alt * scale).astype(np.int32), np.rint(ref * scale).astype(np.int32)
+    step = np.searchsorted((_COUNTS[1:] + _COUNTS[:-1]) / 2, np.arange(_COUNTS[-1] + 1)).astype(np.int32)
+    code = step[alt] * np.int32(len(_COUNTS)) + step[ref]
+    used = np.bincount(code) > 0
+    steps = np.divmod(np.flatnonzero(used), len(_COUNTS))
+    return (np.cumsum(used, dtype=np.int32) - 1)[code], _COUNTS[steps[0]], _COUNTS[steps[1]]
 
 
 class AlleleCounts(Observation[Noise]):
-    """Entries with reference reads as well."""
+    """Entries with reference reads as well, or genotype calls."""
 
-    first_guess = Noise()
+    is_carrier = np.arange(5) != REF
+    may_be_free = True
+    novelty = np.array([0.4, 0.4, 0.2, 0, 0])
 
-    def __init__(self, counts: Counts, levels: Ints | None = None) -> None:
-        total = np.minimum(counts.trials, _MAX_READS)
-        alt = counts.hits if (total == counts.trials).all() else np.rint(counts.hits * (total / counts.trials))
-        self.counts = replace(counts, hits=alt.astype(np.int32, copy=False), trials=total)
-        code = total * (_MAX_READS + 1) + self.counts.hits
-        frequency = np.bincount(code)
-        self.total, self.alt = np.divmod(np.flatnonzero(frequency), _MAX_READS + 1)
-        self.frequency = frequency[frequency > 0]
-        self.kinds = (np.cumsum(frequency > 0, dtype=np.int32) - 1)[code]
-        self.lanes = lay_out(counts, self.kinds, len(self.total))
-        self.levels = (_DEEP_LEVELS if total.mean() >= 10 else _LEVELS) if levels is None else levels
-        self.level_is_gain = self.levels[:, 0] == _HALF
-        self.log_emission = lru_cache(64)(partial(_log_emission, self.alt, self.total, self.levels))
-        self.tally_every = int(np.clip(min(len(code) // 100_000, len(self.lanes.batch_start) // 16), 1, 16))
+    def __init__(self, counts: Counts, *, are_calls: bool = False) -> None:
+        kinds, alt, ref = _rounded(counts)
+        gains = [(REF, genotype) for genotype in (HET, HOM, LOW, MONOALLELIC)]
+        self.levels = np.array([*gains, (HET, REF)] + [(HET, HOM)] * (not are_calls))
+        # A call is one read, whose chance of showing a carried variant is the site's sensitivity.
+        self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.4, 0.62]) if are_calls else _FRACTIONS)
+        self.is_whole, entries = True, Entries.of(counts, kinds, max(len(alt), 1))
+        self._observe(entries, entries.sum((alt + ref)[entries.kind] - _DEEP) >= 0)
+        self.first_guess = Noise(Shared(), Sites.first(len(self.deep)))
 
-    def part(self, counts: Counts, parameters: Noise) -> Self:
-        """Observe some of the entries, with the noise held."""
-        part = type(self)(counts, self.levels)
-        part.first_guess, part.tally_every = parameters, 0
+    def _observe(self, entries: Entries, is_deep: np.ndarray) -> None:
+        self.entries, self.is_deep, self.deep = entries, is_deep, np.flatnonzero(is_deep)
+        self.stratum = is_deep.astype(np.int64)
+        self.alt, self.total = self.kinds.alt[entries.kind], (self.kinds.alt + self.kinds.ref)[entries.kind]
+        self.fraction, self.reads = self.alt / self.total, np.sqrt(self.total)
+        self.is_pooled = is_deep | (entries.sum(self.alt > 0) > POOLED)
+        self.is_faint = not is_deep.all() and entries.per_row @ (self.alt > 0) < FAINT * np.count_nonzero(entries.per_cell)
+        self.cutoff = np.where(is_deep, 1e-7, 1e-4)
+        self.shallow_rows = np.flatnonzero(~is_deep[entries.variant])
+
+    def part(self, entries: Entries, parameters: Noise) -> Self:
+        """Observe some of the entries. The shared noise is held, and the other cells' entries are a site's prior."""
+        part = copy(self)
+        part._observe(entries, self.is_deep[entries.source])
+        own, usage = np.zeros((entries.n_variants, 3)), parameters.usage
+        if usage is not None and len(part.deep):
+            share = entries.per_row / self.entries.per_row[entries.source_rows]
+            own = np.add.reduceat(usage[entries.source_rows, :3] * share[:, None], entries.layout.first_row[:-1])
+        sites = parameters.sites.given_others(np.searchsorted(self.deep, entries.source[part.deep]), own[part.deep])
+        part.is_whole, part.first_guess = False, Noise(parameters.shared, sites)
         return part
 
-    def terms(self, parameters: Noise, patterns: Patterns, belief: Floats | None, posterior: Floats) -> Terms[Noise]:
+    def _fit_sites(self, sites: Sites, usage: Floats) -> Sites:
+        if len(self.deep) == 0:
+            return sites
+        rows = self.entries.layout.first_row, self.entries.kind, self.fraction
+        return sites.fitted(self.kinds.components, rows, self.deep, usage)
+
+    def restart(self, parameters: Noise, cells: Cells, n_clones: int) -> Noise:
+        """Fit the sites to the genotypes that the clones' mean fractions suggest."""
+        if len(self.deep) == 0:
+            return parameters
+        usage = count_genotypes(self.entries.layout, cells, self.deep, self.frequencies(cells, n_clones))
+        return replace(parameters, sites=self._fit_sites(parameters.sites, usage))
+
+    def terms(
+        self, parameters: Noise, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
+    ) -> Terms[Noise]:
         """Return a sweep's factors."""
-        log_emission = self.log_emission(parameters)
-        top = log_emission.max(axis=(1, 2))
-        prior = np.log(patterns.joint).reshape(-1, 1)
-        constant = float(top @ self.frequency)
-        return Terms(
-            log_emission - top[:, None, None], prior, lambda sweep: (0.0, constant, self.learn(parameters, sweep))
+        entries, sites = self.entries, parameters.sites
+        emission = self.kinds.emission(parameters.shared).take(entries.kind, axis=0)
+        occam = np.zeros((entries.n_variants, len(_FRACTIONS)))
+        if len(self.deep):
+            table = self.kinds.components
+            emit(table, entries.layout.first_row, entries.kind, self.deep, sites.centre, sites.weights, emission)
+            occam[self.deep, :3], occam[self.deep, 3:] = sites.occam, -1e4
+        factors = Factors(
+            emission,
+            np.log(emission),
+            occam,
+            np.log(patterns.weights + 1e-300),
+            stratum,
+            np.ones(patterns.weights.shape[1]),
+            np.array([0.45, 0.35, 0.15, 0.025, 0.025] if patterns.free.any() else [], float),
+            self.is_pooled,
+            self.cutoff,
         )
+        return Terms(factors, lambda _, usage: Outcome(self._learn(parameters, usage)))
 
-    def learn(self, parameters: Noise, sweep: Sweep) -> Noise:
-        """Take an EM step, in which each noise parameter may move to a neighbour on its grid."""
-        noise = parameters
-        for name, grid in _GRIDS.items() if self.tally_every else ():
-            at = np.abs(np.log(grid / getattr(noise, name))).argmin()
-            options = [replace(noise, **{name: value}) for value in grid[max(at - 1, 0) : at + 2]]
-            noise = max(options, key=lambda option: (self.log_emission(option) * sweep.usage).sum())
-        return noise
+    def _learn(self, noise: Noise, usage: Floats) -> Noise:
+        """Take an EM step, in which each shared parameter may move to a neighbour on its grid."""
+        shared, sites = noise.shared, self._fit_sites(noise.sites, usage)
+        if self.is_whole and len(self.deep):
+            sites = sites.with_shared_prior()
+        if self.is_whole and len(rows := self.shallow_rows):
+            kind, n_kinds = self.entries.kind[rows], len(self.kinds.alt)
+            by_kind = np.column_stack([np.bincount(kind, column, n_kinds) for column in usage[rows].T])
+            for name, grid in _GRIDS.items():
+                at = np.abs(np.log(grid / getattr(shared, name))).argmin()
+                options = [shared, *(shared._replace(**{name: value}) for value in grid[max(at - 1, 0) : at + 2])]
+                fits = np.array([np.vdot(np.log(self.kinds.emission(option)), by_kind) for option in options])
+                shared = options[np.argmax(fits - 0.01 * (np.arange(len(fits)) > 0))]
+        return Noise(shared, sites, usage)
 
-    def support(self, parameters: Noise, posterior: Floats) -> Floats:
-        """Return clones × variants: the log-likelihood ratio of carrying, at the mean level."""
-        low, high = (np.exp(self.log_emission(parameters)) @ ~self.level_is_gain).T
-        return self._sum_by_clone(np.log(high / low)[self.kinds], posterior)
+    def pairs(self, parameters: Noise, emission: Floats) -> Floats:
+        """Return the chance of an entry of a doublet. At a deep site two genotypes give the mean of their fractions."""
+        pairs = super().pairs(parameters, emission)
+        if len(self.deep):
+            rows = np.flatnonzero(self.is_deep[self.entries.variant])
+            site, kind = (np.cumsum(self.is_deep) - 1)[self.entries.variant[rows]], self.entries.kind[rows]
+            centre = CENTRES[parameters.sites.centre]
+            spread = parameters.sites.weights[:, HET, :5]
+            spread = spread / spread.sum(axis=1, keepdims=True)
+            for first, second in ((REF, HET), (HET, HOM), (REF, HOM)):
+                mean = nearest_centre(HET, (centre[:, first] + centre[:, second]) / 2)
+                mixed = np.einsum("rc,rc->r", self.kinds.components[mean[site], kind, :5], spread[site])
+                pairs[rows, first, second] = pairs[rows, second, first] = 0.8 * mixed + 0.2 * pairs[rows, first, second]
+        return pairs
+
+    def frequencies(self, cells: Cells, n_clones: int) -> Floats:
+        """Return the mean fraction of alt reads."""
+        weight = effective_count(self.total, 0.1).astype(float)
+        alt, total = (sum_by_clone(self.entries.layout, cells, x, n_clones) for x in (weight * self.fraction, weight))
+        mean = (alt.sum(axis=1) / (total.sum(axis=1) + 1e-9))[:, None]
+        return (alt + mean / 2) / (total + np.float32(0.5))
 
     def residuals(self) -> Residuals:
-        """Return the allele fractions less the variants' means, weighed by their effective numbers of reads."""
-        counts = self.counts
-        effective = effective_count(counts.trials, _RESIDUAL_CORRELATION)
-        alt, n_variants = effective * counts.hits / counts.trials, counts.shape[1]
-        depth = np.bincount(counts.indices, effective, n_variants)
-        mean = np.bincount(counts.indices, alt, n_variants) / np.maximum(depth, 1e-9)
-        entries = counts.matrix((alt - effective * mean[counts.indices]).astype(np.float32))
-        return Residuals(entries, np.zeros(counts.shape[0]), np.zeros(n_variants), depth * mean * (1 - mean))
+        """Return the allele fractions less the variants' means, over the spread that those means would give."""
+        entries = self.entries
+        weight = effective_count(self.total, _RESIDUAL_CORRELATION)
+        depth = entries.sum(weight)
+        mean = entries.sum(weight * self.fraction) / depth
+        scale = np.sqrt(0.1 * depth.mean() / (depth * mean * (1 - mean) + 2))
+        return Residuals(entries.matrix(weight * (self.fraction - mean[entries.variant]) * scale[entries.variant]))
+
+    def markers(self, parameters: Noise, emission: Floats, usage: Floats) -> Iterator[np.ndarray]:
+        """Divide the cells by the deep sites that look most like a mixture of two genotypes."""
+        if len(self.deep):
+            present = (emission * usage).sum(axis=1) / (usage.sum(axis=1) + 1e-9) + 1e-12
+            yield from marker_splits(self.entries, self.deep, self.kinds.components, present)

@@ -1,0 +1,259 @@
+"""The noise that a deeply read site has of its own.
+
+Each of three genotypes has a centre, which is its mean fraction of alt reads, and a mixture of beta-binomials that
+either share that mean, fall away from it, or lose either allele alike. None of them has a second mode on one side
+only, which is what a subclone makes. All sites share the prior of the centres and of the mixtures' weights.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, gammaln, logit
+
+from ..._utils.types import Floats, Ints
+from .entries import Layout
+from .propagation import Cells, kernel
+
+REF, HET, HOM = range(3)
+#: The centres of each genotype in turn, and the first of each.
+_ERRORS = np.geomspace(5e-5, 0.08, 31)
+CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 38) * 0.06), 1 - _ERRORS[::-1]])
+_FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
+#: The concentrations round the centre of a heterozygote; three kinds of dropout follow them.
+_CONCENTRATIONS = 2, 6, 20, 60, 400
+#: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
+_SHAPES, _TAILS = (0.05, 0.3, 1, 4, 20), (100, 30, 8)
+#: The chance that an entry has any fraction at all.
+STRAY = 1e-4
+_FIRST_WEIGHTS = np.array(
+    [
+        [0.1, 0.2, 0.2, 0.2, 0.28, 0.015, 0.004, 0.001],
+        [0.05, 0.2, 0.3, 0.25, 0.1, 0.04, 0.02, 0.04],
+        [0.1, 0.2, 0.2, 0.2, 0.2, 0.06, 0.03, 0.01],
+    ]
+)
+#: The prior sample size of the weights, in entries, and the number of them that data can tell apart.
+_STRENGTH, _FREEDOM = 10.0, 1.5
+#: The prior of a centre: its standard deviation in steps of the grid, and the share that is spread over all of it.
+_SPREAD, _FLAT = np.array([4.0, 4.0, 5.0]), np.array([0.05, 0.3, 0.05])
+
+
+def beta_binomial(alt: Ints, ref: Ints, a: ArrayLike, b: ArrayLike) -> Floats:
+    """Return the chance of each pair of counts, in a last axis."""
+    a, b = np.asarray(a, float)[..., None], np.asarray(b, float)[..., None]
+    total = gammaln(alt + ref + 1) - gammaln(alt + 1) - gammaln(ref + 1)
+    for shape, count, sign in ((a, alt, 1), (b, ref, 1), (a + b, alt + ref, -1)):
+        values, index = np.unique(count, return_inverse=True)
+        total = total + sign * (gammaln(shape + values) - gammaln(shape))[..., index]
+    return np.exp(np.maximum(total, -60))
+
+
+def components(alt: Ints, ref: Ints) -> Floats:
+    """Return centres × kinds × components: the chance of each kind of entry."""
+    table = np.empty((len(CENTRES), len(alt), _FIRST_WEIGHTS.shape[1]), np.float32)
+    for rows, wrong, right in ((table[: _FIRST[HET]], alt, ref), (table[: _FIRST[HOM] - 1 : -1], ref, alt)):
+        for column, shape in enumerate(_SHAPES):
+            rows[..., column] = beta_binomial(wrong, right, shape, shape / _ERRORS - shape)
+        rows[..., len(_SHAPES) :] = beta_binomial(wrong, right, 1, _TAILS).T
+    rows, centre = table[_FIRST[HET] : _FIRST[HOM]], CENTRES[_FIRST[HET] : _FIRST[HOM]]
+    for column, concentration in enumerate(_CONCENTRATIONS):
+        rows[..., column] = beta_binomial(alt, ref, centre * concentration, (1 - centre) * concentration)
+    none, every = (beta_binomial(*counts, [0.2, 1], [100, 25]) for counts in ((alt, ref), (ref, alt)))
+    rows[..., -3:-1] = (none + every).T / 2
+    rows[..., -1] = np.outer(1 - centre, none[0]) + np.outer(centre, every[0])
+    table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
+    return table
+
+
+def nearest_centre(genotype: int, fraction: Floats) -> Ints:
+    """Return the place in `CENTRES` of this genotype's centre that is nearest to each fraction."""
+    grid = logit(CENTRES[_FIRST[genotype] : _FIRST[genotype + 1]])
+    return _FIRST[genotype] + np.searchsorted(expit((grid[1:] + grid[:-1]) / 2), fraction)
+
+
+class Prior(NamedTuple):
+    """The prior of sites × genotypes."""
+
+    weights: Floats  #: With a last axis of components.
+    strength: Floats
+    centre: Floats
+    spread: Floats
+    flat: Floats
+
+    @classmethod
+    def shared(cls, n_sites: int, weights: Floats, centre: Floats) -> Self:
+        """Give all sites the same."""
+        return cls(*(np.repeat(x[None], n_sites, axis=0) for x in (weights, np.full(3, _STRENGTH), centre, _SPREAD, _FLAT)))
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The noise of sites × genotypes, at its posterior mode."""
+
+    prior: Prior
+    centre: Ints
+    weights: Floats
+    size: Floats  #: The entries that it was fitted to.
+    curvature: Floats  #: Of their log-likelihood in the centre.
+    occam: Floats  #: The log Occam factor.
+
+    @classmethod
+    def first(cls, n_sites: int) -> Self:
+        """Begin with an ordinary heterozygote and a few errors in a thousand reads."""
+        centre = np.array([nearest_centre(*pair) for pair in ((REF, 0.002), (HET, 0.5), (HOM, 0.995))])
+        prior = Prior.shared(n_sites, _FIRST_WEIGHTS, centre.astype(float))
+        return cls(prior, prior.centre.astype(np.int64), prior.weights, *np.zeros((3, n_sites, 3)))
+
+    def given_others(self, sites: Ints, own: Floats) -> Self:
+        """Take some sites for cells that have ``own`` of their entries; the other cells' entries become the prior."""
+        prior, size = Prior(*(values[sites] for values in self.prior)), self.size[sites]
+        centre, weights, others = self.centre[sites], self.weights[sites], np.maximum(size - own, 0)
+        share, strength = others / (others + 1), prior.strength + others
+        precision = self.curvature[sites] * others / (size + 1e-9) + prior.spread**-2
+        prior = Prior(
+            prior.weights + (others / strength)[..., None] * (weights - prior.weights),
+            strength,
+            np.where(share > 0.5, centre, prior.centre),
+            np.maximum(precision**-0.5, 0.5),
+            prior.flat * (1 - share) ** 2,
+        )
+        return type(self)(prior, centre, weights, own, self.curvature[sites], self.occam[sites])
+
+    def fitted(self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats) -> Self:
+        """Fit these sites to the expected entries of rows × genotypes. ``rows`` holds first rows, kinds, fractions."""
+        centre, weights = self.centre.copy(), self.weights.copy()
+        found = _fit(table, *rows, sites, usage, self.prior, CENTRES, _FIRST, centre, weights)
+        return type(self)(self.prior, centre, weights, *found)
+
+    def with_shared_prior(self) -> Self:
+        """Learn the prior from all sites. A heterozygote's stays centred on one half."""
+        first, trust = self.first(1).prior, self.size / (self.size + _STRENGTH)
+        mass = trust.sum(axis=0) + 3
+        weights = ((trust[..., None] * self.weights).sum(axis=0) + 3 * first.weights[0]) / mass[:, None]
+        centre = ((trust * self.centre).sum(axis=0) + 3 * first.centre[0]) / mass
+        centre[HET] = first.centre[0, HET]
+        return replace(self, prior=Prior.shared(len(trust), weights, centre))
+
+
+@kernel
+def emit(table: Floats, first_row: Ints, kind: Ints, sites: Ints, centre: Ints, weights: Floats, out: Floats) -> None:
+    """Write the chance of these sites' rows under each genotype; further columns repeat the heterozygote's."""
+    for site, variant in enumerate(sites):
+        for row in range(first_row[variant], first_row[variant + 1]):
+            for genotype in range(3):
+                total = 0.0
+                for part in range(table.shape[2]):
+                    total += table[centre[site, genotype], kind[row], part] * weights[site, genotype, part]
+                out[row, genotype] = total
+            for genotype in range(3, out.shape[1]):
+                out[row, genotype] = out[row, HET]
+
+
+@kernel
+def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats) -> Floats:
+    """Return rows × genotypes, the entries, with each clone's genotype read off its ``fraction``, sites × clones."""
+    (first_row, first_entry, cell_of), (first, clone_of, chance_of, _, _, _) = layout, cells
+    usage, genotype = np.zeros((len(first_entry) - 1, 3)), np.empty(fraction.shape[1], np.int64)
+    for site in sites:
+        top = 0.0
+        for clone in range(len(genotype)):
+            top = max(top, fraction[site, clone])
+        for clone in range(len(genotype)):
+            value = fraction[site, clone]
+            genotype[clone] = HOM if value > 0.8 else REF if value < min(max(top / 3, 0.01), 0.15) else HET
+        for row in range(first_row[site], first_row[site + 1]):
+            for entry in range(first_entry[row], first_entry[row + 1]):
+                for at in range(first[cell_of[entry]], first[cell_of[entry] + 1]):
+                    usage[row, genotype[clone_of[at]]] += chance_of[at]
+    return usage
+
+
+@kernel
+def _expect(table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, expected: Floats) -> float:
+    """Return the log-likelihood at this centre, and write the components' expected entries, over their weights."""
+    total = 0.0
+    for part in range(len(weights)):
+        expected[part] = 0
+    for row in range(n_rows):
+        chance = 0.0
+        for part in range(len(weights)):
+            chance += table[centre, kinds[row], part] * weights[part]
+        total += counts[row] * np.log(chance)
+        for part in range(len(weights)):
+            expected[part] += counts[row] / chance * table[centre, kinds[row], part]
+    return total
+
+
+@kernel
+def _log_prior(step: float, spread: float, flat: float, n_centres: int) -> float:
+    return np.log((1 - flat) * np.exp(-0.5 * min((step / spread) ** 2, 1e3)) / (2.5066 * spread) + flat / n_centres)
+
+
+@kernel
+def _fit(
+    table: Floats, first_row: Ints, kind: Ints, fraction: Floats, sites: Ints, usage: Floats, prior: Prior,
+    centres: Floats, bounds: Ints, centre: Ints, weights: Floats,
+) -> tuple[Floats, Floats, Floats]:  # fmt: skip
+    """Climb to the mode in place, by EM on the weights and steps of the centre, and apply Laplace's method."""
+    size, curvature, occam = np.zeros(centre.shape), np.zeros(centre.shape), np.zeros(centre.shape)
+    kinds, counts, n_parts = np.empty(table.shape[1], np.int64), np.empty(table.shape[1]), table.shape[2]
+    expected, spare, own = np.empty(n_parts), np.empty(n_parts), np.empty(n_parts)
+    means, strengths, prior_centres, spreads, flats = prior
+    for site, variant in enumerate(sites):
+        for genotype in range(3):
+            n_rows, n, mean, low, high = 0, 0.0, 0.0, bounds[genotype], bounds[genotype + 1] - 1
+            for row in range(first_row[variant], first_row[variant + 1]):
+                if usage[row, genotype] > 1e-3:
+                    kinds[n_rows], counts[n_rows], n_rows = kind[row], usage[row, genotype], n_rows + 1
+                    n, mean = n + usage[row, genotype], mean + usage[row, genotype] * fraction[row]
+            middle, spread, flat = prior_centres[site, genotype], spreads[site, genotype], flats[site, genotype]
+            at, strength, last, bend, width = centre[site, genotype], strengths[site, genotype], -1e300, 0.0, high - low
+            for part in range(n_parts):
+                own[part] = weights[site, genotype, part]
+            by_moment = low
+            while by_moment < high and centres[by_moment] * n < mean:
+                by_moment += 1
+            here = _expect(table, kinds, counts, n_rows, at, own, spare) + _log_prior(at - middle, spread, flat, width)
+            for start in (by_moment, int(middle + 0.5)):
+                if abs(start - at) > 2:
+                    value = _expect(table, kinds, counts, n_rows, start, own, spare)
+                    value += _log_prior(start - middle, spread, flat, width)
+                    if value > here:
+                        at, here = start, value
+            for _ in range(20):
+                for _ in range(30):
+                    here, pull = _expect(table, kinds, counts, n_rows, at, own, expected), 0.0
+                    moved = 0.0
+                    for part in range(n_parts):
+                        target = (expected[part] * own[part] + strength * means[site, genotype, part]) / (n + strength)
+                        moved += (target - own[part]) ** 2 / target
+                    if moved * (n + strength) < 0.01:
+                        break
+                    for part in range(n_parts):
+                        own[part] = (expected[part] * own[part] + strength * means[site, genotype, part]) / (n + strength)
+                for part in range(n_parts):
+                    pull += strength * means[site, genotype, part] * np.log(own[part] / means[site, genotype, part])
+                below = _expect(table, kinds, counts, n_rows, max(at - 1, low), own, spare)
+                above = _expect(table, kinds, counts, n_rows, min(at + 1, high), own, spare)
+                bend, last = max(2 * here - below - above, 0.0), _log_prior(at - middle, spread, flat, width)
+                below += _log_prior(max(at - 1, low) - middle, spread, flat, width)
+                above += _log_prior(min(at + 1, high) - middle, spread, flat, width)
+                if max(below, above) < here + last + 0.02:
+                    break
+                at += 1 if above > below else -1
+            for part in range(n_parts):
+                weights[site, genotype, part] = own[part]
+            centre[site, genotype], size[site, genotype], curvature[site, genotype] = at, n, bend
+            last += max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
+            occam[site, genotype] = min(last, 0.0) + pull - 0.5 * _FREEDOM * np.log1p(n / strength)
+    return size, curvature, occam
+
+
+def typical(table: Floats, genotype: int, fraction: float) -> Floats:
+    """Return the chance of each kind of entry at an ordinary site with this genotype and centre."""
+    weights = _FIRST_WEIGHTS[genotype].copy()
+    if genotype == HET and fraction < 0.4:  # A heteroplasmy has no dropout.
+        weights[len(_CONCENTRATIONS) :] = 0
+    return table[nearest_centre(genotype, np.array(fraction))] @ (weights / weights.sum()).astype(np.float32)
