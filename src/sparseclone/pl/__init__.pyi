@@ -10,3 +10,4 @@ from ._qc import qc as qc
 from ._region_means import region_means as region_means
 from ._selection import selection as selection
 from ._tree import tree as tree
+from ._lineage import lineage as lineage

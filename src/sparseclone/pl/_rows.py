@@ -40,6 +40,7 @@ class Rows:
 
     ``cells`` are those of the modality unless they are named, and ``keep`` takes some of them by position.
     ``clones`` gives the clones' order by name. With ``stretch``, small groups are drawn tall enough to be seen.
+    Without ``sort``, the cells of a clone keep their order.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Rows:
         clones: Sequence[str] | None = None,
         max_rows: int = _style.MAX_ROWS,
         stretch: bool = True,
+        sort: bool = True,
     ) -> None:
         cells = resolve(data, mod).obs_names if cells is None else cells
         if not len(cells):
@@ -74,7 +76,8 @@ class Rows:
         self.clones = np.where(self.groups < groups.n_clones, self.groups, -1)
         self.n_clones = groups.n_clones
         self.annotations = annotations(data, mod, annotate, cells, keep)
-        self.order = np.lexsort((*within, *(item.rank for item in self.annotations[::-1]), self.groups))
+        criteria = (*within, *(item.rank for item in self.annotations[::-1])) if sort else ()
+        self.order = np.lexsort((*criteria, self.groups))
 
         self.sizes = np.bincount(self.groups, minlength=len(shown))
         least = stretch * len(self.groups) * min(1.25 * _LINE, 0.5 / len(shown))

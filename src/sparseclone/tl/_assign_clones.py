@@ -19,6 +19,7 @@ from .._data.target import Data, Target, materialise, resolve, store_across
 from .._genome.chromosomes import chrom_key
 from .._modalities.in_use import adapters_for, cells_and_rows, is_joint, likelihoods_of
 from .._modalities.registry import Modalities, adapter_of, modality_kinds
+from .._modalities.snv.known_genotypes import genotypes_as_cells
 from .._models.core.threads import one_blas_thread
 from .._models.search.climb import Result
 from .._models.search.grouped import Clones, Group
@@ -121,10 +122,10 @@ def assign_clones(
     1.0
     """
     if isinstance(reference, str | PathLike):
-        from ..io.snv.donors import donors_as_cells
+        from ..io.snv.vcf import read_dosages
 
         key = key or SNV_CLONE
-        reference = donors_as_cells(reference, resolve(data, mod), key)
+        reference = genotypes_as_cells(read_dosages(reference), resolve(data, mod), key)
     joint, known_mod = is_joint(data, mod), mod if isinstance(reference, MuData) else None
     if joint != is_joint(reference, known_mod):
         raise ValueError("Only one of data and reference is a MuData; name its modality with mod.")
