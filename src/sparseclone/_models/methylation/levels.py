@@ -37,6 +37,11 @@ _STEP, _MAX_STEPS = 0.125, 63
 _EM_STEPS = 30
 #: The most regions whose joint pattern is proposed as clones.
 _PATTERN = 4
+_PARTNERS = 3
+#: The chance that a doublet's calls in a region are all from one of its cells, as when they are one read.
+_ONE_SOURCE = 0.3
+#: The grid point below each of 256 evenly spaced levels, and the level's way from there to the next.
+_BELOW, _WAY = np.divmod(np.interp(np.arange(256) / 255, expit(LOGITS), np.arange(len(LOGITS)) * 0.9999), 1)
 
 
 def hyperpriors(n_dispersions: int) -> tuple[Floats, Floats]:
@@ -98,6 +103,7 @@ class Profiles(NamedTuple):
     predicted: Floats
     left_out: Floats
     leak: Floats  #: Outcomes × clones: the log factor by which such a cell raises its own chance in other clones.
+    log_likelihood: Floats
 
 
 @dataclass(frozen=True)
@@ -211,8 +217,8 @@ class Levels(Likelihood[Profiles]):
         predicted, left_out, leak = _predict(
             levels, departs, counts, outcomes.region, outcomes.row, outcomes.table, switch
         )
-        state = Profiles(posterior, log_factors, fits, scales, kinds, departs, levels, predicted, left_out, leak)
         scores = _gather(indptr, indices, posterior, np.log(predicted), np.log(left_out), leak)
+        state = Profiles(posterior, log_factors, fits, scales, kinds, departs, levels, predicted, left_out, leak, scores)
         return Update(state, scores, float(top.sum() + evidence))
 
     def residuals(self, state: Profiles) -> Sequence[Residuals]:
@@ -261,27 +267,37 @@ class Levels(Likelihood[Profiles]):
         return outcomes.cells @ np.log(predicted).T - leak
 
     def doublets(self, state: Profiles, first: Ints) -> Floats:
-        """Let each region's calls come from either clone."""
-        cells = self.outcomes.cells
-        return _doublets(
-            cells.indptr,
-            cells.indices,
-            state.posterior,
-            state.predicted,
-            state.left_out,
-            state.leak,
+        """Let the calls come from either clone, and score the few likeliest partners in full.
+
+        The others get the mean of their two log-likelihoods, which is a lower bound.
+        """
+        outcomes, scores, cells = self.outcomes, state.log_likelihood, np.arange(len(first))
+        result, n_partners = (scores + scores[cells, first, None]) / 2, min(_PARTNERS, scores.shape[1])
+        partners = np.ascontiguousarray(np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners])
+        levels = state.levels.reshape(len(state.fits), -1, *state.fits.shape[2:])
+        kind = levels[:, -1].sum(axis=2).argmax(axis=1)
+        chances = outcomes.table[0].reshape(-1, *state.fits.shape[2:])[outcomes.row, kind[outcomes.region]]
+        result[cells[:, None], partners] = _doublets(
+            (outcomes.cells.indptr, outcomes.cells.indices, outcomes.region),
+            (state.posterior, state.predicted, state.left_out, state.leak, chances, _means(state).astype(np.float32)),
             first.astype(np.int64),
+            partners,
         )
+        return result
 
     def differs(self, state: Profiles) -> Floats:
         """Return each region's chance that not all clones have one level."""
-        levels = state.levels[:, :-1].reshape(state.fits.shape).sum(axis=2)
-        means = levels @ expit(LOGITS) / (levels.sum(axis=2) + 1e-30)
-        return np.minimum(state.departs.sum(axis=1), 1) * (np.ptp(means, axis=1) > 1 / len(LOGITS))
+        return np.minimum(state.departs.sum(axis=1), 1) * (np.ptp(_means(state), axis=1) > 1 / len(LOGITS))
 
     def count_differences(self, state: Profiles) -> float:
         """Count the regions that differ."""
         return float(self.differs(state).sum())
+
+
+def _means(state: Profiles) -> Floats:
+    """Return regions × clones: the expected level."""
+    levels = state.levels[:, :-1].reshape(state.fits.shape).sum(axis=2)
+    return levels @ expit(LOGITS) / (levels.sum(axis=2) + 1e-30)
 
 
 def _distinct(keys: Ints) -> tuple[Ints, Ints]:
@@ -432,28 +448,34 @@ def _gather(
     return scores
 
 
-@numba.njit(cache=True, fastmath=True)
-def _doublets(
-    indptr: Ints, outcomes: Ints, posterior: Floats, predicted: Floats, left_out: Floats, leak: Floats, first: Ints
-) -> Floats:
-    n_clones = posterior.shape[1]
-    scores, product = np.zeros(posterior.shape, np.float32), np.ones(n_clones)
+@numba.njit(cache=True, fastmath=True, inline="always")
+def _at_level(chances: Floats, outcome: int, level: float) -> float:
+    step = np.uint32(level * 255 + 0.5)
+    below = np.uint32(_BELOW[step])
+    return chances[outcome, below] + _WAY[step] * (chances[outcome, below + 1] - chances[outcome, below])
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _doublets(entries: tuple[Ints, ...], profiles: tuple[Floats, ...], first: Ints, partners: Ints) -> Floats:
+    """Mix two clones' predictions, and multiply by how much better their mean level fits than either level."""
+    (indptr, outcomes, regions), (posterior, predicted, left_out, leak, chances, means) = entries, profiles
+    scores = np.zeros(partners.shape, np.float32)
     for cell in range(len(posterior)):
-        home, leaked = np.argmax(posterior[cell]), 0.0
+        home, one = np.argmax(posterior[cell]), first[cell]
         weight = posterior[cell, home]
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            outcome = np.uint32(outcomes[entry])
-            lift = weight * leak[outcome, home]
-            at_home = predicted[outcome, home] + weight * (left_out[outcome, home] - predicted[outcome, home])
-            at_home *= np.exp(lift)
-            one = at_home if first[cell] == home else predicted[outcome, first[cell]]
-            before, leaked = product[home], leaked + lift
-            for clone in range(n_clones):
-                product[clone] *= (one + predicted[outcome, clone]) / 2
-            product[home] = before * (one + at_home) / 2
-            if entry % 32 == 0 or entry == indptr[cell + 1] - 1:
-                for clone in range(n_clones):
-                    scores[cell, clone] += np.log(product[clone]) - leaked
-                    product[clone] = 1
-                leaked = 0.0
+        for place in range(partners.shape[1]):
+            other, product, total = partners[cell, place], 1.0, 0.0
+            for entry in range(indptr[cell], indptr[cell + 1]):
+                outcome = np.uint32(outcomes[entry])
+                a, b, lift = predicted[outcome, one], predicted[outcome, other], weight * leak[outcome, home]
+                at_home = predicted[outcome, home] + weight * (left_out[outcome, home] - predicted[outcome, home])
+                at_home *= 1 + lift * (1 + lift / 2)
+                product *= ((at_home if one == home else a) + (at_home if other == home else b)) / 2
+                a, b, total = means[regions[outcome], one], means[regions[outcome], other], total - lift
+                if abs(a - b) > 0.1:
+                    apart = (_at_level(chances, outcome, a) + _at_level(chances, outcome, b)) / 2
+                    product *= _ONE_SOURCE + (1 - _ONE_SOURCE) * _at_level(chances, outcome, (a + b) / 2) / apart
+                if product < 1e-200:
+                    product, total = 1.0, total + np.log(product)
+            scores[cell, place] = total + np.log(product)
     return scores

@@ -72,11 +72,11 @@ class Methylation(Terms):
         has_data, shifts = summary.precision > 0, Shifts.of(summary.shift, summary.precision, covariates)
         self.levels = Levels.of(summary.sums, summary.level, summary.offset, summary.residuals)
         terms: list[Likelihood[Any]] = [self.levels]
-        terms += [RandomEffects(pairs.without(covariates)) for pairs in summary.pairs if pairs.own.any()]
+        terms += [RandomEffects.of(pairs, covariates) for pairs in summary.pairs if pairs.own.any()]
         if shifts.log_ratio.shape[1] > 1:
-            terms.append(Gaps(shifts.log_ratio, shifts.price, has_data))
+            terms.append(Gaps(shifts.log_ratio, has_data))
         super().__init__(terms, has_data)
-        self.summary, self.rows = replace(summary, pairs=()), rows
+        self.summary, self.rows, self.depth = replace(summary, pairs=()), rows, summary.depth
 
     def differs(self, state: States) -> Floats:
         """Return each region's chance of a large difference between clones."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
+from ..search.residuals import _products
 
 #: Up to this many cells, the sums over features are stored by pair. Beyond it they are multiplied out when needed.
 MAX_STORED = 4096
@@ -36,16 +37,22 @@ class Product:
 type Square = Floats | Product
 
 
-def _take(square: Square, cells: Ints, store: bool) -> Square:
+def block(square: Square, cells: Ints, others: Ints) -> Floats:
+    """Return some rows and columns as an array, which may be the one that is stored."""
     if not isinstance(square, Product):
-        return square if np.array_equal(cells, np.arange(len(square))) else square[np.ix_(cells, cells)]
-    factors = tuple((left[cells], right[cells]) for left, right in square.factors)
-    if not store:
-        return Product(factors, square.diagonal[cells])
-    products = (left @ right.T for left, right in factors)
-    stored = sum(product.toarray() if sparse.issparse(product) else product for product in products)
-    np.fill_diagonal(stored, 0)
-    return stored
+        is_all = cells is others and np.array_equal(cells, np.arange(len(square)))
+        return square if is_all else square[cells].take(others, axis=1)
+    total = np.zeros((len(cells), len(others)), np.float32)
+    for left, right in square.factors:
+        total += _products(left[cells], None if cells is others and left is right else right[others])
+    total[np.intersect1d(cells, others, assume_unique=True, return_indices=True)[1:]] = 0
+    return total
+
+
+def _take(square: Square, cells: Ints) -> Square:
+    if isinstance(square, Product) and len(cells) > MAX_STORED:
+        return Product(tuple((left[cells], right[cells]) for left, right in square.factors), square.diagonal[cells])
+    return block(square, cells, cells)
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class Pairs:
     own: Floats  #: Each cell's expected sum of squared residuals.
     #: Over all pairs, the scores' third cumulants and their variances.
     cumulants: Floats
+    #: What was summed. Pairs that were added up, or taken from others, have no features here.
+    residuals: sparse.csr_matrix
 
     @classmethod
     def of(cls, residuals: sparse.csr_matrix, *, store: bool = False) -> Self:
@@ -75,19 +84,19 @@ class Pairs:
 
         centred = matrix(values)
         if store or len(own) <= MAX_STORED:
-            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants)
+            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants, centred)
         pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
-        return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants)
+        return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants, centred)
 
     def __add__(self, other: "Pairs") -> "Pairs":
         """Add the stored pairs of other features."""
-        return Pairs(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        names, nothing = ("score", "information", "own", "cumulants"), sparse.csr_matrix((len(self.own), 0))
+        return replace(self, residuals=nothing, **{name: getattr(self, name) + getattr(other, name) for name in names})
 
     def of_cells(self, cells: Ints) -> "Pairs":
         """Take these cells."""
-        store = len(cells) <= MAX_STORED
-        squares = (_take(square, cells, store) for square in (self.score, self.information))
-        return Pairs(next(squares), next(squares), self.own[cells], self.cumulants)
+        squares = _take(self.score, cells), _take(self.information, cells)
+        return Pairs(*squares, self.own[cells], self.cumulants, sparse.csr_matrix((len(cells), 0)))
 
     @property
     def depth(self) -> Floats:

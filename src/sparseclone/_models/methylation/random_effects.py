@@ -1,18 +1,19 @@
 """Many small differences: each clone departs a little at every feature, with a variance of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numba
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Likelihood, Update
 from ..search.residuals import Residuals
-from .pairs import Pairs
+from .pairs import Pairs, block
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
 VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 2)), 0.4
@@ -23,33 +24,43 @@ PRIORS[0] = VARIANCES == 0
 LOG_HYPERPRIOR = np.log(np.where(VARIANCES == 0, 0.5, 0.5 / (len(VARIANCES) - 1)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PairResiduals(Residuals):
-    """Residuals that are known by their products alone: ``entries`` is their `Pairs`."""
+    """Residuals whose products are known already. ``entries`` may lack the features, which then cannot be sliced."""
 
-    @property
-    def n_cells(self) -> int:
-        """The number of rows."""
-        return len(self.entries.own)
+    pairs: Pairs
+    covariates: Floats
 
     @property
     def n_entries(self) -> int:
         """About the number of values that were multiplied."""
-        return int(self.entries.own.sum())
+        return int(self.pairs.own.sum())
 
     @cached_property
     def norms(self) -> Floats:
         """Each cell's sum of squares."""
-        return self.entries.own.astype(np.float32)
+        return self.pairs.own.astype(np.float32)
+
+    @cached_property
+    def reliability(self) -> Floats:
+        """The factor by which each cell's z scores grow with its coverage; their mean is one."""
+        root = np.sqrt(self.pairs.depth)
+        return root / (root.mean() + 1e-12)
+
+    @cached_property
+    def _by_feature(self) -> sparse.csc_matrix:
+        return self.entries.tocsc()
 
     def times(self, vectors: Floats) -> Floats:
         """Multiply by the cells' similarity."""
-        return self._scale[:, None] * (self.entries.score @ (self._scale[:, None] * vectors).astype(np.float32))
+        return self._scale[:, None] * (self.pairs.score @ (self._scale[:, None] * vectors).astype(np.float32))
 
-    def kinship(self, cells: Ints) -> Floats:
-        """Return the similarity of these cells, as z scores."""
-        pairs = self.entries.of_cells(cells)
-        return pairs.score / np.sqrt(pairs.information + 1)
+    def kinship(self, cells: Ints, others: Ints | None = None, features: slice | None = None) -> Floats:
+        """Return the z scores of these cells with the others, or the part of them that some features add."""
+        pairs, others = self.pairs, cells if others is None else others
+        if features is not None:
+            pairs = Pairs.of(self._by_feature[:, features].tocsr()).without(self.covariates)
+        return block(pairs.score, cells, others) / np.sqrt(block(self.pairs.information, cells, others) + 1)
 
 
 class Tally(NamedTuple):
@@ -60,6 +71,7 @@ class Tally(NamedTuple):
     totals: Floats  #: Clones × the score, information and own squares of all of its cells.
     log_likelihood: Floats
     by_prior: Floats  #: Clones × priors: the log evidence.
+    priors: Floats  #: Clones × `VARIANCES`: what the other clones say of each one's variance.
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -76,7 +88,9 @@ def _weigh(score: float, information: float, own: float, skew: float, everyone: 
     scale = (1 - own / everyone) ** 2
     for at in range(len(VARIANCES)):
         widening = 1 + precision * (SPREAD * scale * VARIANCES[at]) ** 2
-        logs[at] = (precision * (estimate**2 - (estimate - scale * VARIANCES[at]) ** 2 / widening) - np.log(widening)) / 2
+        variance = scale * VARIANCES[at]
+        square = variance * (2 * estimate - variance) + (widening - 1) * max(estimate, 0.0) ** 2
+        logs[at] = (precision * square / widening - np.log(widening)) / 2
         top = max(top, logs[at])
     return top
 
@@ -116,21 +130,38 @@ def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, s
     return result
 
 
+@numba.njit(cache=True)
+def _shrinkage(totals: Floats, skew: float, everyone: float, priors: Floats) -> Floats:
+    """Return the evidence's slope in the score, which is the factor that turns summed residuals into a clone's mean."""
+    result, logs = np.empty(len(totals)), np.empty(len(VARIANCES))
+    for row in range(len(totals)):
+        score, information, own = totals[row, 0], totals[row, 1], totals[row, 2]
+        result[row] = _evidence(score + 0.05, information, own, skew, everyone, priors[row], logs)
+        result[row] -= _evidence(score - 0.05, information, own, skew, everyone, priors[row], logs)
+    return result / 0.1
+
+
+@dataclass(frozen=True)
 class RandomEffects(Likelihood[Tally]):
-    """The Gaussian random-effects likelihood of residuals, from their sums over pairs of cells.
+    """The Gaussian random-effects likelihood of residuals, from their sums over pairs of cells."""
 
-    ``log_hyperprior`` weighs the `PRIORS`; in a part it holds what the other clones say, and ``everyone`` is the sum of
-    `Pairs.own` over the whole.
-    """
+    pairs: Pairs
+    has_data: Bools
+    covariates: Floats
+    #: The weights of the `PRIORS`, with what the other clones say in a part.
+    log_hyperprior: Floats
+    everyone: float  #: The sum of `Pairs.own` over all cells.
+    skew: float  #: The third cumulant of a pair's score, over its variance.
 
-    def __init__(self, pairs: Pairs, log_hyperprior: Floats = LOG_HYPERPRIOR, everyone: float | None = None) -> None:
-        self.everyone = float(pairs.own.sum()) if everyone is None else everyone
-        self.pairs, self.log_hyperprior, self.has_data = pairs, log_hyperprior, pairs.own > 0
-        self.skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0)
+    @classmethod
+    def of(cls, pairs: Pairs, covariates: Floats) -> Self:
+        """Make the likelihood of all cells."""
+        skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0.0)
+        return cls(pairs.without(covariates), pairs.own > 0, covariates, LOG_HYPERPRIOR, float(pairs.own.sum()), skew)
 
     def start(self) -> Tally:
         """Begin with an empty clone."""
-        return Tally(*[np.zeros(0)] * 5)
+        return Tally(*[np.zeros(0)] * len(Tally._fields))
 
     def regroup(self, state: Tally, posterior: Floats, origin: Bools) -> Tally:
         """Carry nothing over, as an update needs nothing."""
@@ -139,7 +170,13 @@ class RandomEffects(Likelihood[Tally]):
     def restrict(self, state: Tally, cells: Ints, clones: Ints) -> "RandomEffects":
         """Take these cells."""
         others = np.delete(state.by_prior, clones, axis=0).sum(axis=0)
-        return RandomEffects(self.pairs.of_cells(cells), self.log_hyperprior + others, self.everyone)
+        return replace(
+            self,
+            pairs=self.pairs.of_cells(cells),
+            has_data=self.has_data[cells],
+            covariates=self.covariates[cells],
+            log_hyperprior=self.log_hyperprior + others,
+        )
 
     def update(self, state: Tally, posterior: Floats) -> Update[Tally]:
         """Sum over each clone's variance, and over their prior."""
@@ -148,13 +185,14 @@ class RandomEffects(Likelihood[Tally]):
         by_prior = _by_prior(totals, self.skew, self.everyone)
         joint = self.log_hyperprior + by_prior.sum(axis=0)
         others = joint - by_prior
-        others = np.exp(others - others.max(axis=1, keepdims=True))
-        scores = _increments(posterior, links, self.pairs.own, totals, self.skew, self.everyone, others @ PRIORS)
-        return Update(Tally(posterior, links, totals, scores, by_prior), scores, float(np.logaddexp.reduce(joint)))
+        priors = np.exp(others - others.max(axis=1, keepdims=True)) @ PRIORS
+        scores = _increments(posterior, links, self.pairs.own, totals, self.skew, self.everyone, priors)
+        return Update(Tally(posterior, links, totals, scores, by_prior, priors), scores, float(np.logaddexp.reduce(joint)))
 
     def residuals(self, state: Tally) -> Sequence[Residuals]:
         """Return the pairs, less what all of these cells share."""
-        return [PairResiduals(self.pairs.without(np.zeros((len(self.has_data), 0))))]
+        pairs = self.pairs.without(self.covariates[:, :0])
+        return [PairResiduals(pairs.residuals, pairs=pairs, covariates=self.covariates)]
 
     def outliers(self, state: Tally) -> Floats:
         """Give a cell without kin the likelihood of the background."""
@@ -163,12 +201,10 @@ class RandomEffects(Likelihood[Tally]):
     def _distances(self, state: Tally, first: Ints) -> Floats:
         """Return the squared distance of each clone's mean from that of ``first[cell]``, where the cell has data."""
         cells, posterior, own = np.arange(len(first)), state.posterior, self.pairs.own[:, None]
-        score, information, squares = (
-            total - posterior * link for total, link in zip(state.totals.T, (*state.links, own), strict=True)
-        )
-        information, squares = np.maximum(information, 1e-6), np.maximum(squares, 1e-3)
-        variance = np.maximum(score, 0) / (information + 1)
-        shrinkage = variance / (1 + variance * (2 * information / squares + self.skew / 2))
+        totals = state.totals - posterior[..., None] * np.stack(np.broadcast_arrays(*state.links, own), axis=2)
+        score, squares, (members, clones) = totals[..., 0], np.maximum(totals[..., 2], 1e-3), posterior.nonzero()
+        shrinkage = np.tile(_shrinkage(state.totals, self.skew, self.everyone, state.priors), (len(first), 1))
+        shrinkage[members, clones] = _shrinkage(totals[members, clones], self.skew, self.everyone, state.priors[clones])
         coverage = state.links[1] / squares
         lengths = shrinkage**2 * (2 * score + squares) * coverage
         of_first = (cells, first, None)

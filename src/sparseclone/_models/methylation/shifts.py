@@ -15,6 +15,8 @@ from ..search.residuals import Residuals
 
 #: The most bins of the shifts' histogram.
 _BINS = 24
+#: What one more basin costs, in nats. Evenly spread shifts, however many, gain about 7 from one in a hundred times.
+_BASIN_PRICE = 8.0
 #: The share of a basin's cells that lie anywhere.
 _STRAY = 0.01
 
@@ -28,7 +30,7 @@ def _unimodal(counts: Floats) -> Floats:
     return max(fits, key=lambda fit: xlogy(counts, fit).sum())
 
 
-def _basins(counts: Floats, price: float) -> list[int]:
+def _basins(counts: Floats) -> list[int]:
     """List the cuts of a histogram into unimodal pieces, each of which pays its price."""
 
     def fit(piece: Floats) -> float:
@@ -36,10 +38,10 @@ def _basins(counts: Floats, price: float) -> list[int]:
 
     cuts = [cut for cut in range(1, len(counts) - 1) if counts[cut - 1] > counts[cut] <= counts[cut + 1]]
     gains = [fit(counts[:cut]) + fit(counts[cut:]) - fit(counts) for cut in cuts]
-    if max(gains, default=0) <= price:
+    if max(gains, default=0) <= _BASIN_PRICE:
         return []
     cut = cuts[np.argmax(gains)]
-    return [*_basins(counts[:cut], price), cut, *(cut + other for other in _basins(counts[cut:], price))]
+    return [*_basins(counts[:cut]), cut, *(cut + other for other in _basins(counts[cut:]))]
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,6 @@ class Shifts:
     gradient: Floats  #: Each cell's shift from the mean of its basin.
     #: Cells × basins: the log density of the cell's shift in each, over that of one unimodal distribution for all.
     log_ratio: Floats
-    price: float  #: What learning one more basin costs.
 
     @classmethod
     def of(cls, shift: Floats, precision: Floats, covariates: Floats) -> Self:
@@ -59,8 +60,8 @@ class Shifts:
         values = shift[seen] - design @ np.linalg.lstsq(design, shift[seen])[0]
         width = max(np.ptp(values) / (_BINS - 1), np.median(precision[seen]) ** -0.5)
         bins = np.round((values - values.min()) / width).astype(int)
-        counts, price = np.bincount(bins).astype(float), 1.5 * np.log(len(values) + 1)
-        cuts = _basins(counts, price)
+        counts = np.bincount(bins).astype(float)
+        cuts = _basins(counts)
         basin = np.searchsorted(cuts, bins, side="right")
         gradient, log_ratio = np.zeros(len(shift)), np.zeros((len(shift), len(cuts) + 1))
         gradient[seen] = values - (np.bincount(basin, values) / np.bincount(basin))[basin]
@@ -68,7 +69,7 @@ class Shifts:
         for number in range(len(cuts) + 1):
             own = _unimodal(np.bincount(bins, basin == number))
             log_ratio[seen, number] = np.log((1 - _STRAY) * own[bins] / own.sum() / pooled + _STRAY)
-        return cls(gradient, log_ratio, price)
+        return cls(gradient, log_ratio)
 
 
 class Totals(NamedTuple):
@@ -81,10 +82,10 @@ class Totals(NamedTuple):
 class Gaps(Likelihood[Totals]):
     """A clone's shifts follow the distribution of all cells, or that of one basin."""
 
-    def __init__(self, log_ratio: Floats, price: float, has_data: Bools) -> None:
-        self.log_ratio, self.price, self.has_data = log_ratio, price, has_data
+    def __init__(self, log_ratio: Floats, has_data: Bools) -> None:
+        self.log_ratio, self.has_data = log_ratio, has_data
         self.choices = np.column_stack([np.zeros(len(log_ratio)), log_ratio])
-        self.log_prior = np.append(0, np.full(log_ratio.shape[1], -price / 2))
+        self.log_prior = np.append(0, np.full(log_ratio.shape[1], -_BASIN_PRICE / 2))
         self.log_prior -= logsumexp(self.log_prior)
 
     def start(self) -> Totals:
@@ -97,7 +98,7 @@ class Gaps(Likelihood[Totals]):
 
     def restrict(self, state: Totals, cells: Ints, clones: Ints) -> "Gaps":
         """Take these cells."""
-        return Gaps(self.log_ratio[cells], self.price, self.has_data[cells])
+        return Gaps(self.log_ratio[cells], self.has_data[cells])
 
     def _predict(self, state: Totals) -> Floats:
         others = state.joint - state.posterior[:, :, None] * self.choices[:, None]

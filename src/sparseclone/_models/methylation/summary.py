@@ -9,11 +9,12 @@ from scipy import sparse
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from .background import Sums, fit_background
+from .levels import DISPERSIONS
 from .pairs import Pairs
 from .sites import read_correlation, site_residuals, sum_regions
 
 #: This many regions, the most variable, are modelled one by one. The others count through the pairs of cells.
-N_MODELLED = 512
+N_MODELLED = 128
 
 
 def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
@@ -42,6 +43,7 @@ class Summary:
     dispersion: Floats  #: Of all regions.
     shift: Floats
     precision: Floats
+    depth: Floats  #: Each cell's calls.
 
     @classmethod
     def of(
@@ -59,8 +61,10 @@ class Summary:
         background, n_cells = fit_background(sums, covariates), np.bincount(sums.indices, minlength=n_regions)
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
         order = np.lexsort((-n_cells / np.cosh(background.level), -background.excess, n_cells == 0))
+        # Those also need no grid of dispersions, so more of them can be modelled in the same time.
+        n_modelled = share * N_MODELLED * (1 if sums.trials.max() >= 1.5 else len(DISPERSIONS))
         is_modelled = np.zeros(n_regions, bool)
-        is_modelled[order[: int(np.ceil(share * N_MODELLED))]] = True
+        is_modelled[order[: int(np.ceil(n_modelled))]] = True
         pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), share < 1)]
         if not aggregated:
             pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), share < 1))
@@ -75,4 +79,5 @@ class Summary:
             background.dispersion,
             background.shift,
             background.precision,
+            sums.matrix(sums.trials) @ np.ones(n_regions),
         )
