@@ -11,12 +11,29 @@ from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
 
 
+#: Variants in each batch of `Lanes`.
+WIDTH = 64
+
+
 class Layout(NamedTuple):
     """A *row* holds the entries of one variant that are of one kind, and so have one likelihood."""
 
     first_row: Ints  #: Of each variant, and one more.
     first_entry: Ints  #: Of each row, and one more.
     cell: Ints  #: Of each entry.
+
+
+class Lanes(NamedTuple):
+    """Variants in order of their number of entries, in batches (the sliced ELLPACK format), for vector code.
+
+    Line ``batch_start[b] + n`` of ``cell`` and ``row`` holds the n-th entry of each variant of batch ``b``. Variants with
+    fewer entries are padded with an extra cell, and the last batch with extra variants.
+    """
+
+    variants: Ints
+    batch_start: Ints
+    cell: Ints
+    row: Ints
 
 
 @dataclass(frozen=True)
@@ -46,8 +63,8 @@ class Entries:
     @classmethod
     def _arrange(cls, by_cell: sparse.csr_matrix, variant: Ints, kind: Ints, rows: Ints) -> Self:
         is_first, by_row = np.diff(variant, prepend=-1) > 0, by_cell.tocsc()
-        first_row = np.append(np.flatnonzero(is_first), len(variant))
-        layout = Layout(first_row, by_row.indptr.astype(np.int64), by_row.indices.astype(np.int32, copy=False))
+        first_row = np.append(np.flatnonzero(is_first), len(variant)).astype(np.uint32)
+        layout = Layout(first_row, by_row.indptr.astype(np.uint32), by_row.indices.astype(np.uint32))
         return cls(by_cell, layout, np.cumsum(is_first) - 1, kind, variant[is_first], rows)
 
     def of_cells(self, cells: Ints) -> Self:
@@ -72,7 +89,22 @@ class Entries:
     @cached_property
     def per_row(self) -> Ints:
         """The number of entries of each row."""
-        return np.diff(self.layout.first_entry)
+        return np.diff(self.layout.first_entry).astype(np.int64)
+
+    @cached_property
+    def lanes(self) -> Lanes:
+        """The entries in batches."""
+        starts = self.layout.first_entry[self.layout.first_row].astype(np.int64)
+        degree = np.diff(starts)
+        variants = np.argsort(-degree, kind="stable")
+        batch_start, lane = np.append(0, np.cumsum(degree[variants[::WIDTH]])), np.empty_like(variants)
+        lane[variants] = np.arange(len(variants))
+        first = batch_start[lane // WIDTH] * WIDTH + lane % WIDTH
+        place = np.repeat(first - starts[:-1] * WIDTH, degree) + np.arange(starts[-1]) * WIDTH
+        cell, row = (np.full((batch_start[-1], WIDTH), pad, np.uint32) for pad in (len(self.per_cell), 0))
+        cell.ravel()[place], row.ravel()[place] = self.layout.cell, np.repeat(np.arange(len(self.kind)), self.per_row)
+        variants = np.append(variants, np.arange(len(variants), (len(batch_start) - 1) * WIDTH))
+        return Lanes(variants.astype(np.uint32), batch_start, cell, row)
 
     def sum(self, values: Floats | float) -> Floats:
         """Add up a value for each row over each variant's entries."""

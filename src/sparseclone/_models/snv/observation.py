@@ -10,7 +10,7 @@ from ..._utils.types import Bools, Floats, Ints
 from ..search.residuals import Residuals
 from .entries import Entries
 from .patterns import Patterns, Tally
-from .propagation import Cells, Factors
+from .states import Cells, Factors
 
 
 #: Cells with fewer alt entries than this, on average, are faint.
@@ -70,6 +70,8 @@ class Observation[Parameters](ABC):
     stratum: Ints
     #: Whether a variant may be in the free state.
     may_be_free: bool
+    #: Whether most entries have too few reads to tell a genotype.
+    is_shallow: bool
     #: Whether cells have so few alt reads that a split must grow from a hint.
     is_faint: bool
     #: Each genotype's chance at a variant that a cell has gained or lost by itself.
@@ -89,9 +91,9 @@ class Observation[Parameters](ABC):
     ) -> Terms[Parameters]:
         """Return a sweep's factors. ``tally`` is that of the last sweep, if it had these patterns."""
 
-    def pairs(self, parameters: Parameters, emission: Floats) -> Floats:
-        """Return rows × genotypes × genotypes: the chance of an entry of a doublet."""
-        return (emission[:, :, None] + emission[:, None, :]) / 2
+    def mixed(self, parameters: Parameters) -> Floats:
+        """Return the chances of a doublet's deep entries; see `Sweep.doublets`."""
+        return np.zeros((0, 3))
 
     @abstractmethod
     def frequencies(self, cells: Cells, n_clones: int) -> Floats:

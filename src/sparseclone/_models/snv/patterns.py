@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from ..._utils.types import Bools, Floats, Ints
-from .propagation import Belief, States, kernel
+from .states import Belief, States, kernel
 
 _MIN_WEIGHT = 1e-6
 #: A pattern's levels are drawn towards those of all patterns, as by this many variants.
@@ -66,8 +66,8 @@ class Patterns:
         lists = []
         for matrix in (self.carries.T, self.carries):
             rows, columns = np.nonzero(matrix)
-            lists += [np.searchsorted(rows, np.arange(len(matrix) + 1)), np.ascontiguousarray(columns)]
-        return States(levels, self.carries, *lists)
+            lists += [np.searchsorted(rows, np.arange(len(matrix) + 1)).astype(np.uint32), columns.astype(np.uint32)]
+        return States(levels.astype(np.uint32), self.carries, *lists)
 
     def regrouped(self, origin: Bools, clades: Bools, may_differ: Floats, *, may_be_free: bool) -> Self:
         """Carry the patterns over to new clones, and add the clades. A split's clones may each lose what it carried."""
@@ -115,7 +115,7 @@ class Patterns:
         """Take EM steps on the weights, with the messages held, and bring the belief up to date in place."""
         weights = _reweigh(belief, stratum, self.weights, self.joint.shape[2], steps)
         joint = np.ascontiguousarray(weights[:, :-1]).reshape(self.joint.shape)
-        new = replace(self, joint=joint, free=weights[:, -1].copy())
+        new = replace(self, joint=joint, free=weights[:, -1] * (steps == 0 or len(belief.free) > 0))
         return new, Tally(*_tally(belief, stratum, degree, joint))
 
     def pruned(self, belief: Belief, tally: Tally, strictness: float) -> tuple[Self, Tally]:
@@ -124,10 +124,10 @@ class Patterns:
         if not names.any():
             return replace(self, names=names), tally
         price, joint, shape = strictness * (names + tally.occam), self.joint, (len(belief.first) - 1, len(kept) + 1)
-        chance = sparse.csr_matrix((belief.chance, belief.state // joint.shape[2], belief.first), shape, copy=True)
+        chance = sparse.csr_matrix((belief.chance, (belief.state // joint.shape[2]).astype(np.int32), belief.first.astype(np.int32)), shape, copy=True)
         chance.sum_duplicates()
         keep, scale = _prune(
-            chance.indptr.astype(np.int64), chance.indices.astype(np.int64), chance.data, price, ~self.fixed
+            chance.indptr.astype(np.int64), chance.indices.astype(np.int64), chance.data.astype(float), price, ~self.fixed
         )
         kept = np.flatnonzero(keep)
         joint = joint.take(kept, axis=1) * scale[kept, None]
@@ -204,10 +204,10 @@ def _tally(belief: Belief, stratum: Ints, degree: Floats, joint: Floats) -> tupl
     own, cross = np.zeros((n_strata, n_states + 1)), np.zeros((n_strata, n_states + 1))
     squares, occam = np.zeros((n_strata, n_patterns + 1)), np.zeros(n_patterns)
     for variant in range(len(stratum)):
-        group, start = stratum[variant], first[variant]
+        group, start = stratum[variant], np.int64(first[variant])
         sizes[group] += 1
         while start < first[variant + 1]:
-            pattern, stop, total = states[start] // n_levels, start, 0.0
+            pattern, stop, total = np.int64(states[start] // n_levels), start, 0.0
             while stop < first[variant + 1] and states[stop] < (pattern + 1) * n_levels:
                 total, stop = total + chance[stop], stop + 1
             squares[group, pattern] += total**2

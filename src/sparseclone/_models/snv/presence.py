@@ -16,7 +16,7 @@ from .degrees import Degrees, Groups, balance, depths, match_degrees
 from .entries import Entries
 from .observation import FAINT, Exposure, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
-from .propagation import POOLED, Cells, Factors, sum_by_clone
+from .states import N_GENOTYPES, Cells, Factors, sum_by_clone
 
 #: The prior of the background rate: its mean, and its weight in entries.
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
@@ -68,9 +68,10 @@ class Presence(Observation[Rates]):
 
     first_guess = Rates()
     levels = np.array([(0, 2), (1, 3)])
-    is_carrier = np.arange(4) >= 2
+    is_carrier = np.arange(N_GENOTYPES) >= 2
     may_be_free = False
-    novelty = np.zeros(4)
+    novelty = np.zeros(N_GENOTYPES)
+    is_shallow = True
 
     def __init__(self, entries: Entries) -> None:
         self.entries, self.stratum = entries, np.zeros(entries.n_variants, np.int64)
@@ -110,7 +111,7 @@ class Presence(Observation[Rates]):
             cells = np.array([clone_depth @ ~patterns.carries, clone_depth @ patterns.carries])
             exposure = inside * rate * cells @ depth.reshape(-1, 2)
             learned = Rates(
-                *_learn_rates(parameters, usage.sum(axis=0).reshape(2, 2), exposure),
+                *_learn_rates(parameters, usage[0, :4].reshape(2, 2) * placed.entries.sum() / (usage.sum() + 1e-9), exposure),
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(pattern_mean, after),
             )
@@ -121,16 +122,13 @@ class Presence(Observation[Rates]):
         prior = self.variants.log_odds(pattern_mean, weights, before.shape) + np.log(weights)[..., None]
         log_prior = np.zeros((prior.shape[0] * prior.shape[2], len(weight) + 1))
         log_prior[:, :-1] = prior.transpose(0, 2, 1).reshape(-1, len(weight))
-        emission = np.tile(parameters.rates.ravel(), (n_variants, 1))
         factors = Factors(
-            emission,
-            np.tile(np.log(emission[0]), (n_variants, 1)),
-            np.zeros_like(emission),
+            np.append(parameters.rates, 1)[None],
+            np.zeros((n_variants, N_GENOTYPES)),
             log_prior,
             stratum * prior.shape[2] + self.variants.index,
             np.append(rate * self.n_entries / pattern_mean, 1),
             np.zeros(0),
-            self.entries.per_row > POOLED,
             np.full(n_variants, 1e-2 * parameters.background.min()),
         )
         return Terms(factors, finish)

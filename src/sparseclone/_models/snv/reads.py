@@ -16,8 +16,8 @@ from .entries import Entries
 from .markers import marker_splits
 from .observation import FAINT, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
-from .propagation import POOLED, Cells, Factors, sum_by_clone
-from .sites import CENTRES, HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit, nearest_centre
+from .states import Cells, Factors, sum_by_clone
+from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
 
 #: Where reads are too few to show a site's own noise, two more genotypes stand for it: a low fraction, and mostly one
 #: allele in each cell.
@@ -113,8 +113,8 @@ class AlleleCounts(Observation[Noise]):
         self.stratum = is_deep.astype(np.int64)
         self.alt, self.total = self.kinds.alt[entries.kind], (self.kinds.alt + self.kinds.ref)[entries.kind]
         self.fraction, self.reads = self.alt / self.total, np.sqrt(self.total)
-        self.is_pooled = is_deep | (entries.sum(self.alt > 0) > POOLED)
-        self.is_faint = not is_deep.all() and entries.per_row @ (self.alt > 0) < FAINT * np.count_nonzero(entries.per_cell)
+        self.is_shallow = 2 * entries.sum(1.0) @ is_deep < entries.per_cell.sum()
+        self.is_faint = self.is_shallow and entries.per_row @ (self.alt > 0) < FAINT * np.count_nonzero(entries.per_cell)
         self.cutoff = np.where(is_deep, 1e-7, 1e-4)
         self.shallow_rows = np.flatnonzero(~is_deep[entries.variant])
 
@@ -156,13 +156,11 @@ class AlleleCounts(Observation[Noise]):
             occam[self.deep, :3], occam[self.deep, 3:] = sites.occam, -1e4
         factors = Factors(
             emission,
-            np.log(emission),
             occam,
             np.log(patterns.weights + 1e-300),
             stratum,
             np.ones(patterns.weights.shape[1]),
             np.array([0.45, 0.35, 0.15, 0.025, 0.025] if patterns.free.any() else [], float),
-            self.is_pooled,
             self.cutoff,
         )
         return Terms(factors, lambda _, usage: Outcome(self._learn(parameters, usage)))
@@ -182,20 +180,13 @@ class AlleleCounts(Observation[Noise]):
                 shared = options[np.argmax(fits - 0.01 * (np.arange(len(fits)) > 0))]
         return Noise(shared, sites, usage)
 
-    def pairs(self, parameters: Noise, emission: Floats) -> Floats:
-        """Return the chance of an entry of a doublet. At a deep site two genotypes give the mean of their fractions."""
-        pairs = super().pairs(parameters, emission)
+    def mixed(self, parameters: Noise) -> Floats:
+        """Take two genotypes for a heterozygote without dropout, at the mean of their fractions."""
+        mixed = np.zeros((len(self.alt) if len(self.deep) else 0, 3))
         if len(self.deep):
-            rows = np.flatnonzero(self.is_deep[self.entries.variant])
-            site, kind = (np.cumsum(self.is_deep) - 1)[self.entries.variant[rows]], self.entries.kind[rows]
-            centre = CENTRES[parameters.sites.centre]
-            spread = parameters.sites.weights[:, HET, :5]
-            spread = spread / spread.sum(axis=1, keepdims=True)
-            for first, second in ((REF, HET), (HET, HOM), (REF, HOM)):
-                mean = nearest_centre(HET, (centre[:, first] + centre[:, second]) / 2)
-                mixed = np.einsum("rc,rc->r", self.kinds.components[mean[site], kind, :5], spread[site])
-                pairs[rows, first, second] = pairs[rows, second, first] = 0.8 * mixed + 0.2 * pairs[rows, first, second]
-        return pairs
+            centre, weights = parameters.sites.mixed()
+            emit(self.kinds.components, self.entries.layout.first_row, self.entries.kind, self.deep, centre, weights, mixed)
+        return mixed
 
     def frequencies(self, cells: Cells, n_clones: int) -> Floats:
         """Return the mean fraction of alt reads."""

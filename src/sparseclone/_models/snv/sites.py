@@ -5,7 +5,7 @@ either share that mean, fall away from it, or lose either allele alike. None of 
 only, which is what a subclone makes. All sites share the prior of the centres and of the mixtures' weights.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.special import expit, gammaln, logit
 
 from ..._utils.types import Floats, Ints
 from .entries import Layout
-from .propagation import Cells, kernel
+from .states import Cells, kernel
 
 REF, HET, HOM = range(3)
 #: The centres of each genotype in turn, and the first of each.
@@ -98,6 +98,8 @@ class Sites:
     size: Floats  #: The entries that it was fitted to.
     curvature: Floats  #: Of their log-likelihood in the centre.
     occam: Floats  #: The log Occam factor.
+    #: Rows × genotypes: those entries. It is empty if the prior has changed since.
+    usage: Floats = field(default_factory=lambda: np.zeros((0, 3)))
 
     @classmethod
     def first(cls, n_sites: int) -> Self:
@@ -123,9 +125,17 @@ class Sites:
 
     def fitted(self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats) -> Self:
         """Fit these sites to the expected entries of rows × genotypes. ``rows`` holds first rows, kinds, fractions."""
-        centre, weights = self.centre.copy(), self.weights.copy()
-        found = _fit(table, *rows, sites, usage, self.prior, CENTRES, _FIRST, centre, weights)
-        return type(self)(self.prior, centre, weights, *found)
+        fitted = [values.copy() for values in (self.centre, self.weights, self.size, self.curvature, self.occam)]
+        usage = np.ascontiguousarray(usage[:, :3])
+        _fit(table, *rows, sites, usage, self.usage, self.prior, CENTRES, _FIRST, *fitted)
+        return type(self)(self.prior, *fitted, usage)
+
+    def mixed(self) -> tuple[Ints, Floats]:
+        """Return the centres and the weights of each pair of genotypes, as in a doublet."""
+        fraction, weights = CENTRES[self.centre], self.weights[:, [HET] * 3].copy()
+        weights[..., len(_CONCENTRATIONS) :] = 0
+        centre = nearest_centre(HET, (fraction[:, [REF, REF, HET]] + fraction[:, [HET, HOM, HOM]]) / 2)
+        return np.ascontiguousarray(centre), weights / weights.sum(axis=2, keepdims=True)
 
     def with_shared_prior(self) -> Self:
         """Learn the prior from all sites. A heterozygote's stays centred on one half."""
@@ -134,7 +144,9 @@ class Sites:
         weights = ((trust[..., None] * self.weights).sum(axis=0) + 3 * first.weights[0]) / mass[:, None]
         centre = ((trust * self.centre).sum(axis=0) + 3 * first.centre[0]) / mass
         centre[HET] = first.centre[0, HET]
-        return replace(self, prior=Prior.shared(len(trust), weights, centre))
+        if np.abs(weights - self.prior.weights[0]).max() < 0.02 and np.abs(centre - self.prior.centre[0]).max() < 0.5:
+            return self
+        return replace(self, prior=Prior.shared(len(trust), weights, centre), usage=np.zeros((0, 3)))
 
 
 @kernel
@@ -154,7 +166,7 @@ def emit(table: Floats, first_row: Ints, kind: Ints, sites: Ints, centre: Ints, 
 @kernel
 def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats) -> Floats:
     """Return rows × genotypes, the entries, with each clone's genotype read off its ``fraction``, sites × clones."""
-    (first_row, first_entry, cell_of), (first, clone_of, chance_of, _, _, _) = layout, cells
+    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, _) = layout, cells
     usage, genotype = np.zeros((len(first_entry) - 1, 3)), np.empty(fraction.shape[1], np.int64)
     for site in sites:
         top = 0.0
@@ -193,21 +205,25 @@ def _log_prior(step: float, spread: float, flat: float, n_centres: int) -> float
 
 @kernel
 def _fit(
-    table: Floats, first_row: Ints, kind: Ints, fraction: Floats, sites: Ints, usage: Floats, prior: Prior,
-    centres: Floats, bounds: Ints, centre: Ints, weights: Floats,
-) -> tuple[Floats, Floats, Floats]:  # fmt: skip
+    table: Floats, first_row: Ints, kind: Ints, fraction: Floats, sites: Ints, usage: Floats, before: Floats,
+    prior: Prior, centres: Floats, bounds: Ints, centre: Ints, weights: Floats, size: Floats, curvature: Floats,
+    occam: Floats,
+) -> None:  # fmt: skip
     """Climb to the mode in place, by EM on the weights and steps of the centre, and apply Laplace's method."""
-    size, curvature, occam = np.zeros(centre.shape), np.zeros(centre.shape), np.zeros(centre.shape)
     kinds, counts, n_parts = np.empty(table.shape[1], np.int64), np.empty(table.shape[1]), table.shape[2]
     expected, spare, own = np.empty(n_parts), np.empty(n_parts), np.empty(n_parts)
     means, strengths, prior_centres, spreads, flats = prior
     for site, variant in enumerate(sites):
         for genotype in range(3):
             n_rows, n, mean, low, high = 0, 0.0, 0.0, bounds[genotype], bounds[genotype + 1] - 1
+            moved = 0.0
             for row in range(first_row[variant], first_row[variant + 1]):
+                moved += abs(usage[row, genotype] - before[row, genotype]) if len(before) else 1.0
                 if usage[row, genotype] > 1e-3:
                     kinds[n_rows], counts[n_rows], n_rows = kind[row], usage[row, genotype], n_rows + 1
                     n, mean = n + usage[row, genotype], mean + usage[row, genotype] * fraction[row]
+            if moved < 0.02:
+                continue
             middle, spread, flat = prior_centres[site, genotype], spreads[site, genotype], flats[site, genotype]
             at, strength, last, bend, width = centre[site, genotype], strengths[site, genotype], -1e300, 0.0, high - low
             for part in range(n_parts):
@@ -248,7 +264,6 @@ def _fit(
             centre[site, genotype], size[site, genotype], curvature[site, genotype] = at, n, bend
             last += max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
             occam[site, genotype] = min(last, 0.0) + pull - 0.5 * _FREEDOM * np.log1p(n / strength)
-    return size, curvature, occam
 
 
 def typical(table: Floats, genotype: int, fraction: float) -> Floats:

@@ -1,0 +1,218 @@
+"""A sweep by mean field, which answers the cells only through the few patterns that hold a variant's belief."""
+
+import numpy as np
+
+from ..._utils.types import Floats, Ints
+from .entries import Layout
+from .mean_field import infer
+from .states import N_GENOTYPES, Belief, Cells, Factors, States, Sweep, kernel
+
+#: What the cells are scored as.
+_SINGLE, _DOUBLET, _BLEND = range(3)
+#: The chance that a doublet's deep entry shows the mean of its cells' fractions, and not one of them.
+_MIXED = 0.8
+
+
+class PooledSweep(Sweep):
+    """A sweep in which equal entries of one clone are taken together."""
+
+    def __init__(self, layout: Layout, cells: Cells, states: States, factors: Factors) -> None:
+        self.layout, self.cells, self.states, self.factors = layout, cells, states, factors
+        self.log_emission = np.log(factors.emission)
+        self.belief, self.evidence = infer(layout, cells, states, factors, self.log_emission)
+
+    def score_cells(self) -> None:
+        """Fill ``scores`` and ``usage``, from the belief as it is now."""
+        self.usage = np.zeros_like(self.log_emission)
+        self.scores = self._answer(_SINGLE, len(self.states.carries), self.cells.label, self.usage, np.zeros(0))
+
+    def doublets(self, partner: Ints, mixed: Floats) -> Floats:
+        """Score the cells as doublets."""
+        return self._answer(_DOUBLET, len(self.states.carries), partner, mixed, np.zeros(0))
+
+    def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
+        """Score the cells as blends."""
+        return self._answer(_BLEND, len(weights), nearest, weights, shares)
+
+    def _answer(self, mode: int, width: int, partner: Ints, table: Floats, shares: Floats) -> Floats:
+        scores, common = np.zeros((len(partner), width), np.float32), np.zeros(len(partner))
+        given = self.layout, self.cells, self.states, self.factors, self.log_emission, self.belief
+        _answer(*given, mode, partner.astype(np.uint32), table, shares, scores, common)
+        scores += common.astype(np.float32)[:, None]
+        return scores
+
+
+@kernel
+def _pair(emission: Floats, mixed: Floats, row: int, first: int, second: int) -> float:
+    either = (emission[row, first] + emission[row, second]) / 2
+    if first == second or max(first, second) > 2 or len(mixed) == 0 or mixed[row, first + second - 1] == 0:
+        return either
+    return _MIXED * mixed[row, first + second - 1] + (1 - _MIXED) * either
+
+
+@kernel
+def _answer(
+    layout: Layout, cells: Cells, states: States, factors: Factors, log_emission: Floats, belief: Belief, mode: int,
+    partner: Ints, table: Floats, shares: Floats, scores: Floats, common: Floats,
+) -> None:  # fmt: skip
+    """Add the entries' log chances, each without that entry, to ``scores`` and what all columns share to ``common``.
+
+    ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``.
+    """
+    (first_row, first_entry, cell_of), (posterior, first, clone_of, chance_of, label) = layout, cells
+    (levels, carries, first_clone, clones, _, _), (starts, state_of, chances, free_place, within) = states, belief
+    emission, scale, (n_clones, n_patterns) = factors.emission, factors.scale, carries.shape
+    # A variant's states as (pattern, genotype outside, genotype inside), and their chances and scales. Those that are
+    # the same in all clones are joined, as pattern -1. The clones of the others are marked, at positions from one.
+    listed, weights = np.empty((len(scale), 3), np.int64), np.empty((len(scale), 2))
+    position, marked = np.zeros(n_clones + 2, np.uint32), np.empty(n_clones + 1, np.uint32)
+    outside, unsure, n_positions = n_clones + 1, n_clones + 2, n_clones + 3
+    position[n_clones], position[n_clones + 1] = outside, unsure
+    value, hits, genotypes = np.empty(n_clones + 1), np.zeros(n_clones + 1), np.empty((n_clones + 1, N_GENOTYPES))
+    # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
+    stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
+    logs = np.empty((2 * n_positions, scores.shape[1] + 1), np.float32)
+    without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
+    for variant in range(len(first_row) - 1):
+        n_listed, n_marked, free, last = 0, 0, 0.0, -1
+        for at in range(starts[variant], starts[variant + 1]):
+            pattern, level = np.int64(state_of[at] // len(levels)), state_of[at] % len(levels)
+            if pattern == n_patterns:
+                free, n_marked = chances[at], n_clones
+                for clone in range(n_clones):
+                    position[clone], marked[clone + 1] = clone + 1, clone
+                continue
+            outer, inner, place = levels[level, 0], levels[level, 1], n_listed
+            size = first_clone[pattern + 1] - first_clone[pattern]
+            if size == 0 or size == n_clones:
+                outer = inner = inner if size else outer
+                pattern = -1
+                for earlier in range(n_listed):
+                    if listed[earlier, 0] < 0 and listed[earlier, 1] == outer:
+                        place = earlier
+            elif pattern != last:
+                last = pattern
+                for member in range(first_clone[pattern], first_clone[pattern + 1]):
+                    if position[clones[member]] == 0:
+                        n_marked += 1
+                        position[clones[member]], marked[n_marked] = n_marked, clones[member]
+            if place == n_listed:
+                listed[place, 0], listed[place, 1], listed[place, 2] = pattern, outer, inner
+                weights[place, 0], weights[place, 1], n_listed = 0, scale[state_of[at]], n_listed + 1
+            weights[place, 0] += chances[at]
+        is_certain, end = n_listed == 1 and free == 0, np.uint32(n_marked + 1)
+
+        if mode == _SINGLE:  # Each marked clone's genotype, less that of the others, which is at position zero.
+            for at in range(end):
+                for genotype in range(N_GENOTYPES):
+                    genotypes[at, genotype] = free * within[free_place[variant], at - 1, genotype] if free and at else 0
+            for at in range(n_listed):
+                pattern, outer, inner = listed[at, 0], listed[at, 1], listed[at, 2]
+                genotypes[0, outer] += weights[at, 0]
+                for member in range(first_clone[pattern], first_clone[pattern + 1] if pattern >= 0 else 0):
+                    genotypes[position[clones[member]], outer] -= weights[at, 0]
+                    genotypes[position[clones[member]], inner] += weights[at, 0]
+
+        for row in range(first_row[variant], first_row[variant + 1]):
+            kind, entry, stop = row if len(emission) > 1 else np.uint32(0), first_entry[row], first_entry[row + 1]
+            n_placed, offset = stop - entry + 0.0, np.int64(row) * n_positions**2
+            while entry < stop:
+                own = other = slot = cell = np.uint32(0)
+                key = 0
+                while entry < stop:
+                    cell = cell_of[entry]
+                    own = np.uint32(0) if is_certain else position[label[cell]]
+                    other = np.uint32(0) if mode == _SINGLE else position[partner[cell]]
+                    slot, key = np.uint32(own + other), offset + np.int64(own) * n_positions + np.int64(other)
+                    if stamp[slot] != key:
+                        break
+                    common[cell] += base_of[slot]
+                    if mode == _BLEND:
+                        for at in range(scores.shape[1]):
+                            scores[cell, at] += logs[slot, at]
+                    else:
+                        n_placed -= label[cell] == n_clones
+                        for at in range(np.uint32(1), end):
+                            scores[cell, marked[at]] += logs[slot, at]
+                            hits[at] += posterior[cell, marked[at]]
+                    entry = np.uint32(entry + 1)
+                    if own == unsure:
+                        stamp[slot] = -1
+                if entry == stop:
+                    break
+
+                stamp[slot], base, mass, last, share, change = key, 0.0, 0.0, -1, 0.0, 0.0
+                for at in range(end):
+                    value[at] = 0
+                for at in range(n_listed):
+                    pattern, outer, inner, weight = listed[at, 0], listed[at, 1], listed[at, 2], weights[at, 0]
+                    if pattern != last:
+                        last, share = pattern, 0.0
+                        for member in range(first[cell], first[cell + 1] if pattern >= 0 and own > 0 else 0):
+                            share += chance_of[member] * carries[clone_of[member], pattern]
+                    low, high = emission[kind, outer], emission[kind, inner]
+                    if own == outside or is_certain:
+                        weight *= weights[at, 1]
+                    elif 1e-4 < share < 1 - 1e-4:
+                        weight *= np.exp((share - 1) * log_emission[kind, outer] - share * log_emission[kind, inner])
+                    else:
+                        weight /= high if share > 0.5 else low
+                    mass += weight / weights[at, 1]
+                    if mode == _DOUBLET:
+                        its = inner if pattern >= 0 and carries[partner[cell], pattern] else outer
+                        low, high = _pair(emission, table, kind, its, outer), _pair(emission, table, kind, its, inner)
+                    base, change = base + weight * low, change + weight * (high - low)
+                    if pattern >= 0 and (at + 1 == n_listed or listed[at + 1, 0] != pattern):
+                        for member in range(first_clone[pattern], first_clone[pattern + 1]):
+                            value[position[clones[member]]] += change
+                        change = 0.0
+                if free > 0:
+                    weight, place = free, free_place[variant]
+                    for clone in range(n_clones):
+                        for genotype in range(N_GENOTYPES):
+                            without[clone, genotype] = within[place, clone, genotype]
+                    for member in range(first[cell], first[cell + 1]):
+                        clone, power, total = clone_of[member], chance_of[member], 0.0
+                        for genotype in range(N_GENOTYPES):
+                            if power > 1 - 1e-3:
+                                without[clone, genotype] /= emission[kind, genotype]
+                            elif power > 1e-3 and without[clone, genotype] > 0:
+                                without[clone, genotype] *= np.exp(-power * log_emission[kind, genotype])
+                            total += without[clone, genotype]
+                        for genotype in range(N_GENOTYPES):
+                            without[clone, genotype] /= total
+                        weight *= total
+                    for genotype in range(N_GENOTYPES):
+                        paired[genotype] = 0 if mode == _DOUBLET else emission[kind, genotype]
+                        for its in range(N_GENOTYPES if mode == _DOUBLET else 0):
+                            if without[partner[cell], its] > 0:
+                                paired[genotype] += without[partner[cell], its] * _pair(emission, table, kind, its, genotype)
+                    for clone in range(n_clones):
+                        for genotype in range(N_GENOTYPES):
+                            value[clone + 1] += weight * without[clone, genotype] * paired[genotype]
+                    mass += weight
+
+                if mode == _BLEND:
+                    pool = base
+                    for at in range(1, end):
+                        pool += shares[marked[at]] * value[at]
+                    for at in range(len(table)):
+                        total = (table[at, 0] * (base + value[other]) + table[at, 1] * pool) / mass
+                        for genotype in range(N_GENOTYPES):
+                            total += table[at, 2 + genotype] * emission[kind, genotype]
+                        logs[slot, at] = np.log(total)
+                    continue
+                unit, previous, logged = base if n_marked < n_clones else mass, -1.0, 0.0
+                base_of[slot] = np.log(unit / mass)
+                for at in range(1, end):
+                    if base + value[at] != previous:
+                        previous = base + value[at]
+                        logged = np.log(max(previous / unit, 1e-30))
+                    logs[slot, at] = logged
+            hits[0] = n_placed
+            for at in range(end):
+                for genotype in range(N_GENOTYPES if mode == _SINGLE else 0):
+                    table[kind, genotype] += hits[at] * genotypes[at, genotype]
+                hits[at] = 0
+        for at in range(1, end):
+            position[marked[at]] = 0

@@ -1,0 +1,120 @@
+"""What a sweep over the variants takes and gives.
+
+A variant's *state* is a pattern (a set of clones) and a level (one genotype outside that set, and one inside it). In
+one further state, the *free* one, every clone has a genotype of its own.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from ..._utils.types import Bools, Floats, Ints
+from .entries import Layout
+
+#: The kernels are unrolled for this many genotypes.
+N_GENOTYPES = 5
+
+kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
+
+
+class Cells(NamedTuple):
+    """The cells' posterior, also without its zeros."""
+
+    posterior: Floats
+    first: Ints
+    clone: Ints
+    chance: Floats
+    #: The cell's clone, if it is sure of it. The number of clones marks a cell in none, and one more an unsure one.
+    label: Ints
+
+
+class States(NamedTuple):
+    """What a variant may be. State ``pattern * len(levels) + level`` is followed by the free one."""
+
+    levels: Ints  #: Levels × (genotype outside, genotype inside).
+    carries: Bools  #: Clones × patterns.
+    first_clone: Ints
+    clones: Ints  #: Of each pattern in turn.
+    first_pattern: Ints
+    patterns: Ints  #: Of each clone in turn.
+
+
+class Factors(NamedTuple):
+    """The probabilities that a sweep multiplies."""
+
+    emission: Floats  #: Rows × genotypes, or one row for all.
+    occam: Floats  #: Variants × genotypes: the log Occam factor of the site's own noise; -inf if ruled out.
+    log_prior: Floats  #: Classes of variants × states.
+    prior_class: Ints  #: Of each variant.
+    scale: Floats  #: A further factor for each entry, by state.
+    genotype_prior: Floats  #: In the free state; empty if there is none.
+    cutoff: Floats  #: A variant's states that are this much less likely than its best are dropped.
+
+
+class Belief(NamedTuple):
+    """The variants' posterior, without its negligible states."""
+
+    first: Ints
+    state: Ints
+    chance: Floats
+    free_place: Ints  #: Each variant's place in ``free``, or -1.
+    free: Floats  #: Places × clones × genotypes: the posterior within the free state.
+
+
+class Sweep(ABC):
+    """Every variant's posterior, and every cell's score under the posteriors without its own entries."""
+
+    cells: Cells
+    states: States
+    factors: Factors
+    belief: Belief
+    evidence: float
+    scores: Floats  #: Cells × clones.
+    usage: Floats  #: The expected entries, shaped as `Factors.emission`. Of shallow sites it may hold a sample.
+
+    @abstractmethod
+    def doublets(self, partner: Ints, mixed: Floats) -> Floats:
+        """Return cells × clones: the score as a doublet with ``partner``.
+
+        An entry shows either cell's genotype. Where ``mixed``, rows × 3, is positive, it may also be a mixture of two
+        of the first three genotypes, in the column of their sum less one.
+        """
+
+    @abstractmethod
+    def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
+        """Return cells × blends: the score if each entry is drawn anew by a row of ``weights``.
+
+        Its columns weigh the cell's ``nearest`` clone, all clones by their ``shares``, and then each genotype.
+        """
+
+
+@kernel
+def list_cells(posterior: Floats) -> Cells:
+    """Find the non-zero chances."""
+    n_cells, n_clones = posterior.shape
+    first, label = np.zeros(n_cells + 1, np.uint32), np.empty(n_cells, np.uint32)
+    clones, chances, count = np.empty(posterior.size, np.uint32), np.empty(posterior.size, np.float32), 0
+    for cell in range(n_cells):
+        label[cell] = n_clones
+        for clone in range(n_clones):
+            if posterior[cell, clone] > 0:
+                clones[count], chances[count] = clone, posterior[cell, clone]
+                label[cell] = clone if count == first[cell] else n_clones + 1
+                count += 1
+        first[cell + 1] = count
+    return Cells(posterior, first, clones[:count], chances[:count], label)
+
+
+@kernel
+def sum_by_clone(layout: Layout, cells: Cells, values: Floats, n_clones: int) -> Floats:
+    """Add up a value for each row over the entries, into variants × clones."""
+    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, _) = layout, cells
+    sums = np.zeros((len(first_row) - 1, n_clones), np.float32)
+    for variant in range(len(sums)):
+        for row in range(first_row[variant], first_row[variant + 1]):
+            for entry in range(first_entry[row], first_entry[row + 1] if values[row] else 0):
+                for at in range(first[cell_of[entry]], first[cell_of[entry] + 1]):
+                    sums[variant, clone_of[at]] += chance_of[at] * values[row]
+    return sums
