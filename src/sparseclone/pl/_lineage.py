@@ -38,7 +38,7 @@ def _draw_branches(ax: Axes, branches: pd.DataFrame) -> LineCollection:
             y[name] = (top + bottom) / 2
             lines += [[(x[name], top), (x[name], bottom)], [(x[parent], y[name]), (x[name], y[name])]]
             shades += [support] * 2
-    width = float(np.clip(200 / len(branches), 0.3, 1.3))
+    width = float(np.clip(400 / len(branches), 0.4, 1.4))
     leaves = branches.index[branches["is_clone"]]
     ax.hlines([y[name] for name in leaves], [x[name] for name in leaves], right, "#e4e4e4", linewidth=width / 2)
     drawn = LineCollection(lines, array=np.ma.masked_invalid(shades), cmap=_SUPPORT, norm=Normalize(0, 1), linewidth=width)

@@ -17,6 +17,7 @@ from .status import DAMAGED, DOUBLET, LONE
 STATUSES = "assigned", "doublet", "outlier", "empty"
 #: Updates in which the likelihoods learn their noise from given labels, and the new cells their prevalences.
 _LEARNING_STEPS = 8
+_CLEAR = 0.99
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,19 @@ def place(
 
     Returns the likelihoods' states and the placement of all cells, in which the others keep their labels.
     """
-    fit, mixture = fit_labels(likelihoods, np.where(new, -1, labels), n_clones), Mixture(likelihoods)
+    labels = np.where(new, -1, labels)
+    fit = _scored(likelihoods, labels, n_clones, new)
+    # The new cells that clearly fit teach the noise, which may differ from that of the others.
+    is_clear = fit.inside & (fit.posterior.max(axis=1) > _CLEAR)
+    fit = _scored(likelihoods, np.where(is_clear, fit.labels, labels), n_clones, new)
+    found = Placement.of(fit, np.arange(n_clones))
+    posterior = np.where(new[:, None], found.posterior, one_hot(labels, n_clones).astype(np.float32))
+    return fit.states, replace(found, labels=np.where(new, found.labels, labels), posterior=posterior)
+
+
+def _scored(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools) -> Fit:
+    """Fit the labels, then learn the prevalences and the status of the ``new`` cells alone."""
+    fit, mixture = fit_labels(likelihoods, labels, n_clones), Mixture(likelihoods)
     mixture.covered = mixture.covered & new
     fit = replace(fit, posterior=np.zeros_like(fit.posterior), inside=mixture.covered)
     for _ in range(2):
@@ -97,7 +110,4 @@ def place(
             fit = replace(fit, log_prevalence=log_prevalence, posterior=posterior, labels=best, marginal=marginal)
         fit = mixture.classify(fit)
     assert fit.status is not None
-    fit = replace(fit, inside=mixture.covered & (fit.status.misfit <= 0))
-    found = Placement.of(fit, np.arange(n_clones))
-    posterior = np.where(new[:, None], found.posterior, one_hot(labels, n_clones).astype(np.float32))
-    return fit.states, replace(found, labels=np.where(new, found.labels, labels), posterior=posterior)
+    return replace(fit, inside=mixture.covered & (fit.status.misfit <= 0))
