@@ -26,7 +26,7 @@ def marker_splits(entries: Entries, sites: Ints, table: Floats, present: Floats)
     n_cells, count = len(entries.per_cell), entries.per_row.astype(np.float32)
     # What a site has in one clone is nearly a fit to each of its entries, unless some of them are far from the rest.
     surprise = entries.sum(np.maximum(np.log(looks.max(axis=0)[entries.kind] / present) - 1.5, 0))[sites]
-    sites = np.sort(sites[np.argsort(-surprise, kind="stable")[:_MAX_EXAMINED]])
+    n_sites, sites = len(sites), np.sort(sites[np.argsort(-surprise, kind="stable")[:_MAX_EXAMINED]])
     rows = np.flatnonzero(np.isin(entries.variant, sites))
     starts = np.searchsorted(rows, first_row[sites])
     lower, upper = (looks[side][:, None, entries.kind[rows]] for side in _PAIRS.T)
@@ -37,7 +37,7 @@ def marker_splits(entries: Entries, sites: Ints, table: Floats, present: Floats)
     gain, found = gains.max(axis=0), []
     # A mixture with one genotype nearly empty may win by fitting the other better, so its carriers must stand out too.
     for place in np.argsort(-gain, kind="stable"):
-        if gain[place] < 2 and len(found) >= _MAX_ALONE:
+        if gain[place] < 2 and (len(found) >= _MAX_ALONE or n_sites < entries.n_variants / 2):
             break
         own = np.arange(first_row[sites[place]], first_row[sites[place] + 1])
         low, high = looks[_PAIRS[pair[place]]][:, entries.kind[own]]

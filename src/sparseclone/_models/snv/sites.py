@@ -34,8 +34,8 @@ _FIRST_WEIGHTS = np.array(
         [0.1, 0.2, 0.2, 0.2, 0.2, 0.06, 0.03, 0.01],
     ]
 )
-#: The prior sample size of the weights, in entries, and the number of them that data can tell apart.
-_STRENGTH, _FREEDOM = 10.0, 1.5
+#: The prior sample size of the weights, in entries.
+_STRENGTH = 10.0
 #: The prior of a centre: its standard deviation in steps of the grid, and the share that is spread over all of it.
 _SPREAD, _FLAT = np.array([4.0, 4.0, 5.0]), np.array([0.05, 0.3, 0.05])
 
@@ -199,6 +199,33 @@ def _expect(table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int
 
 
 @kernel
+def _log_precision(
+    table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, strength: float, work: Floats
+) -> float:
+    """Return the log determinant of the weights' posterior precision, over the prior's."""
+    n_parts, total = len(weights), 0.0
+    for part in range(n_parts):
+        for other in range(n_parts):
+            work[part, other] = 0
+    for row in range(n_rows):
+        chance = 0.0
+        for part in range(n_parts):
+            chance += table[centre, kinds[row], part] * weights[part]
+        for part in range(n_parts):
+            work[n_parts, part] = table[centre, kinds[row], part] / chance - 1
+            for other in range(part + 1):
+                work[part, other] += counts[row] * work[n_parts, part] * work[n_parts, other]
+    for part in range(n_parts):
+        work[part, part] += strength / weights[part]
+    for part in range(n_parts):  # Gaussian elimination.
+        total += np.log(work[part, part] * weights[part] / strength)
+        for lower in range(part + 1, n_parts):
+            for other in range(part + 1, lower + 1):
+                work[lower, other] -= work[lower, part] * work[other, part] / work[part, part]
+    return total
+
+
+@kernel
 def _log_prior(step: float, spread: float, flat: float, n_centres: int) -> float:
     return np.log((1 - flat) * np.exp(-0.5 * min((step / spread) ** 2, 1e3)) / (2.5066 * spread) + flat / n_centres)
 
@@ -212,6 +239,7 @@ def _fit(
     """Climb to the mode in place, by EM on the weights and steps of the centre, and apply Laplace's method."""
     kinds, counts, n_parts = np.empty(table.shape[1], np.int64), np.empty(table.shape[1]), table.shape[2]
     expected, spare, own = np.empty(n_parts), np.empty(n_parts), np.empty(n_parts)
+    matrix = np.empty((n_parts + 1, n_parts))
     means, strengths, prior_centres, spreads, flats = prior
     for site, variant in enumerate(sites):
         for genotype in range(3):
@@ -263,7 +291,7 @@ def _fit(
                 weights[site, genotype, part] = own[part]
             centre[site, genotype], size[site, genotype], curvature[site, genotype] = at, n, bend
             last += max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
-            occam[site, genotype] = min(last, 0.0) + pull - 0.5 * _FREEDOM * np.log1p(n / strength)
+            occam[site, genotype] = min(last, 0.0) + pull - _log_precision(table, kinds, counts, n_rows, at, own, strength, matrix) / 2
 
 
 def typical(table: Floats, genotype: int, fraction: float) -> Floats:
