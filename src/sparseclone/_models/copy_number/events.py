@@ -11,9 +11,7 @@ from ..._utils.types import Floats, Ints
 #: The smallest change of level that an event makes: about one more copy on top of four.
 import os
 LEAST_CHANGE = float(os.environ.get("LC", 0.2))
-#: Pairs are partitioned this many at a time, side by side, so that the innermost loops use vector instructions.
-_LANES = 64
-_TINY = np.float32(1e-3)
+_TINY, _HALF = np.float32(1e-3), np.float32(0.5)
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,7 @@ def find_events(
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
     """
     score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(least))
+    found = found.reshape(-1, 2 + len(values))
     return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
 
 
@@ -70,16 +69,16 @@ def find_events(
 def _gain(total: np.float32, weight: np.float32, least: np.float32) -> np.float32:
     """Return what the best change gains on bins with this weighted sum and this weight."""
     size = max(abs(total) / (weight + _TINY), least)
-    return max(size * (abs(total) - np.float32(0.5) * weight * size), np.float32(0))
+    return max(size * (abs(total) - _HALF * weight * size), np.float32(0))
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _centre(residual: Floats, weight: Floats, robust: bool) -> float:
-    """Subtract and return the weighted mean or, if ``robust``, three steps from there towards Huber's estimate."""
+def _centre(residual: Floats, weight: Floats, n_steps: int) -> float:
+    """Subtract and return the weighted mean, moved by these steps towards Huber's robust estimate."""
     mass, offset, reach = _TINY, np.float32(0), np.float32(1e6)
     for at in range(len(weight)):
         mass += weight[at]
-    for _ in range(4 if robust else 1):
+    for _ in range(1 + n_steps):
         total = np.float32(0)
         for at in range(len(weight)):
             total += weight[at] * min(max(residual[at] - offset, -reach), reach)
@@ -91,29 +90,34 @@ def _centre(residual: Floats, weight: Floats, robust: bool) -> float:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _forward(sums: Floats, masses: Floats, edges: Ints, price: Floats, least: np.float32, best: Floats, choice: Ints, n_lanes: int) -> None:
-    """Fill in the best gain up to each bin, and the length of the event that ends there."""
-    interval, second = 0, np.zeros(_LANES, np.float32)
-    top, length = np.zeros(_LANES, np.float32), np.zeros(_LANES, np.int32)
-    for chrom in range(len(edges) - 1):
-        for end in range(edges[chrom] + 1, edges[chrom + 1] + 1):
-            for lane in range(n_lanes):
-                length[lane] = 0
-            for start in range(edges[chrom], end):
-                cost, span = price[interval], np.int32(end - start)
-                interval += 1
-                if len(sums) > 1:
-                    for lane in range(n_lanes):
-                        total = sums[1, end, lane] - sums[1, start, lane]
-                        second[lane] = _gain(total, masses[1, end, lane] - masses[1, start, lane], least)
-                for lane in range(n_lanes):
-                    total = sums[0, end, lane] - sums[0, start, lane]
-                    value = best[start, lane] + second[lane] - cost
-                    value += _gain(total, masses[0, end, lane] - masses[0, start, lane], least)
-                    length[lane] = span if value > top[lane] else length[lane]
-                    top[lane] = max(value, top[lane])
-            for lane in range(n_lanes):
-                best[end, lane], choice[end, lane] = top[lane], length[lane]
+def _upper_bound(residual: Floats, weight: Floats, first: int, last: int, least: np.float32) -> float:
+    """Bound what any event gains on these bins, by letting each bin choose its own change (Kadane's algorithm)."""
+    up = down = top = zero = np.float32(0)
+    for at in range(np.uint64(first), np.uint64(last)):
+        rise, fall = max(residual[at], least), min(residual[at], -least)
+        up = max(up + weight[at] * rise * (residual[at] - _HALF * rise), zero)
+        down = max(down + weight[at] * fall * (residual[at] - _HALF * fall), zero)
+        top = max(top, max(up, down))
+    return top
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _forward(sums: Floats, masses: Floats, n_bins: int, price: Floats, least: np.float32, best: Floats, start: Ints) -> None:
+    """Fill in the best gain up to each bin of a chromosome, and the start of the event that ends there, or -1."""
+    gains = best[1]
+    for end in range(1, n_bins + 1):
+        before = end * (end - 1) // 2
+        for at in range(end):
+            gains[at] = best[0, at] - price[np.uint64(before + at)]
+        for track in range(len(sums)):
+            total, mass = sums[track, end], masses[track, end]
+            for at in range(end):
+                gains[at] += _gain(total - sums[track, at], mass - masses[track, at], least)
+        top, start[end] = best[0, end - 1], -1
+        for at in range(end):
+            if gains[at] > top:
+                top, start[end] = gains[at], at
+        best[0, end] = top
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
@@ -121,66 +125,80 @@ def _partition(
     values: Floats, weights: Floats, profiles: Floats, pairs: Ints, edges: Ints, price: Floats, least: np.float32
 ) -> tuple[Floats, Floats, Floats]:
     """Return the scores, the offsets, and a row for each event: its pair, its interval and its changes."""
-    n_tracks, n_bins, n_pairs = values.shape[0], values.shape[2], pairs.shape[1]
-    width = min(n_pairs, _LANES)
+    n_tracks, n_bins, n_pairs, n_chroms = values.shape[0], values.shape[2], pairs.shape[1], len(edges) - 1
     score, offset, found = np.zeros(n_pairs), np.zeros((n_tracks, n_pairs), np.float32), [0.0][:0]
-    residuals = np.zeros((n_tracks, width, n_bins), np.float32)
-    sums, masses = np.zeros((n_tracks, n_bins + 1, width), np.float32), np.zeros((n_tracks, n_bins + 1, width), np.float32)
-    best, choice = np.zeros((n_bins + 1, width), np.float32), np.zeros((n_bins + 1, width), np.int32)
-    ending = np.zeros(n_bins + 1, np.int64)  # The number of intervals that end at or before each bin.
-    for chrom in range(len(edges) - 1):
-        for end in range(edges[chrom] + 1, edges[chrom + 1] + 1):
-            ending[end] = ending[end - 1] + end - edges[chrom]
-    ends, drift = np.zeros(n_bins, np.int64), np.zeros(n_tracks, np.float32)
-    for base in range(0, n_pairs, _LANES):
-        n_lanes = min(_LANES, n_pairs - base)
-        for lane in range(n_lanes):
-            row, first, second = pairs[0, base + lane], pairs[1, base + lane], pairs[2, base + lane]
+    residuals, best = np.zeros((n_tracks, n_bins), np.float32), np.zeros((2, n_bins + 1), np.float32)
+    sums, masses = np.zeros((n_tracks, n_bins + 1), np.float32), np.zeros((n_tracks, n_bins + 1), np.float32)
+    starts, spans = np.zeros(n_bins + 1, np.int64), np.zeros((n_bins, 3), np.int64)
+    earlier, cheapest = np.zeros(n_chroms + 1, np.int64), np.zeros(n_chroms, np.float32)
+    for chrom in range(n_chroms):
+        length = edges[chrom + 1] - edges[chrom]
+        earlier[chrom + 1], cheapest[chrom] = earlier[chrom] + length * (length + 1) // 2, 1e30
+        for interval in range(earlier[chrom], earlier[chrom + 1]):
+            cheapest[chrom] = min(cheapest[chrom], price[np.uint64(interval)])
+    for pair in range(n_pairs):
+        row, first, second, n_events = pairs[0, pair], pairs[1, pair], pairs[2, pair], 0
+        for track in range(n_tracks):
+            for at in range(n_bins):
+                residuals[track, at] = values[track, row, at] - _HALF * (profiles[track, first, at] + profiles[track, second, at])
+            offset[track, pair] = _centre(residuals[track], weights[track, row], np.int64(3))
+        residual, weight, last_residual, last_weight = residuals[0], weights[0, row], residuals[-1], weights[-1, row]
+        for chrom in range(n_chroms):
+            low, end = edges[chrom], edges[chrom + 1] - edges[chrom]
+            bound = _upper_bound(residual, weight, low, low + end, least)
+            if n_tracks > 1:
+                bound += _upper_bound(last_residual, last_weight, low, low + end, least)
+            if bound <= cheapest[chrom]:
+                continue
             for track in range(n_tracks):
-                residual, weight = residuals[track, lane], weights[track, row]
-                value, one, other = values[track, row], profiles[track, first], profiles[track, second]
-                for at in range(n_bins):
-                    residual[at] = value[at] - np.float32(0.5) * (one[at] + other[at])
-                offset[track, base + lane] = _centre(residual, weight, True)
-                total = mass = 0.0
-                for at in range(n_bins):
-                    total, mass = total + weight[at] * residual[at], mass + weight[at]
-                    sums[track, at + 1, lane], masses[track, at + 1, lane] = total, mass
-        _forward(sums, masses, edges, price, least, best, choice, n_lanes)
-        for lane in range(n_lanes):
-            pair, n_events, end = base + lane, 0, n_bins * (best[n_bins, lane] > 0)
+                for at in range(end):
+                    sums[track, at + 1] = sums[track, at] + weights[track, row, low + at] * residuals[track, low + at]
+                    masses[track, at + 1] = masses[track, at] + weights[track, row, low + at]
+            _forward(sums, masses, end, price[earlier[chrom] :], least, best, starts)
             while end > 0:
-                ends[n_events] = end
-                n_events, end = n_events + (choice[end, lane] > 0), end - max(choice[end, lane], 1)
-            for track in range(n_tracks):  # The bins outside the events tell the constant best.
-                total, mass = sums[track, n_bins, lane], masses[track, n_bins, lane] * (1 + _TINY) + _TINY
-                for event in range(n_events):
-                    end, start = ends[event], ends[event] - choice[ends[event], lane]
-                    total -= sums[track, end, lane] - sums[track, start, lane]
-                    mass -= masses[track, end, lane] - masses[track, start, lane]
-                drift[track] = total / mass
-            for event in range(n_events):
-                end, start = ends[event], ends[event] - choice[ends[event], lane]
-                score[pair] -= price[ending[end] - end + start]
-                found.append(float(pair))
-                found.append(float(ending[end] - end + start))
-                for track in range(n_tracks):
-                    mass = masses[track, end, lane] - masses[track, start, lane]
-                    mean = (sums[track, end, lane] - sums[track, start, lane] - drift[track] * mass) / (mass + _TINY)
-                    change = np.sign(mean) * max(abs(mean), least) * (abs(mean) > least / 2)
-                    found.append(float(change))
-                    for at in range(start, end):
-                        residuals[track, lane, at] -= change
+                if starts[end] >= 0:
+                    spans[n_events, 0], spans[n_events, 1] = low + starts[end], low + end
+                    spans[n_events, 2] = earlier[chrom] + end * (end - 1) // 2 + starts[end]
+                    n_events += 1
+                end = starts[end] if starts[end] >= 0 else end - 1
+        for track in range(n_tracks):
+            drift, squares = _take_out(residuals[track], weights[track, row], spans[:n_events], least, sums[track, 1:])
+            offset[track, pair] += drift
+            score[pair] -= squares / 2
+        for event in range(n_events):
+            score[pair] -= price[spans[event, 2]]
+            found.append(float(pair))
+            found.append(float(spans[event, 2]))
             for track in range(n_tracks):
-                residual, weight, squares = residuals[track, lane], weights[track, pairs[0, pair]], np.float32(0)
-                offset[track, pair] += _centre(residual, weight, False)
-                for at in range(n_bins):
-                    squares += weight[at] * residual[at] * residual[at]
-                score[pair] -= squares / 2
-    table = np.empty((len(found) // (2 + n_tracks), 2 + n_tracks))
+                found.append(float(sums[track, 1 + event]))
+    table = np.empty(len(found))
     for at in range(len(found)):
-        table[at // (2 + n_tracks), at % (2 + n_tracks)] = found[at]
+        table[at] = found[at]
     return score, offset, table
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _take_out(residual: Floats, weight: Floats, spans: Ints, least: np.float32, changes: Floats) -> tuple[float, float]:
+    """Fit the constant and fill in the events' ``changes``. Returns the constant, and the squares that remain."""
+    total, mass, squares = np.float32(0), np.float32(0), np.float32(0)
+    for at in range(len(weight)):
+        total, mass = total + weight[at] * residual[at], mass + weight[at]
+    mass = mass * (1 + _TINY) + _TINY
+    for event in range(len(spans)):  # The bins outside the events tell the constant.
+        for at in range(spans[event, 0], spans[event, 1]):
+            total, mass = total - weight[at] * residual[at], mass - weight[at]
+    for event in range(len(spans)):
+        inner, inner_mass = np.float32(0), _TINY
+        for at in range(spans[event, 0], spans[event, 1]):
+            inner, inner_mass = inner + weight[at] * (residual[at] - total / mass), inner_mass + weight[at]
+        size = abs(inner) / inner_mass
+        changes[event] = np.sign(inner) * max(size, least) * (size > least / 2)
+        for at in range(spans[event, 0], spans[event, 1]):
+            residual[at] -= changes[event]
+    offset = _centre(residual, weight, np.int64(0))
+    for at in range(len(weight)):
+        squares += weight[at] * residual[at] * residual[at]
+    return offset, squares
 
 
 def paint(steps: Floats, found: Events, intervals: Intervals) -> Floats:

@@ -35,7 +35,7 @@ class Scored(NamedTuple):
     fitted: Fitted
     placed: Floats  #: Each cell's share in any clone; zero without data.
     events: Events  #: Each cell's private events, against the mean of its clone.
-    best: Ints  #: Each cell's likeliest clone by copy number.
+    other: Ints  #: Each cell's likeliest clone, apart from one that it is in.
     #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
     correction: Floats
 
@@ -63,7 +63,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
     a clone's or a cell's, is set to its most probable value.
     """
 
-    tolerance, trial_steps, max_steps = 0.25, 2, 20
+    tolerance, trial_steps, max_steps = 0.25, 3, 20
 
     def __init__(self, levels: Levels) -> None:
         self.levels, self.values, self.weights = levels, levels.values, levels.weights
@@ -74,11 +74,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
         known = Karyotypes.none(len(self.values), len(levels.chrom))
         self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
-        windows = pool(levels.chrom, np.ones(len(levels.chrom)), round(len(levels.chrom) / _WINDOWS))
-        self.windows = np.flatnonzero(np.diff(windows, prepend=-1))
         #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
         self.others = np.zeros(len(event_price)), 0.0
-        self.private = PrivateEvents.learn(self.intervals, *self.others)
+        self.private = self.vague = PrivateEvents.of(self.clone_rates * _LONE_EVENTS / EVENT_RATE)
 
     def start(self) -> CopyNumberState:
         """Begin with the prior's rates of private events or, in a part, with the whole's."""
@@ -112,7 +110,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
         """Take the private events out of the cells, fit the profiles to what is left, and score the cells."""
         cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1) * self.has_data
-        events = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), state.private)
+        events = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), self.vague)
         cleaned = paint(self.values - events.offset[..., None], events._replace(change=-events.change), self.intervals)
         fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
         counts, n_cells = self._count(events, placed)
@@ -121,9 +119,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
         evidence = (posterior * scores).sum() - fitted.price.sum() - fitted.background_price
         evidence += private.log_prior(*self.others) - self.private.log_prior(*self.others)
-        best = scores.argmax(axis=1)
-        correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, best)])
-        new = CopyNumberState(private, state.rank, Scored(fitted, placed, events, best, correction))
+        other = np.where(posterior > 0.5, -np.inf, scores).argmax(axis=1)
+        correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, other)])
+        new = CopyNumberState(private, state.rank, Scored(fitted, placed, events, other, correction))
         return Update(new, (scores + correction).astype(np.float32), float(evidence))
 
     def _score(
@@ -168,19 +166,26 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return (background[:, None] + fitted.n_events * (np.log1p(-part) - part)) / 2 - alone * fitted.price
 
     def outliers(self, state: CopyNumberState) -> Floats:
-        """Score each cell as its best clone with a new clone's events, and as the mean of all cells with wide noise."""
+        """Score each cell as a new clone, from another one or from the mean of all cells, and as damaged."""
         last, cells = state.scored, np.arange(len(self.mass))
-        prior = PrivateEvents.of(state.private.rates + self.clone_rates * _LONE_EVENTS / EVENT_RATE)
-        found = self._events(last.fitted.profiles, (cells, last.best, last.best), prior)
         sizes = last.fitted.clones.precision[0].sum(axis=1) + 1e-9
-        lone = found.score + prior.log_prior_of_number(found) + np.log(sizes / sizes.sum())[last.best]
-        lone += last.correction[cells, last.best]
-        return (np.column_stack([lone, self._damaged]) * self.has_data[:, None]).astype(np.float32)
+        child = self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[cells, last.other]
+        child[(last.placed > 0) & (len(sizes) == 1)] = -np.inf
+        lone = np.logaddexp(child + np.log(sizes / sizes.sum())[last.other], self._unrelated[0]) - np.log(2)
+        return (np.column_stack([lone, self._unrelated[1]]) * self.has_data[:, None]).astype(np.float32)
+
+    def _with_more_events(self, profiles: Floats, clones: Ints, private: PrivateEvents) -> Floats:
+        prior = PrivateEvents.of(private.rates + self.vague.rates)
+        found = self._events(profiles, (np.arange(len(clones)), clones, clones), prior)
+        return found.score + prior.log_prior_of_number(found)
 
     @cached_property
-    def _damaged(self) -> Floats:
-        widening = 1 + _DAMAGE * self.weights
-        return -(self.weights / widening * self.values**2 + np.log(widening)).sum(axis=(0, 2)) / 2
+    def _unrelated(self) -> tuple[Floats, Floats]:
+        """Score each cell against all others as one clone: with further events, and with wide noise."""
+        state = self.update(self.start(), self.has_data[:, None].astype(np.float32)).state
+        last, widening = state.scored, 1 + _DAMAGE * self.weights
+        damaged = -(self.weights / widening * self.values**2 + np.log(widening)).sum(axis=(0, 2)) / 2
+        return self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[:, 0], damaged
 
     def doublets(self, state: CopyNumberState, first: Ints) -> Floats:
         """Score each cell against the mean of two clones' profiles."""
@@ -192,10 +197,10 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def residuals(self, state: CopyNumberState) -> Sequence[Residuals]:
         """Return each cell's standardised departure from the mean in windows of bins."""
         mean = _means(self.values, self.weights, np.ones((len(self.mass), 1), np.float32))[0]
-        sums = np.add.reduceat(self.weights * (self.values - mean), self.windows, axis=2)
-        masses = np.add.reduceat(self.weights, self.windows, axis=2)
-        sums -= masses * (sums.sum(axis=2, keepdims=True) / (masses.sum(axis=2, keepdims=True) + 1e-9))
-        return [Residuals(np.hstack(list(sums / np.sqrt(masses.mean(axis=1, keepdims=True) + 1e-9))))]
+        residuals = self.values - mean
+        residuals -= (self.weights * residuals).sum(axis=2, keepdims=True) / (self.weights.sum(axis=2, keepdims=True) + 1e-9)
+        residuals *= self.weights / np.sqrt(self.weights.mean(axis=1, keepdims=True) + 1e-9)
+        return [Residuals(np.hstack([_decorrelate(track, self.levels.chrom) for track in residuals]))]
 
     def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
         """Set apart the cells that have the commonest private gain or loss."""
@@ -211,6 +216,22 @@ class CopyNumber(Likelihood[CopyNumberState]):
         shift = state.scored.fitted.clones.shift
         differs = (np.abs(shift[:, 0] - shift[:, 1]) > LEAST_CHANGE / 2).any(axis=0)
         return float(np.append(differs, False)[self.levels.of_bin].sum())
+
+
+def _decorrelate(residuals: Floats, chrom: Ints) -> Floats:
+    """Sum faint residuals in windows until neighbours agree, then take out what each window says of the next.
+
+    In deep data that leaves the breakpoints, so that clones whose events merely overlap do not look alike.
+    """
+    while True:
+        adjacent = chrom[1:] == chrom[:-1]
+        correlation = np.einsum("cb,cb->b", residuals[:, 1:], residuals[:, :-1]) @ adjacent / (np.vdot(residuals, residuals) + 1e-9)
+        if correlation > 0.5 or len(chrom) < 1.5 * _WINDOWS or not adjacent.any():
+            break
+        starts = np.flatnonzero(np.diff(pool(chrom, np.ones(len(chrom)), 2), prepend=-1))
+        residuals, chrom = np.add.reduceat(residuals, starts, axis=1) / np.float32(2**0.5), chrom[starts]
+    residuals[:, 1:] -= residuals[:, :-1] * (max(correlation, 0) * adjacent).astype(np.float32)
+    return residuals
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
