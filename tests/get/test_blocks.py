@@ -21,6 +21,8 @@ def test_levels_branches_and_a_missing_column():
     top = spc.get.blocks(adata, level=adata.uns["sbm"]["n_levels"] - 1)
     assert top.to_numpy().item() == pytest.approx(adata.layers["alt"].mean())
     del adata.var["label"]
+    assert spc.get.blocks(adata, "label").columns.name == "sbm"
+    del adata.var["sbm"]
     with pytest.raises(KeyError, match="clone_tree"):
         spc.get.blocks(adata, "label")
     spc.tl.clone_tree(adata, "label")

@@ -34,9 +34,11 @@ def test_subset(adata):
     assert set(regions["1"]) == set(expected["1"].dropna())
 
 
-def test_other_tools_and_plain_labels(adata):
-    adata.obs["mine"] = pd.Categorical(["0"] * 60)
-    with pytest.raises(KeyError, match="mine_profile"):
-        spc.get.profiles(adata, "mine")
+def test_a_users_own_profile_is_served_while_its_names_are_the_labels(adata):
+    adata.obs["mine"] = pd.Categorical(["0", "1"] * 30)
     adata.varm["mine_profile"] = pd.DataFrame({"0": 0.25, "1": 0.5}, adata.var_names)
-    assert spc.get.profiles(adata, "mine").mean().to_dict() == {"0": 0.25}
+    assert spc.get.profiles(adata, "mine").mean().to_dict() == {"0": 0.25, "1": 0.5}
+    adata.obs["mine"] = "0"
+    pd.testing.assert_frame_equal(
+        spc.get.profiles(adata, "mine", by_region=True), spc.get.methylation(adata, groupby="mine").T, check_names=False
+    )

@@ -57,3 +57,11 @@ def test_annotations_sort_the_cells_and_follow_them(adata):
 def test_clones_names_the_plot_that_fits(adata):
     with pytest.raises(TypeError, match=r"with pl\.copy_number\.$"):
         spc.pl.clones(adata)
+
+
+def test_amplicons_are_named_and_drawn_against_the_normal_cells(adata):
+    adata.var["amplicon"], adata.var["gene"] = True, np.repeat(["PTEN", "MYCN", "ALK"], [30, 20, 10])
+    adata.layers["counts"] = adata.layers.pop("state") * np.arange(20, 80)
+    ax = spc.pl.copy_number(adata, "clone", reference="a")
+    assert texts(ax.get_xticklabels()) == ["MYCN", "ALK", "PTEN"]
+    np.testing.assert_allclose(ax.collections[0].get_array()[[0, 4]], [[2] * 60, [4] * 20 + [2] * 40])

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 import sparseclone as spc
 
@@ -13,5 +12,7 @@ def test_draws_the_clones_that_remain_with_the_clonal_regions_first():
     assert [bars.get_label() for bars in ax.containers] == ["1", "2"]
     expected = adata.uns["epiclomal"]["region_means"].loc[["3", "1"], "2"]
     np.testing.assert_allclose(ax.containers[1].lines[0].get_ydata().astype(float), expected)
-    with pytest.raises(KeyError, match="holds no region means"):
-        spc.pl.region_means(adata, "label")
+    adata.obs["epiclomal"] = adata.obs["epiclomal"].map({"0": "0", "1": "0", "2": "1"})
+    _, _, (bars,) = spc.pl.region_means(adata, regions=["3"]).containers[1].lines
+    shares = spc.get.methylation(adata).loc[adata.obs["epiclomal"] == "1", "3"]
+    np.testing.assert_allclose(bars.get_segments()[0][:, 1], shares.mean() + np.array([-1, 1]) * shares.sem(), 1e-4)

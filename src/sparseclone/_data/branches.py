@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
+from .columns import find_column
+from .record import TREE, is_unchanged
 from .target import Data
 
 TRUNK = "trunk"
@@ -48,6 +50,8 @@ def stored_branches(data: Data, key: str, clones: Collection[str]) -> pd.DataFra
         raise KeyError(f"The tree of {key!r} lacks the clones {unknown[:20]}; run tl.clone_tree again.")
     if not clones:
         raise ValueError(f"No cell has a label in obs[{key!r}].")
+    if not is_unchanged(data, key, find_column(data, None, key), clone_order(branches), TREE):
+        raise KeyError(f"obs[{key!r}] has changed since its tree was built; run tl.clone_tree(data, {key!r}) again.")
     for name in branches.index[::-1]:
         below = branches.index[branches["parent"] == name].difference(branches.index[:1])
         if name in clones or len(below) > 1:

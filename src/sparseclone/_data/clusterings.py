@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._utils.progress import logger
 from .keys import CN_CLONE, EPICLOMAL, EPICLONE, JOINT_CLONE, SBM, SNV_CLONE, Slots
 from .target import Data, resolve
 
@@ -21,8 +22,16 @@ def owner_of(data: Data, mod: str | None) -> Data:
 
 def default_key(data: Data, mod: str | None, key: str | None) -> str:
     """Return ``key``, or else the first of the tools' default keys that is present, or else the only clustering."""
-    if key is not None:
-        return key
+    key = _present_key(data, mod) if key is None else key
+    if mod is not None and isinstance(key, str) and key in data.obs and key in (own := resolve(data, mod).obs):
+        both = pd.DataFrame({"own": own[key], "shared": data.obs[key]}).dropna().astype(str)
+        if (both["own"] != both["shared"]).any():
+            message = "This uses obs[%r] of the modality %r, but the MuData has another; give edited labels a new name."
+            logger.warning(message, key, mod)
+    return key
+
+
+def _present_key(data: Data, mod: str | None) -> str:
     owner = owner_of(data, mod)
     for holder in (owner, data):
         if found := [name for name in _PREFERRED if name in holder.obs]:
@@ -43,7 +52,7 @@ def default_key(data: Data, mod: str | None, key: str | None) -> str:
 def shown_key(data: Data, mod: str | None, key: str | None, default: str) -> str | None:
     """Let the clustering that is present stand in for a plot's ``default`` one that was never fitted."""
     unfitted = key == default and default not in {*resolve(data, mod).obs, *data.obs}
-    return default_key(data, mod, None) if unfitted else key
+    return None if key is None else default_key(data, mod, None if unfitted else key)
 
 
 def compared_groups(names: Sequence[str], groups: str | Sequence[str] | None, reference: str, key: str) -> list[str]:

@@ -17,6 +17,13 @@ COUNTS = "counts"
 IMPUTED = "imputed"
 
 REGION = "region"
+#: The ``var`` columns that name a variant in plots, such as "NRAS" and "G13R".
+GENE = "gene"
+CHANGE = "change"
+#: The boolean ``var`` column that marks counts of amplicons, which have no neighbours along the genome.
+AMPLICON = "amplicon"
+#: The ``uns`` flag of genotype calls: ``total`` is 1 where a call was made, and ``alt`` is 1 where it says mutated.
+GENOTYPE_CALLS = "genotype_calls"
 
 EMBEDDING = "X_methylation"
 
@@ -47,6 +54,7 @@ SUFFIXES = (
     "branch",
     "branch_prob",
     "uncertain",
+    "record",
     r"level_\d+(_branch(_prob)?)?",
 )
 
@@ -89,6 +97,11 @@ class Slots:
     def profile(self) -> str:
         """The ``varm`` table of features × clones."""
         return self("profile")
+
+    @property
+    def record(self) -> str:
+        """The ``obsm`` table of the labels from which the stored results were made."""
+        return self("record")
 
     @property
     def colors(self) -> str:

@@ -12,6 +12,7 @@ from mudata import MuData
 from .._utils.progress import logger
 from .._utils.types import Floats, Ints, Seed
 from .keys import FORMAT, Slots, check_key
+from .record import FIT, remember
 
 type Data = AnnData | MuData
 
@@ -104,6 +105,7 @@ def write_clustering(
         data.var[name] = values
     if profile is not None:
         data.varm[slots.profile] = pd.DataFrame(profile.astype(np.float32), data.var_names, names)
+    remember(data, key, data.obs[key], FIT)
     data.uns[key] = storable({**uns, "format": FORMAT})
 
 

@@ -59,6 +59,11 @@ class Adapter(ABC):
 
     @staticmethod
     @abstractmethod
+    def group_profile(adata: AnnData, labels: Ints, n_groups: int) -> Floats:
+        """Return features × groups for any labels, in the units of the fitted profile, from the counts alone."""
+
+    @staticmethod
+    @abstractmethod
     def quality(adata: AnnData) -> tuple[Columns, Columns]:
         """Measure the cells and the features, for `pp.qc_metrics`."""
 

@@ -22,7 +22,8 @@ def blocks(
     groupby
         The ``obs`` column of labels; by default ``snv_clone``, or else the clustering that is present.
     var_key
-        The ``var`` column of groups; by default that of the same name, or else the branches of its tree.
+        The ``var`` column of groups; by default that of the same name, or else the branches of its tree, or else the
+        variant clusters of another fit.
     level
         The level of the hierarchy; 0 is the finest.
     {mod}

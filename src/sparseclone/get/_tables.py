@@ -1,13 +1,16 @@
 """Fetch the tables that tools keep in ``uns``."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from mudata import MuData
 
 from .._data.clusterings import default_key
-from .._data.keys import MADE_BY
+from .._data.columns import optional_column
+from .._data.keys import MADE_BY, Slots
+from .._data.record import regrouping
 from .._data.target import Data, resolve
 from .._utils.docs import shared_docs
 
@@ -43,8 +46,20 @@ def _table(data: Data, mod: str | None, key: str, entry: str, group: Groups, too
 
 
 def _of_clustering(data: Data, mod: str | None, key: str | None, entry: str, group: Groups) -> pd.DataFrame:
-    key = default_key(data, mod, key)
+    key = Slots.of(default_key(data, mod, key))[0].key
     return _table(data, mod, key, entry, group, MADE_BY.get(key, "a clustering tool"))
+
+
+def _in_groups(splits: pd.DataFrame, merged: Mapping[str, str]) -> pd.DataFrame:
+    """Rename the sides of the splits, and keep those whose sides consist of whole groups."""
+    sizes = Counter(merged.values())
+
+    def rename(side: str) -> str:
+        parts = Counter(merged[clone] for clone in side.split(",") if clone in merged)
+        return ",".join(parts) if all(sizes[name] == size for name, size in parts.items()) else ""
+
+    splits = splits.assign(left=splits["left"].map(rename), right=splits["right"].map(rename))
+    return splits[(splits["left"] != "") & (splits["right"] != "")].reset_index(drop=True)
 
 
 @shared_docs
@@ -126,6 +141,8 @@ def correlation(data: Data, *, key: str = "correlation", mod: str | None = None)
 def selection(data: Data, key: str | None = None, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
     """Return a clustering's score for each number of clones, and which number was chosen.
 
+    The table describes the search, whatever has happened to the labels since.
+
     Parameters
     ----------
     {data}
@@ -150,6 +167,9 @@ def selection(data: Data, key: str | None = None, *, group: Groups = None, mod: 
 def splits(data: Data, key: str | None = None, *, group: Groups = None, mod: str | None = None) -> pd.DataFrame:
     """Return a clustering's splits from the root down, with the evidence and the features behind each.
 
+    For a coarser level, or clones that were renamed or merged, these are the splits between whole groups, under their
+    present names.
+
     Parameters
     ----------
     {data}
@@ -167,4 +187,15 @@ def splits(data: Data, key: str | None = None, *, group: Groups = None, mod: str
     >>> list(spc.get.splits(adata).columns[:4])
     ['group', 'left', 'right', 'evidence']
     """
-    return _of_clustering(data, mod, key, "splits", group)
+    key = default_key(data, mod, key)
+    table, fit = _of_clustering(data, mod, key, "splits", group), Slots.of(key)[0].key
+    owner = result_owner(data, mod, fit)
+    if table.empty or (labels := optional_column(data, mod, key)) is None:
+        return table
+    clones = owner.obsm[Slots(fit).posterior].columns
+    if (merged := regrouping(owner, fit, labels, clones)) is None:
+        raise ValueError(
+            f"Cells of obs[{key!r}] have been moved since the fit, so its splits are not those of these groups. "
+            f"Build their tree with tl.clone_tree; the fit's table is uns[{fit!r}]['splits']."
+        )
+    return table if all(then == now for then, now in merged.items()) else _in_groups(table, merged)

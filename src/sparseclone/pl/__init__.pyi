@@ -4,6 +4,7 @@ from ._composition import composition as composition
 from ._contingency import contingency as contingency
 from ._copy_number import copy_number as copy_number
 from ._correlation import correlation as correlation
+from ._genotypes import genotypes as genotypes
 from ._locus import locus as locus
 from ._methylation import methylation as methylation
 from ._qc import qc as qc

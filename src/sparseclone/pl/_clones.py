@@ -14,13 +14,14 @@ from scipy import sparse
 from .._data import layers
 from .._data.branches import clone_order, stored_branches
 from .._data.columns import find_column
-from .._data.keys import JOINT_CLONE
+from .._data.keys import JOINT_CLONE, Slots
 from .._data.select import labels_of
 from .._data.target import resolve
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
 from .._modalities.registry import CN, METH, SNV, Modalities, kind_of, modality_kinds, shared_cells
 from .._models.core.pooling import membership
 from .._utils.docs import shared_docs
+from .._utils.progress import logger
 from .._utils.types import Floats, Ints
 from . import _style
 from ._annotations import Annotate
@@ -59,7 +60,7 @@ def clones(
         As in :func:`~sparseclone.tl.joint_clones`; by default those that found the clones.
     tree
         Draw the tree that :func:`~sparseclone.tl.joint_clones` or :func:`~sparseclone.tl.clone_tree` has stored in
-        the MuData for these labels, if there is one.
+        the MuData for these labels, if there is one and they have not changed since.
     figsize
         The width and height in inches.
 
@@ -79,7 +80,7 @@ def clones(
         raise TypeError(f"pl.clones needs a MuData; draw this AnnData with {advice}.")
     column = find_column(data, None, groupby)
     stored = entry if isinstance(entry := data.uns.get(groupby), Mapping) else {}
-    params = stored.get("params", {})
+    params = fit.get("params", {}) if isinstance(fit := data.uns.get(Slots.of(groupby)[0].key), Mapping) else {}
     kinds = modality_kinds(data, params.get("modalities") if modalities is None else modalities)
     cells = shared_cells(data, list(kinds)).union(column.dropna().index, sort=False)
     _, names = labels_of(data, None, groupby, cells)
@@ -87,7 +88,10 @@ def clones(
         raise ValueError(f"No cell has a label in obs[{groupby!r}].")
     branches, fits = None, True
     if tree and "tree" in stored:
-        branches, fits = stored_branches(data, groupby, names), stored["tree"]["fits"]
+        try:
+            branches, fits = stored_branches(data, groupby, names), stored["tree"]["fits"]
+        except KeyError as outdated:
+            logger.warning("The tree is left out. %s", *outdated.args)
     # Cells that lack the same modalities come together, so that pooled rows do not hide the gaps.
     places = {name: cells.get_indexer(data.mod[name].obs_names) for name in kinds}
     lacking = sum(2.0**bit * ~np.isin(np.arange(len(cells)), at) for bit, at in enumerate(places.values()))
@@ -153,7 +157,9 @@ def _variants(adata: AnnData, rows: Rows, at: Ints) -> _style.Panel:
     carried = density[:, seen] > density[:, seen].max(axis=0) / 5
     order = seen[np.lexsort((*~carried[::-1], -carried.sum(axis=0), carried.argmax(axis=0), ~carried.all(axis=0)))]
     columns = np.full(adata.n_vars, -1)
-    columns[order] = np.arange(len(order)) * min(_VARIANT_COLUMNS, len(order)) // max(len(order), 1)
+    columns[order] = (
+        np.arange(len(order)) * min(max(_VARIANT_COLUMNS, 2 * rows.n_clones), len(order)) // max(len(order), 1)
+    )
     values = 100 * _tile_means(calls, np.diff(reads.indptr) > 0, rows.of_cell[at], len(rows), columns)
     top = np.quantile(values[values > 0], 0.98) if (values > 0).any() else 1
     blues = LinearSegmentedColormap.from_list("calls", ["#eaf0f6", "#6baed6", "#08306b"])

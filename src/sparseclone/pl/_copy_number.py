@@ -1,13 +1,14 @@
 """The heatmap of cells × bins."""
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap, ListedColormap, Normalize
 from numpy.typing import ArrayLike
 
 from .._data.clusterings import shown_key
-from .._data.keys import CHROM, CN_CLONE, COUNTS
+from .._data.keys import CHROM, CN_CLONE, COUNTS, GENE
 from .._data.target import Data, resolve
 from .._genome.chromosomes import chrom_key
 from .._modalities.copy_number.bins import read_bins
@@ -25,6 +26,7 @@ STATE_COLORS = (
 )
 #: Depth is drawn up to this many copies.
 _DEEPEST = 6
+_MAX_GENES = 60
 
 
 def bin_panel(
@@ -34,6 +36,7 @@ def bin_panel(
     *,
     layer: str | None = None,
     mask_var: str | ArrayLike | None = None,
+    reference: str | None = None,
     max_columns: int = 1000,
 ) -> _style.Panel:
     """Give the copy number of each row along the genome. ``at`` is the place of each of these cells in ``rows``."""
@@ -43,13 +46,16 @@ def bin_panel(
     chrom = np.unique(bins.chrom, return_inverse=True)[1]
     pool, edges = _style.row_bins(chrom, np.arange(len(chrom)), max_columns)
     if bins.layer == COUNTS:
-        adjacent = are_adjacent(adata, bins)
-        depth = relative_depth(bins, rows.of_cell[at], len(rows), adjacent=adjacent)
+        adjacent, normal = are_adjacent(adata, bins), None
+        basis = "the median bin" if adjacent else "as in all cells"
+        if reference is not None:
+            normal, basis = rows.groups[at] == rows.names.index(reference), f"as in {_style.plain(reference)}"
+        depth = relative_depth(bins, rows.of_cell[at], len(rows), adjacent=adjacent, normal=normal)
         # A row may have too few reads for a median, so its group sets its scale.
-        scale = typical_depth(relative_depth(bins, rows.groups[at], len(rows.names), adjacent=adjacent))
+        scale = typical_depth(relative_depth(bins, rows.groups[at], len(rows.names), adjacent=adjacent, normal=normal))
         sums, seen = np.nan_to_num(depth) @ pool.T, np.isfinite(depth) @ pool.T
         values = 2 * sums / np.where(seen > 0, seen, np.nan) / scale[rows.groups[rows.examples]]
-        legend = f"Depth (2: {'the median bin' if adjacent else 'as in all cells'}){rows.note(sampled=False)}"
+        legend = f"Depth (2: {basis}){rows.note(sampled=False)}"
         cmap = _style.with_missing(LinearSegmentedColormap.from_list("depth", STATE_COLORS[: _DEEPEST + 1]))
         style, ticks = {"cmap": cmap, "norm": Normalize(0, _DEEPEST)}, _DEEPEST
     else:
@@ -62,13 +68,17 @@ def bin_panel(
         values = np.minimum(values, ticks)
         norm = BoundaryNorm(np.arange(ticks + 2) - 0.5, ticks + 1)
         style = {"cmap": _style.with_missing(ListedColormap(STATE_COLORS)), "norm": norm}
-    chroms = []
+    chroms, xlabel = [], f"{len(chrom):,} bins"
     if CHROM in adata.var:
-        names = chrom_key(adata.var[CHROM].iloc[bins.features])
+        names, xlabel = chrom_key(adata.var[CHROM].iloc[bins.features]), "Chromosome"
         chroms = [(names[start], start, end) for start, end in zip(*_style.runs(chrom), strict=True)]
+    genes = []
+    if GENE in adata.var:
+        numbers, names = pd.factorize(adata.var[GENE].iloc[bins.features].astype(object).fillna(""))
+        genes = [((start + end) / 2, names[numbers[start]]) for start, end in zip(*_style.runs(numbers), strict=True)]
+    genes = genes if len(genes) <= _MAX_GENES else []
     scale_ticks = {copies: f"{copies}{'+' * (copies == ticks)}" for copies in range(ticks + 1)}
-    xlabel = "Chromosome" if chroms else f"{len(chrom):,} bins"
-    return _style.Panel(values, xlabel, legend, style, edges, chroms, scale_ticks)
+    return _style.Panel(values, "" if genes else xlabel, legend, style, edges, chroms, scale_ticks, genes)
 
 
 @shared_docs
@@ -78,6 +88,7 @@ def copy_number(
     *,
     annotate: Annotate = None,
     layer: str | None = None,
+    reference: str | None = None,
     mod: str | None = None,
     mask_var: str | ArrayLike | None = None,
     ax: Axes | None = None,
@@ -86,7 +97,8 @@ def copy_number(
 
     States are drawn as they are; beyond 400 cells, an even sample of each clone is shown. Read counts do not tell the
     ploidy, so they are drawn as depth, with each clone's median bin at two; beyond 400 cells, a row pools a few cells.
-    Amplicons, and bins without coordinates, are drawn relative to their depth in all cells.
+    Amplicons, and bins without coordinates, are drawn relative to their depth in all cells, unless `reference` is
+    given. Up to 60 of them are named by ``var["gene"]``.
 
     Parameters
     ----------
@@ -96,6 +108,8 @@ def copy_number(
     {annotate}
     layer
         ``"state"`` or ``"counts"``; by default the states, if there are any.
+    reference
+        For read counts: a group of normal cells, against which the depth of all cells is drawn.
     {mod}
     mask_var
         The bins to draw: a boolean ``var`` column, or one boolean per bin. By default ``var["usable"]``, or else all.
@@ -112,7 +126,9 @@ def copy_number(
     """
     adata = resolve(data, mod)
     rows = Rows(data, mod, shown_key(data, mod, groupby, CN_CLONE), annotate)
-    panel = bin_panel(adata, rows, np.arange(adata.n_obs), layer=layer, mask_var=mask_var)
+    if reference is not None and (reference := str(reference)) not in rows.names[: rows.n_clones]:
+        raise KeyError(f"reference must be one of the groups {rows.names[: rows.n_clones][:20]}; got {reference!r}.")
+    panel = bin_panel(adata, rows, np.arange(adata.n_obs), layer=layer, mask_var=mask_var, reference=reference)
     ax = _style.axes(ax, (10, 5))
     panel.mark_scale(rows.frame(ax, panel.draw(ax, rows.edges), panel.legend))
     return ax

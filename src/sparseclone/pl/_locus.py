@@ -66,7 +66,7 @@ def locus(
     label = f"{len(sites):,} {'regions' if is_aggregated(adata) else 'CpGs'}"
     if CHROM in adata.var:
         _, chroms, pos = positions(adata.var.iloc[sites])
-        ticks = np.unique(np.linspace(0, counts.shape[1] - 1, 5).round().astype(int))
+        ticks = np.unique((np.linspace(0.1, 0.9, 5) * counts.shape[1]).astype(int))
         ax.set_xticks(ticks + 0.5, [f"{position:,}" for position in pos[ticks * size]])
         label = f"Position on chromosome {_style.plain(', '.join(chrom_key(chroms)))} ({label}, evenly spaced)"
     ax.set(xlabel=label, title=f"{_style.plain(locus)}: {len(cells):,} of {adata.n_obs:,} cells have calls")

@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 
 from .._data.clusterings import shown_key
 from .._data.keys import EPICLONE
-from .._data.select import cell_groups
 from .._data.target import Data, resolve
 from .._genome.intervals import Intervals
 from .._modalities.methylation.regions import of_regions, pooled_means, region_calls
@@ -27,14 +26,13 @@ def informative_regions(counts: Counts, groups: Ints, n_regions: int | None) -> 
 
     Without ``n_regions``, regions far weaker than the best are left out.
     """
-    fewest, n_regions = n_regions or _FEWEST, n_regions or _MOST
     n_groups = int(groups.max(initial=-1)) + 1
+    fewest, n_regions = n_regions or _FEWEST, n_regions or max(_MOST, 2 * n_groups)
     covered = np.flatnonzero(np.bincount(counts.indices, minlength=counts.shape[1]))
     if n_groups < 2:
         return covered[np.argsort(-variability(counts)[covered], kind="stable")[:n_regions]]
     scores = separation(counts, groups, n_groups)[:, covered]
-    in_turns = np.argsort(-scores, axis=1, kind="stable")[:, :n_regions].T.ravel()
-    chosen = in_turns[np.sort(np.unique(in_turns, return_index=True)[1])[:n_regions]]
+    chosen = _style.in_turns(scores, n_regions)
     best = scores[:, chosen].max(axis=0)
     chosen = chosen[(best >= best.max() / 50) | (np.arange(len(chosen)) < fewest)]
     # Strong regions come first; among those of like strength, the ones that mark a group in one way stay together.
@@ -43,7 +41,7 @@ def informative_regions(counts: Counts, groups: Ints, n_regions: int | None) -> 
     higher = np.ma.masked_invalid(means).anom(axis=0).filled(0)[marked, np.arange(len(chosen))] > 0
     marked = marked if n_groups > 2 else np.zeros_like(marked)
     higher = higher if n_groups > 2 else means[0] > means[1]
-    return covered[chosen[np.lexsort((-strength, higher, marked, strength < strength.max() / 8))]]
+    return covered[chosen[np.lexsort((-strength, marked, higher, strength < strength.max() / 8))]]
 
 
 def draw_cells(
@@ -73,7 +71,7 @@ def methylation(
     """Draw the methylation of cells × regions, sorted by clone. White marks what was not seen.
 
     The regions are chosen for how well they separate the groups, so even random groups differ a little in them.
-    Beyond 400 cells, each row is the mean of a few cells of one group.
+    Up to 50 regions are named. Beyond 400 cells, each row is the mean of a few cells of one group.
 
     Parameters
     ----------
@@ -83,7 +81,7 @@ def methylation(
         most variable regions are drawn.
     {annotate}
     n_regions
-        How many regions to draw. By default 25 to 100, as many as tell the groups apart.
+        How many regions to draw. By default as many as tell the groups apart: 25 to 100, or two per group.
     regions
         A BED file, or a table of ``chrom``, ``start`` and ``end``, to choose from; if they all fit, they keep their
         order. By default ``var["region"]``, or else windows.
@@ -103,14 +101,14 @@ def methylation(
     if n_regions is not None and n_regions < 1:
         raise ValueError(f"n_regions must be at least 1, not {n_regions}.")
     groupby = shown_key(data, mod, groupby, EPICLONE)
-    groups, _ = cell_groups(data, mod, groupby)
+    clones = Rows(data, mod, groupby).clones
     counts, table, _ = region_calls(resolve(data, mod), regions, mask_var)
     if len(counts.hits) == 0:
         raise ValueError("No cell has a call in the chosen regions, so there is nothing to draw.")
     as_given = regions is not None and len(table) <= (n_regions or _MOST)
-    chosen = np.arange(len(table)) if as_given else informative_regions(counts, groups, n_regions)
+    chosen = np.arange(len(table)) if as_given else informative_regions(counts, clones, n_regions)
     ax = _style.axes(ax, (8, 5))
-    draw_cells(ax, data, mod, groupby, annotate, of_regions(counts, chosen), np.arange(len(groups)))
+    draw_cells(ax, data, mod, groupby, annotate, of_regions(counts, chosen), np.arange(counts.shape[0]))
     named = np.arange(len(chosen) if len(chosen) <= _MAX_NAMED else 0)
     ax.set_xticks(
         named + 0.5, [_style.plain(name) for name in table.index[chosen[named]]], rotation=90, fontsize="x-small"

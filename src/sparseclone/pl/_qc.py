@@ -4,10 +4,8 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from .._data.select import cell_groups
 from .._data.target import Data, resolve
 from .._modalities.quality import quality
 from .._modalities.registry import adapter_of
@@ -23,7 +21,6 @@ _LABELS = {
     "bin_noise": "Bin-to-bin noise",
     "mean_state": "Mean copy number",
 }
-_MAX_LEGEND = 24
 
 
 def _histogram(ax: Axes, values: Ints, xlabel: str, ylabel: str) -> None:
@@ -61,9 +58,8 @@ def qc(data: Data, groupby: str | None = None, *, mod: str | None = None) -> Fig
     obs, var = quality(adata)
     if obs.empty or var.empty:
         raise ValueError(f"There is nothing to draw for {len(obs)} cells and {len(var)} features.")
-    groups, names = cell_groups(data, mod, groupby)
-    colors = {} if groupby is None else _style.clone_colors(data, groupby, mod)
-    palette = np.array([*(colors[name] for name in names), _style.UNLABELLED if names else _style.INK])
+    groups = _style.shown_groups(data, mod, groupby, adata.obs_names)
+    colors = np.array(groups.colors)[groups.labels]
     metrics = [name for name in _LABELS if name in obs and (obs[name] > 0).any()]
     feature = adapter_of(adata).feature_noun(adata)
     features = f"{feature[0].upper()}{feature[1:]}s"
@@ -73,13 +69,13 @@ def qc(data: Data, groupby: str | None = None, *, mod: str | None = None) -> Fig
     _histogram(panels[1], obs[depth].to_numpy(), label, "Cells")
     size = float(np.clip(4000 / len(obs), 2, 24))
     for ax, name in zip(panels[2:], metrics, strict=True):
-        ax.scatter(obs[depth], obs[name], s=size, c=palette[groups], linewidths=0, alpha=0.8, rasterized=True)
+        ax.scatter(obs[depth], obs[name], s=size, c=colors, linewidths=0, alpha=0.8, rasterized=True)
         ax.set(xlabel=label, ylabel=_LABELS[name])
     for ax in panels:
         ax.xaxis.set(major_locator=MaxNLocator(4, integer=True, min_n_ticks=1), major_formatter=EngFormatter(sep=""))
         _style.despine(ax)
-    if 0 < len(names) <= _MAX_LEGEND:
-        marks = [Line2D([], [], marker="o", linestyle="", color=colors[name]) for name in names]
-        texts, title = [_style.plain(name) for name in names], _style.plain(groupby)
-        figure.legend(marks, texts, title=title, loc="outside right center", frameon=False, ncols=1 + len(names) // 13)
+    if groupby is not None:
+        marks, texts, note = _style.group_legend(groups)
+        title, columns = _style.plain(groupby) + note, 1 + len(texts) // 12
+        figure.legend(marks, texts, title=title, loc="outside right center", frameon=False, ncols=columns)
     return figure

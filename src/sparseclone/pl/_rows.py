@@ -89,7 +89,8 @@ class Rows:
         #: The number of cells in each row, the row of each cell, and one cell of each row.
         self.pooled = np.diff(cuts_in_cells)
         self.of_cell = np.repeat(np.arange(len(self)), self.pooled)[np.argsort(self.order)]
-        self.examples = self.order[cuts_in_cells[:-1] + self.pooled // 2]
+        # The place within the row varies, or cells that sort to a clone's end would never be shown.
+        self.examples = self.order[cuts_in_cells[:-1] + (np.arange(len(self)) * 0.618034 % 1 * self.pooled).astype(int)]
 
     def __len__(self) -> int:
         return len(self.edges) - 1

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._data.clusterings import default_key
+from .._data.keys import Slots
 from .._data.target import Data
 from .._utils.docs import shared_docs
 from ..get import _tables
@@ -18,7 +19,8 @@ _MAX_LEGEND = 14
 def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a clustering's score against the number of clones, and ring the number that was chosen.
 
-    There is a line for each group of ``split_by``. Where the tool kept the score of every start, as
+    There is a line for each group of ``split_by``, with a dot at each number that was fitted; the scores between the
+    dots are estimates. Where the tool kept the score of every start, as
     :func:`~sparseclone.tl.epiclomal` does, each is a grey dot: if few lie near the line, run more starts.
 
     Parameters
@@ -40,7 +42,7 @@ def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax:
     >>> spc.tl.epiclones(adata)
     >>> ax = spc.pl.selection(adata)
     """
-    key = default_key(data, mod, key)
+    key = Slots.of(default_key(data, mod, key))[0].key
     table = _tables.selection(data, key, mod=mod).sort_values("n_clones")
     result = _tables.result_owner(data, mod, key).uns[key]
     ax = _style.axes(ax)
@@ -52,7 +54,8 @@ def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax:
     parts = list(table.groupby("group", sort=False, observed=True)) if "group" in table else [("", table)]
     colors = _style.palette(len(parts)) if len(parts) > 1 else [_style.INK]
     for (group, rows), color in zip(parts, colors, strict=False):
-        (line,) = ax.plot(rows["n_clones"], rows["score"], marker="o", markersize=4, color=color)
+        fitted = rows["fitted"].tolist() if "fitted" in rows else None
+        (line,) = ax.plot(rows["n_clones"], rows["score"], color=color, marker="o", markersize=4, markevery=fitted)
         if 1 < len(parts) <= _MAX_LEGEND:
             legend.append((line, _style.plain(group)))
     chosen = table[table["chosen"].astype(bool)]

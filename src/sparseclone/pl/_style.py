@@ -10,6 +10,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Colormap, LinearSegmentedColormap, hsv_to_rgb, to_hex
+from matplotlib.patches import Patch
 from scipy import sparse
 
 from .._data.columns import find_column, optional_column
@@ -37,6 +38,8 @@ METHYLATION = LinearSegmentedColormap.from_list(
 ).with_extremes(bad=MISSING)
 #: The most rows that a heatmap draws; more cells are averaged in runs.
 MAX_ROWS = 400
+#: The most clones that a legend lists.
+MAX_LEGEND = 20
 #: Groups named by numbers below this get the colour of their number.
 _MAX_NUMBER = 1000
 
@@ -68,7 +71,7 @@ def _stored_colors(data: Data, key: str) -> dict[str, str]:
 
 
 def _default_colors(names: Sequence[str], first: int) -> dict[str, str]:
-    numbers = _numbers(names) or range(first, first + len(names))
+    numbers = [first + number for number in _numbers(names) or range(len(names))]
     choices = palette(max(numbers, default=0) + 1)
     return {name: choices[number] for name, number in zip(names, numbers, strict=True)}
 
@@ -77,8 +80,8 @@ def clone_colors(data: Data, key: str, mod: str | None = None, *, first: int = 0
     """Map each category of a labeling to its colour, as kept in ``uns[key + "_colors"]``.
 
     Missing colours are chosen and, except in views, stored for scanpy: in a MuData, beside every copy of the column.
-    Clone ``"2"`` gets the third colour whether or not the other clones are still there. Groups with
-    other names take the palette from the colour ``first`` on.
+    Clone ``"2"`` gets the third colour whether or not the other clones are still there. Groups that
+    no tool found take the palette from the colour ``first`` on.
     """
     column = find_column(data, mod, key)
     names, name, modalities = _categories(column), str(column.name), getattr(data, "mod", {})
@@ -87,7 +90,9 @@ def clone_colors(data: Data, key: str, mod: str | None = None, *, first: int = 0
     places += [(data, f"{modality}:{name}") for modality in modalities]
     places = [(item, label) for item, label in places if label in item.obs]
     stored = [_stored_colors(*place) for place in places]
-    colors = next((found for found in stored if found.keys() >= set(names)), None) or _default_colors(names, first)
+    colors = next((found for found in stored if found.keys() >= set(names)), None) or _default_colors(
+        names, first * (Slots.of(name)[0].key not in own.uns)
+    )
     for (item, label), found in zip(places, stored, strict=True):
         if not item.is_view and isinstance(item.obs[label].dtype, pd.CategoricalDtype):
             listed, own_colors, slot = _categories(item.obs[label]), found or colors, Slots(label).colors
@@ -120,6 +125,15 @@ def shown_groups(data: Data, mod: str | None, key: str | None, cells: pd.Index) 
     return Groups(labels, [name for name, _ in shown], [color for _, color in shown], len(names))
 
 
+def group_legend(groups: Groups) -> tuple[list[Patch], list[str], str]:
+    """Give the marks and names of the largest clones and of the cells without one, and a note of what is left out."""
+    sizes = np.bincount(groups.labels, minlength=len(groups.names))
+    largest = np.sort(np.argsort(-sizes[: groups.n_clones], kind="stable")[:MAX_LEGEND])
+    listed = [*largest, *range(groups.n_clones, len(sizes))]
+    note = f"\n({len(largest)} largest of {groups.n_clones:,})" * (len(largest) < groups.n_clones)
+    return [Patch(facecolor=groups.colors[i]) for i in listed], [plain(groups.names[i]) for i in listed], note
+
+
 def axes(ax: Axes | None, figsize: tuple[float, float] = (5, 3.5)) -> Axes:
     """Return ``ax``, or the Axes of a new figure."""
     return plt.subplots(figsize=figsize, layout="constrained")[1] if ax is None else ax
@@ -138,6 +152,12 @@ def plain(text: object) -> str:
 def with_missing(cmap: str | Colormap) -> Colormap:
     """Return a colour map that draws NaN as `MISSING`."""
     return mpl.colormaps.get_cmap(cmap).with_extremes(bad=MISSING)
+
+
+def in_turns(scores: Floats, n_columns: int) -> Ints:
+    """Let the rows take turns to choose their best column that is left."""
+    turns = np.argsort(-scores, axis=1, kind="stable")[:, :n_columns].T.ravel()
+    return turns[np.sort(np.unique(turns, return_index=True)[1])[:n_columns]]
 
 
 def runs(labels: Ints) -> tuple[Ints, Ints]:
@@ -178,6 +198,7 @@ class Panel(NamedTuple):
     column_edges: Ints | None = None
     chroms: Sequence[tuple[str, int, int]] = ()  #: With the first column of each and the one after its last.
     scale: Mapping[int, str] | None = None  #: The colour bar's ticks.
+    names: Sequence[tuple[float, str]] = ()  #: Places on the x axis, to name instead of the chromosomes.
 
     def draw(self, ax: Axes, row_edges: Floats, max_chroms: int = 70) -> mpl.cm.ScalarMappable:
         """Draw the values and mark the chromosomes, of which a row of ``max_chroms`` names would fill the width."""
@@ -190,6 +211,9 @@ class Panel(NamedTuple):
         ends = [end for _, start, end in self.chroms if end - start >= room / 4]
         ax.vlines(ends, 0, row_edges[-1], INK, linewidth=0.4)
         ax.set_xticks(list(named), list(named.values()), fontsize="x-small")
+        if self.names:
+            places, texts = zip(*self.names, strict=True)
+            ax.set_xticks(places, map(plain, texts), rotation=90, fontsize="small" if len(texts) <= 25 else "x-small")
         ax.tick_params(length=0)
         ax.set_xlabel(self.xlabel)
         return mesh

@@ -13,6 +13,7 @@ from .._data.clusterings import default_key, owner_of
 from .._data.columns import find_column
 from .._data.keys import Slots
 from .._data.layers import feature_mask, groups
+from .._data.record import TREE, remember
 from .._data.target import Data, as_seed, materialise, resolve, storable
 from .._genome.intervals import unique_names
 from .._modalities.registry import Modalities, adapter_for, adapter_of, modality_kinds
@@ -196,6 +197,8 @@ def clone_tree(
     for name, (branch, chance) in origins.items():
         adata = materialise(data.mod[name] if isinstance(data, MuData) else data)
         adata.var[slots("branch")], adata.var[slots("branch_prob")] = branch, chance
+        remember(adata, key, find_column(data, mod, key), TREE)
+    remember(owner, key, find_column(data, mod, key), TREE)
     summary["params"] = params | {"rng": seed}
     owner.uns[key] = {**earlier, "newick": newick(summary["branches"]), "tree": storable(summary)}
     if not summary["fits"]:

@@ -19,6 +19,7 @@ from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import CN
+from . import levels
 from .bins import read_bins
 
 #: Finer bins of reads are pooled down to about this many, so that a single step stands out of the noise.
@@ -102,6 +103,8 @@ class CopyNumberAdapter(Adapter):
         n_sites = known.sum(axis=1)
         mean = ratio(states.sum(axis=1, dtype=float, where=known), n_sites)
         return {"n_sites": n_sites, "mean_state": mean}, {"n_cells": known.sum(axis=0)}
+
+    group_profile = staticmethod(levels.group_profile)
 
     @staticmethod
     def feature_noun(adata: AnnData) -> str:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._data.keys import CHROM, COUNTS, END, START
+from ..._data.keys import AMPLICON, CHROM, COUNTS, END, START
 from ..._models.core.pooling import sum_by_label
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 from .bins import Bins, read_bins
 
 #: The bins over which a bin's own bias is told from its copy number.
@@ -17,7 +17,8 @@ _FEWEST_READS = 0.1
 
 def are_adjacent(adata: AnnData, bins: Bins) -> bool:
     """Tell whether the bins tile the genome, as amplicons do not."""
-    if not {CHROM, START, END} <= set(adata.var) or len(bins.features) < 2:
+    is_panel = AMPLICON in adata.var and adata.var[AMPLICON].any()
+    if is_panel or not {CHROM, START, END} <= set(adata.var) or len(bins.features) < 2:
         return False
     start, end = (adata.var[name].to_numpy(float, na_value=np.nan)[bins.features] for name in (START, END))
     return bool(np.mean(abs(start[1:] - end[:-1]) <= 1) > 0.5)
@@ -29,15 +30,17 @@ def smooth(values: Floats, chrom: Ints) -> Floats:
     return np.where(np.isnan(values), np.nan, medians.to_numpy().T)
 
 
-def relative_depth(bins: Bins, labels: Ints, n_groups: int, *, adjacent: bool) -> Floats:
+def relative_depth(bins: Bins, labels: Ints, n_groups: int, *, adjacent: bool, normal: Bools | None = None) -> Floats:
     """Return the reads of groups × bins over what each bin gets per copy, with a mean of one in each group.
 
     A bin's bias is what sets it apart from its neighbours in all cells together. Without neighbours, all of its
-    depth in those cells is taken for bias, so that only differences between cells remain.
+    depth in those cells is taken for bias, so that only differences between cells remain. If ``normal`` marks cells
+    with two copies throughout, the bias is their depth.
     """
-    pooled = np.asarray(bins.values.sum(axis=0), float).ravel()
+    pooled = np.asarray((bins.values if normal is None else bins.values[normal]).sum(axis=0), float).ravel()
     pooled[pooled <= _FEWEST_READS * np.median(pooled)] = np.nan
-    expected = pooled / smooth((pooled / bins.width)[None], bins.chrom)[0] if adjacent else pooled
+    by_neighbours = adjacent and normal is None
+    expected = pooled / smooth((pooled / bins.width)[None], bins.chrom)[0] if by_neighbours else pooled
     depth = pd.DataFrame(sum_by_label(bins.values, labels, n_groups) / expected)
     return depth.div(depth.mean(axis=1), axis=0).to_numpy()
 

@@ -22,6 +22,7 @@ from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import METH
+from . import levels
 from .windows import cpg_regions, join_loci
 
 #: The most that the number of regions times the squared number of covariate columns may be.
@@ -115,6 +116,8 @@ class MethylationAdapter(Adapter):
             obs["partial_share"] = ratio(partial, obs["n_sites"])
             obs["partial_share_multiread"] = ratio(partial, margin(reads.matrix(reads.trials > 1), 1))
         return obs, var
+
+    group_profile = staticmethod(levels.group_profile)
 
     @staticmethod
     def feature_noun(adata: AnnData) -> str:

@@ -5,6 +5,7 @@ from anndata import AnnData
 
 from ..._data.keys import Slots
 from ..._data.layers import groups, is_aggregated, methylation_calls
+from ..._data.record import stored_names
 from ..._models.core.counts import Counts
 from ..._models.published.epiclomal.epigenotypes import fit_epigenotypes
 from ..._utils.types import Floats, Ints
@@ -30,8 +31,9 @@ def epigenotypes(adata: AnnData, groupby: str, calls: Counts, region: Ints) -> F
     labels, names = labelled_groups(adata, groupby)
     values = np.full((len(names), adata.n_vars), np.nan)
     stored = adata.varm.get(Slots(groupby).profile)
-    if stored is not None and "dic" in adata.uns.get(groupby, {}) and set(names) <= set(stored):
-        values = stored[names].to_numpy(float).T
+    is_epiclomals = stored is not None and "dic" in adata.uns.get(groupby, {})
+    if is_epiclomals and (then := stored_names(adata, groupby, adata.obs[groupby], stored.columns)):
+        values = stored[[then[name] for name in names]].to_numpy(float).T
     if np.isnan(values).any():
         values = np.where(np.isnan(values), fit_epigenotypes(calls, region, labels, len(names)), values)
     return values

@@ -20,6 +20,7 @@ from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin
 from ..registry import SNV
+from . import levels
 from .block_matrix import is_call
 
 
@@ -78,6 +79,8 @@ class SnvAdapter(Adapter):
         obs, var = coverage(reads.matrix(reads.trials))
         mutated = reads.matrix(reads.hits > 0)
         return obs | {"n_variants": margin(mutated, 1)}, var | {"n_cells_alt": margin(mutated, 0)}
+
+    group_profile = staticmethod(levels.group_profile)
 
     @staticmethod
     def feature_noun(adata: AnnData) -> str:
