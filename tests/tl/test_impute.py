@@ -123,3 +123,21 @@ def test_groups_known_from_rna(imputed, groupby):
     del meth.obs["cell_type"], meth.layers["imputed"]
     spc.tl.impute(md.MuData({"meth": meth, "rna": rna}), groupby, mod="meth")
     np.testing.assert_array_equal(meth.layers["imputed"], imputed.layers["imputed"])
+
+
+def test_the_model_is_learned_again_only_when_its_input_has_changed(monkeypatch):
+    learned, learn = [], predict.learn
+    monkeypatch.setattr(predict, "_NETWORKS", {})
+    monkeypatch.setattr(predict, "learn", lambda *arguments: learned.append(1) or learn(*arguments))
+    adata = spc.datasets.simulate_methylation(10, 300, n_regions=5)
+    first = spc.get.imputed(adata, "label")
+    assert spc.get.imputed(adata.copy(), "label", cells=[3]).equals(first.iloc[[3]])
+    assert len(learned) == 1
+    adata.layers["methylated"].data[0] = 0
+    spc.get.imputed(adata, "label")
+    adata.obs.loc["cell_0", "label"] = None
+    spc.get.imputed(adata, "label")
+    adata.var["pos"] += np.arange(300) ** 2
+    spc.get.imputed(adata, "label")
+    spc.get.imputed(adata, "label", rng=1)
+    assert len(learned) == 5

@@ -3,9 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
+from scipy.optimize import minimize
+from scipy.special import expit
 
 import sparseclone as spc
 from sparseclone._models.stats import differential
+from sparseclone._models.stats.differential import DISPERSIONS, ByRegion
+from sparseclone._models.stats.regression import regress
 
 
 @pytest.fixture
@@ -99,3 +103,63 @@ def test_bad_groups(adata):
         spc.tl.rank_regions(adata[adata.obs["label"] == "0"], "label")
     with pytest.raises(KeyError, match=r"run tl\.rank_regions"):
         spc.get.rank_regions(adata)
+
+
+def test_a_confounded_cell_type_is_explained_and_the_clones_regions_remain(caplog):
+    adata = spc.datasets.simulate_methylation(240, 4000, n_regions=200, n_clones=2, n_flips=5, n_cell_types=2)
+    is_typical = (adata.obs["label"] == "0") == (adata.obs["cell_type"] == "0")
+    adata = adata[is_typical | (np.arange(240) % 4 == 0)].copy()
+    clonal = set(adata.var["region"][adata.var["clonal"]])
+    found = {}
+    for covariates in (None, "cell_type"):
+        spc.tl.rank_regions(adata, "label", groups="1", covariates=covariates)
+        table = found[covariates] = spc.get.rank_regions(adata).query("pval_adj < 0.01")
+    assert len(found[None]) > len(clonal) + 10
+    assert set(table["region"]) == clonal
+    np.testing.assert_array_equal(np.sign(table["score"]), np.sign(table["difference"]))
+    spc.tl.rank_regions(adata, "label", groups="1", covariates="label")
+    assert spc.get.rank_regions(adata)["pval_adj"].min() > 0.5
+    assert "covariates alone" in caplog.text
+
+
+def test_shuffles_within_batches_are_calibrated():
+    adata = spc.datasets.simulate_bisulfite([100], n_loci=3000, unconverted=0.15)
+    random = np.random.default_rng(0)
+    adata.obs["group"] = random.random(100) < np.where(adata.obs["batch"] == "1", 0.8, 0.2)
+    adata.obs["noise"] = random.normal(size=100)
+    spc.tl.rank_regions(adata, "group", groups="True", covariates=["batch", "noise"])
+    pval = spc.get.rank_regions(adata)["pval"]
+    assert 0.03 < (pval < 0.05).mean() < 0.06
+    assert (pval < 0.001).mean() < 0.003
+
+
+def test_single_calls_give_the_likelihood_of_logistic_regression():
+    random = np.random.default_rng(0)
+    design = np.column_stack([np.ones(200), random.normal(size=(200, 2))])
+    hits = (random.random(200) < expit(design @ [0.5, 1, -2])).astype(np.int32)
+    data = ByRegion(np.array([0, 200]), np.arange(200, dtype=np.int32), hits, np.ones_like(hits))
+    fits, last = regress(*data, np.ones(200, bool), design, np.array([0]), DISPERSIONS)
+    best = minimize(lambda b: np.logaddexp(0, (1 - 2 * hits) * (design @ b)).sum(), np.zeros(3))
+    np.testing.assert_allclose(fits[0, 0], -best.fun, atol=1e-3)
+    assert last[0] == pytest.approx(best.x[-1], abs=0.01)
+
+
+def test_the_nearest_gene(tmp_path):
+    adata = spc.datasets.simulate_bisulfite([10, 10], n_loci=100, coverage=1)
+    random = np.random.default_rng(0)
+    genes = pd.DataFrame({"chrom": random.integers(1, 4, 30).astype(str), "start": random.integers(0, 800_000, 30)})
+    genes["end"] = genes["start"] + random.integers(1, 60_000, 30)
+    lines = [
+        f'chr{c}\t.\tgene\t{a + 1}\t{b}\t.\t+\t.\tgene_id "E{i}"; gene_name "G{i}";'
+        for i, c, a, b in genes.itertuples()
+    ]
+    (tmp_path / "genes.gtf").write_text("\n".join(["#comment", *lines]))
+    spc.tl.rank_regions(adata, "label", groups="0", genes=tmp_path / "genes.gtf")
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    table = spc.get.rank_regions(ad.read_h5ad(tmp_path / "a.h5ad"))
+    assert table["gene"].notna().tolist() == table["chrom"].isin(genes["chrom"]).tolist()
+    for row in table.dropna(subset="gene").itertuples():
+        gaps = np.maximum(genes["start"] - row.end, row.start - genes["end"]).clip(0)[genes["chrom"] == row.chrom]
+        assert row.gene_distance == gaps.min() == gaps[int(row.gene[1:])]
+    with pytest.raises(ValueError, match="share no chromosome"):
+        spc.tl.rank_regions(adata, "label", genes=genes.assign(chrom="scaffold"))

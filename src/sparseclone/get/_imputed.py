@@ -25,8 +25,8 @@ def imputed(
 ) -> pd.DataFrame:
     """Compute a slice of what :func:`~sparseclone.tl.impute` would write, from the counts and labels alone.
 
-    Choose the slice here and pass the whole object: all cells and sites inform the result. Each call learns the
-    model anew, so ask for many sites at once.
+    Choose the slice here and pass the whole object: all cells and sites inform the result. The first call learns the
+    model, and later calls in the same session reuse it for as long as the calls, labels and seed are the same.
 
     Parameters
     ----------

@@ -7,13 +7,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._data.clusterings import REST, compared_groups, default_key
-from .._data.keys import FORMAT
+from .._data.covariates import covariate_matrix, covariate_names
+from .._data.keys import CHROM, END, FORMAT, START
 from .._data.layers import is_aggregated
 from .._data.select import cell_groups
 from .._data.target import Data, Target, resolve, storable
+from .._genome.genes import nearest_genes
 from .._genome.intervals import Intervals
 from .._modalities.methylation.regions import RegionCalls, region_calls
-from .._models.stats.differential import ByRegion, Differences, compare_means
+from .._models.stats.differential import ByRegion, Differences, compare_means, is_confounded
 from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger, progress
@@ -35,7 +37,7 @@ def _rows(group: str, tests: Differences, calls: RegionCalls) -> pd.DataFrame:
         n_cpgs=calls.sizes[tests.regions],
         n_calls=a.calls.astype(np.int64),
         n_calls_reference=b.calls.astype(np.int64),
-        score=np.sign(mean - reference) * np.sqrt(tests.statistic),
+        score=tests.sign * np.sqrt(tests.statistic),
         pval=tests.pvalue,
         pval_adj=false_discovery_control(tests.pvalue),
     )
@@ -50,6 +52,8 @@ def rank_regions(
     groups: str | Sequence[str] | None = None,
     reference: str = REST,
     regions: Intervals | None = None,
+    covariates: str | Sequence[str] | None = None,
+    genes: Intervals | None = None,
     min_cells: int = 2,
     mod: str | None = None,
     mask_var: str | ArrayLike | None = None,
@@ -73,6 +77,12 @@ def rank_regions(
     regions
         A BED file, or a table of ``chrom``, ``start`` and ``end``; they may overlap. By default ``var["region"]``,
         or else windows.
+    covariates
+        Columns of ``obs`` or keys of ``obsm``, such as the batch, the cell type or the cells' mean methylation. Each
+        region is then tested for a difference that they do not explain.
+    genes
+        A GTF, GFF or BED file, or a table of genes with ``chrom``, ``start`` and ``end``, to name each region's
+        nearest gene.
     min_cells
         A region is tested, and listed, where at least this many cells on each side have a call.
     {mod}
@@ -86,7 +96,8 @@ def rank_regions(
     ``group`` and ``region``, by rising ``pval``: the region's coordinates and ``n_cpgs``; the ``mean`` of the cells'
     methylation, ``n_cells`` and ``n_calls``, each also with the suffix ``_reference``; the ``difference``; a signed
     z ``score``; ``pval``; and ``pval_adj``, by Benjamini-Hochberg within the group. Aggregated input has no
-    ``n_cpgs``.
+    ``n_cpgs``. With `genes` there are also ``gene`` and ``gene_distance``, in bases, which is zero if they overlap.
+    Covariates change the score and the p-values, but not the means or their difference.
 
     Examples
     --------
@@ -103,11 +114,19 @@ def rank_regions(
     calls = region_calls(resolve(data, mod), regions, mask_var)
     if len(calls.counts.hits) == 0:
         raise ValueError("No cell has a call in the chosen regions. Do they use the data's genome and chromosomes?")
+    if genes is not None:
+        if not {CHROM, START, END} <= set(calls.table):
+            raise KeyError("genes needs the regions' coordinates, but var lacks 'chrom' or 'pos'.")
+        gene, distance = nearest_genes(calls.table, genes)
+        calls = calls._replace(table=calls.table.assign(gene=gene, gene_distance=distance))
+    design = covariate_matrix(data, covariates, mod=mod)
     by_region, tables = ByRegion.of(calls.counts), []
     for name in progress(tested, desc="Testing regions", unit="group"):
         inside = labels == names.index(name)
         other = (labels >= 0) & ~inside if reference == REST else labels == names.index(reference)
-        tables.append(_rows(name, compare_means(by_region, inside, other, min_cells), calls))
+        if design is not None and is_confounded(design, inside, other):
+            logger.warning("The covariates alone set the group %r apart, so no region can differ beyond them.", name)
+        tables.append(_rows(name, compare_means(by_region, inside, other, min_cells, design), calls))
     if untested := [name for name, table in zip(tested, tables, strict=True) if table.empty]:
         logger.warning("No region has %d cells on both sides for the groups %s.", min_cells, untested[:20])
     table = pd.concat(tables, ignore_index=True).astype({"group": "str", "region": "str"})
@@ -115,6 +134,7 @@ def rank_regions(
     if is_aggregated(resolve(data, mod)):
         del table["n_cpgs"]
     params = {"groupby": groupby, "groups": tested, "reference": reference, "min_cells": min_cells}
+    params["covariates"] = covariate_names(covariates) or None
     target = Target(data, mod=mod, copy=copy)
     target.writable().uns[key_added] = storable({"params": params, "table": table, "format": FORMAT})
     logger.info("Wrote uns[%r].", key_added)

@@ -1,5 +1,7 @@
 """Predict missing calls: hide some known ones, learn how their surroundings foretell them, and apply that."""
 
+from hashlib import sha256
+
 import numpy as np
 
 from ..._utils.progress import progress
@@ -17,6 +19,9 @@ RUN_LENGTHS = {1: 0.9, 4: 0.07, 16: 0.024, 48: 0.006}
 STRETCH = 2048
 #: Whole chromosomes are predicted together up to about this many sites.
 BLOCK = 250_000
+#: The last networks that were learned, a few kilobytes each, by the digest of all that they were learned from.
+_NETWORKS: dict[bytes, Network] = {}
+_MAX_NETWORKS = 16
 
 
 def _sample_stretches(calls: Counts, rng: np.random.Generator) -> Counts:
@@ -47,12 +52,25 @@ def learn(calls: Counts, layout: SitePositions, groups: Ints, rng: np.random.Gen
     return train(np.vstack(features), np.concatenate(targets, dtype=np.float32), rng)
 
 
+def _learn_once(calls: Counts, layout: SitePositions, groups: Ints, seed: int) -> Network:
+    """Return what `learn` does, and learn only if any of the input is new."""
+    digest = sha256(str(seed).encode())
+    for array in (*vars(calls).values(), *vars(layout).values(), groups):
+        digest.update(sha256(np.ascontiguousarray(array)).digest())
+    key = digest.digest()
+    network = _NETWORKS.pop(key, None) or learn(calls, layout, groups, np.random.default_rng(seed))
+    _NETWORKS[key] = network
+    for oldest in list(_NETWORKS)[:-_MAX_NETWORKS]:
+        _NETWORKS.pop(oldest, None)
+    return network
+
+
 def impute(calls: Counts, layout: SitePositions, groups: Ints, cells: Ints, sites: Ints, seed: int) -> Floats:
     """Return the chance of methylation for ``cells`` × ``sites``, as if these had no calls of their own.
 
     ``groups`` holds -1 for cells in no group. A value does not depend on which others are asked for.
     """
-    network, level = learn(calls, layout, groups, np.random.default_rng(seed)), global_levels(calls)
+    network, level = _learn_once(calls, layout, groups, seed), global_levels(calls)
     block = np.searchsorted(layout.chrom, layout.chrom) // BLOCK
     blocks = np.unique(block[sites])
     chance = np.empty((len(cells), len(sites)), np.float32)

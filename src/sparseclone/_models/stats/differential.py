@@ -2,6 +2,7 @@
 
 A cell's methylated calls in a region are beta-binomial with mean ``mu`` and dispersion ``theta``. The test is a
 likelihood ratio of two means against one, with the dispersion summed out under a prior learned from all regions.
+With covariates, the means are two logistic regressions, one with and one without the group.
 """
 
 from typing import NamedTuple
@@ -9,10 +10,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 from fast_array_utils.numba import njit
+from scipy.linalg import orth
 from scipy.special import chdtrc, logsumexp, softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
+from .regression import regress
 
 #: From binomial to cells that are wholly methylated or wholly not; two calls of a cell correlate by θ / (1 + θ).
 DISPERSIONS = np.concatenate([[0], np.geomspace(3e-4, 50, 13)])
@@ -56,6 +59,7 @@ class Differences(NamedTuple):
     reference: Totals
     statistic: Floats  #: χ² with one degree of freedom.
     pvalue: Floats
+    sign: Floats  #: Positive where the group has more methylation, given the covariates.
 
 
 @numba.njit(cache=True)
@@ -154,17 +158,44 @@ def _small_sample_excess(a: Totals, b: Totals) -> Floats:
     return 1 + calls * (1 / (mean * (1 - mean)) - 1) / 6 + cells / 3
 
 
-def compare_means(data: ByRegion, group: Bools, reference: Bools, min_cells: int) -> Differences:
-    """Test each region in which both masks have at least ``min_cells`` cells."""
-    sides = [_totals(data, cells) for cells in (group, reference)]
-    regions = np.flatnonzero(np.minimum(sides[0].cells, sides[1].cells) >= min_cells)
+def _basis(covariates: Floats, cells: Bools) -> Floats:
+    """Span an intercept and the covariates of these cells by independent columns of unit mean square."""
+    columns = orth(np.column_stack([np.ones(cells.sum()), covariates[cells]]), rcond=1e-8) * np.sqrt(cells.sum())
+    basis = np.zeros((len(cells), columns.shape[1]))
+    basis[cells] = columns
+    return basis
+
+
+def is_confounded(covariates: Floats, group: Bools, reference: Bools) -> bool:
+    """Tell whether the covariates alone say which side each cell is on."""
+    both = group | reference
+    return _basis(np.column_stack([covariates, group]), both).shape == _basis(covariates, both).shape
+
+
+def compare_means(
+    data: ByRegion, group: Bools, reference: Bools, min_cells: int, covariates: Floats | None = None
+) -> Differences:
+    """Test each region in which both masks have at least ``min_cells`` cells, and the two more than the regressors."""
+    both, sides = group | reference, [_totals(data, cells) for cells in (group, reference)]
+    design = np.ones((len(both), 1)) if covariates is None else _basis(covariates, both)
+    n_cells, n_covariates = sides[0].cells + sides[1].cells, design.shape[1] - 1
+    regions = np.flatnonzero((np.minimum(sides[0].cells, sides[1].cells) >= min_cells) & (n_cells > n_covariates + 1))
     a, b = (Totals(*(total[regions] for total in side)) for side in sides)
     if len(regions) == 0:
-        return Differences(regions, a, b, np.empty(0), np.empty(0))
-    pooled, misfit = _fit_mean(data, group | reference, regions, check=True)
+        return Differences(regions, a, b, np.empty(0), np.empty(0), np.empty(0))
+    if n_covariates:
+        without, with_group = (
+            regress(*data, both[data.cells], columns, regions, DISPERSIONS)
+            for columns in (design, np.column_stack([design, group]))
+        )
+        (pooled, misfit), apart, effect = without[0].swapaxes(0, 1), with_group[0][:, 0], with_group[1]
+    else:
+        pooled, misfit = _fit_mean(data, both, regions, check=True)
+        apart = _fit_mean(data, group, regions)[0] + _fit_mean(data, reference, regions)[0]
+        effect = a.shares / a.cells - b.shares / b.cells
     log_prior = np.log(_dispersion_prior(pooled))
-    apart = _fit_mean(data, group, regions)[0] + _fit_mean(data, reference, regions)[0]
     ratio = 2 * (logsumexp(apart + log_prior, axis=1) - logsumexp(pooled + log_prior, axis=1))
     excess = np.maximum(1, (softmax(pooled + log_prior, axis=1) * misfit).sum(axis=1)) * _small_sample_excess(a, b)
-    statistic = np.maximum(ratio, 0) / excess
-    return Differences(regions, a, b, statistic, chdtrc(1, statistic))
+    # Each fitted covariate takes one cell's worth of the variance away.
+    statistic = np.maximum(ratio, 0) / excess * (1 - n_covariates / n_cells[regions])
+    return Differences(regions, a, b, statistic, chdtrc(1, statistic), np.sign(effect))
