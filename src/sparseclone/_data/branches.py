@@ -11,6 +11,7 @@ from .._genome.intervals import unique_names
 from .clusterings import default_key, owner_of
 from .columns import find_column
 from .layers import groups
+from .record import TREE, is_unchanged
 from .target import Data
 
 TRUNK = "trunk"
@@ -112,6 +113,8 @@ def _stored(data: Data, key: str, clones: Collection[str]) -> tuple[pd.DataFrame
         raise KeyError(f"The tree of {key!r} lacks the clones {unknown[:20]}; run tl.clone_tree again.")
     if not len(clones):
         raise ValueError(f"No cell has a label in obs[{key!r}].")
+    if not is_unchanged(data, key, find_column(data, None, key), clone_order(branches), TREE):
+        raise KeyError(f"obs[{key!r}] has changed since its tree was built; run tl.clone_tree(data, {key!r}) again.")
     return pruned(branches, clones)
 
 

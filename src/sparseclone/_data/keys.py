@@ -59,6 +59,7 @@ SUFFIXES = (
     "branch",
     "branch_prob",
     "uncertain",
+    "record",
     r"level_\d+(_branch(_prob)?)?",
 )
 
@@ -101,6 +102,11 @@ class Slots:
     def profile(self) -> str:
         """The ``varm`` table of features × clones."""
         return self("profile")
+
+    @property
+    def record(self) -> str:
+        """The ``obsm`` table of the labels from which the stored results were made."""
+        return self("record")
 
     @property
     def colors(self) -> str:

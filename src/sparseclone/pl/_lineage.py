@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from .._data.branches import children_of, clone_order, stored_branches
+from .._data.branches import children_of, clone_order, pruned
 from .._data.clusterings import owner_of
 from .._data.keys import LINEAGE, Slots
 from .._data.target import Data
@@ -89,7 +89,7 @@ def lineage(
     present = owner.obs_names.intersection(clone_order(owner.uns[key]["tree"]["branches"]))
     if len(present) < 2:
         raise ValueError("Fewer than two of the tree's cells are here, by their names; run tl.lineage again.")
-    branches = stored_branches(owner, key, list(present))
+    branches = pruned(owner.uns[key]["tree"]["branches"], list(present))[0]
     cells = pd.Index(clone_order(branches))
     rows, at = Rows(data, mod, None, annotate, cells=cells, sort=False), owner.obs_names.get_indexer(cells)
     sums = np.asarray(owner.obsp[slot])[np.ix_(at, at)]

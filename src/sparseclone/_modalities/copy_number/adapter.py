@@ -16,6 +16,7 @@ from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import CN
 from ..tree_parts import TreePart
+from . import levels
 from .bins import read_bins
 from .copy_changes import copy_number_parts
 
@@ -93,6 +94,8 @@ class CopyNumberAdapter(Adapter):
         n_sites = known.sum(axis=1)
         mean = ratio(states.sum(axis=1, dtype=float, where=known), n_sites)
         return {"n_sites": n_sites, "mean_state": mean}, {"n_cells": known.sum(axis=0)}
+
+    group_profile = staticmethod(levels.group_profile)
 
     @staticmethod
     def feature_noun(adata: AnnData) -> str:

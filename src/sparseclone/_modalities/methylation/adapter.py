@@ -22,6 +22,7 @@ from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import METH
 from ..tree_parts import TreePart
+from . import levels
 from .epimutations import methylation_parts
 from .windows import cpg_regions, join_loci
 
@@ -125,6 +126,8 @@ class MethylationAdapter(Adapter):
             obs["partial_share"] = ratio(partial, obs["n_sites"])
             obs["partial_share_multiread"] = ratio(partial, margin(reads.matrix(reads.trials > 1), 1))
         return obs, var
+
+    group_profile = staticmethod(levels.group_profile)
 
     @staticmethod
     def feature_noun(adata: AnnData) -> str:
