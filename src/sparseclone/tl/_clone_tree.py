@@ -66,7 +66,7 @@ def _branch_table(fit: TreeFit, names: Sequence[str]) -> tuple[pd.DataFrame, Int
 
 
 def _origins(part: TreePart, changes: Changes, row: Ints) -> tuple[Ints, Floats]:
-    """Give each feature the row of its likeliest change, or -1, and that change's probability. An origin comes first."""
+    """Give each feature the row of its origin or else its likeliest change, or -1, and the probability of that."""
     branch, chance = np.full(part.owner.max(initial=0) + 2, -1), np.full(part.owner.max(initial=0) + 2, np.nan)
     order = np.argsort(changes.prob + (changes.rises & part.evidence.polarised))
     features = part.evidence.features[changes.character[order]]
@@ -137,14 +137,8 @@ def _infer_tree(
         statement = f"No one tree fits: {statement} The clones may cross, or come from different individuals."
     else:
         statement = f"One tree fits; {statement}" if conflict else "The data show no conflict with one tree."
-    summary = {
-        "branches": branches,
-        "events": events,
-        "fits": not rejects,
-        "conflict": conflict,
-        "statement": statement,
-    }
-    summary["outgroup"] = None if fit.outgroup is None else names[fit.outgroup]
+    summary = {"branches": branches, "fits": not rejects, "conflict": conflict, "statement": statement}
+    summary |= {"events": events, "outgroup": None if fit.outgroup is None else names[fit.outgroup]}
     return summary | {"unit": unit if len(set(units)) == 1 else "features"}, origins
 
 

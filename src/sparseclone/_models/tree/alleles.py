@@ -10,28 +10,33 @@ from .genotypes import HET, HOM, PARTIAL, REF, Genotypes
 SURE = 0.9
 
 
-def allele_evidence(genotypes: Genotypes, chrom: Ints, diploid: Bools) -> tuple[Evidence, Evidence]:
+def allele_evidence(genotypes: Genotypes, sizes: Ints, chrom: Ints, diploid: Bools) -> tuple[Evidence, Evidence]:
     """Return the mutations and the steps to homozygosity. ``diploid`` sites have two copies in normal cells."""
     posterior = genotypes.posterior
     covered = np.flatnonzero(genotypes.log_likelihood.any(axis=(0, 1)))
     carried = genotypes.contrast([HET, HOM, PARTIAL], covered)
-    mutations = Evidence(carried, covered, founder=_founder(genotypes, chrom), are_alleles=True)
+    mutations = Evidence(carried, covered, founder=_founder(genotypes, sizes, chrom), are_alleles=True)
     was_het = (posterior[HET] > SURE).any(axis=0) | (diploid & (posterior[HOM] < 1 - SURE).any(axis=0))
     sites = np.flatnonzero(was_het & (posterior[HOM] > SURE).any(axis=0))
     return mutations, Irreversible(genotypes.contrast([HOM], sites), sites)
 
 
-def _founder(genotypes: Genotypes, chrom: Ints) -> int | None:
-    """Find the one clone that has no change of its own and that every other clone goes beyond, as normal cells do."""
+def _founder(genotypes: Genotypes, sizes: Ints, chrom: Ints) -> int | None:
+    """Find a clone that has no change of its own and that the other clones go beyond, as normal cells do.
+
+    Where several have that genotype, the largest is named only if it takes a founder to tell a loss from a mutation.
+    """
     posterior = genotypes.posterior
     lacks, has, is_hom, is_het = posterior[REF] > SURE, posterior[REF] < 1 - SURE, *(posterior[[HOM, HET]] > SURE)
     n_lacking, varies = lacks.sum(axis=0), has.any(axis=0) & lacks.any(axis=0)
-    for clone in np.argsort((1 - posterior[REF] + posterior[HOM]).sum(axis=1), kind="stable")[:2]:
+    for clone in np.lexsort((-sizes, (has * 1 + is_hom).sum(axis=1)))[:3]:
         # Where all the others have lost reference alleles, they will have lost alt alleles as well.
         all_lost = np.isin(chrom, chrom[is_het[clone] & (is_hom.sum(axis=0) == len(has) - 1) & (chrom >= 0)])
         is_private = has[clone] & (n_lacking == len(has) - 1) & ~all_lost
         go_beyond = ((has & lacks[clone]) | (is_hom & is_het[clone])).any(axis=1)
         is_known = (has[clone] | lacks[clone])[varies].sum() >= SURE * varies.sum()
-        if is_known and not is_private.any() and go_beyond.sum() == len(has) - 1 > 0:
+        lost = (lacks & has[clone]).any(axis=1)
+        is_unique = go_beyond.sum() == len(has) - 1 > 0
+        if is_known and not is_private.any() and (is_unique or (lost.any() and go_beyond[lost].all())):
             return int(clone)
     return None

@@ -37,7 +37,7 @@ def conflict(evidence: Evidence, fit: Histories) -> Conflict:
 
 def _losses_and_repeats(evidence: Evidence, fit: SingleOrigin) -> Conflict:
     """Compare the characters that need a loss or a repeat with those that mark a clade."""
-    strict = SingleOrigin(fit.characters, fit.tree, 0.0, free=False, start=fit.origins)
+    strict = SingleOrigin(fit.characters, fit.tree, 0.0, free=0.0, start=fit.origins)
     if fit.log_likelihood - strict.log_likelihood < _CONFLICT_EVIDENCE:
         return Conflict(False, 0.0)
     intact = fit.without_loss()
@@ -53,7 +53,8 @@ def _losses_and_repeats(evidence: Evidence, fit: SingleOrigin) -> Conflict:
 
 def _other_tree(evidence: Evidence, fit: Histories) -> Conflict:
     """Repeats are no conflict here, unless these characters' own tree does without them."""
-    own = evidence.changed(outgroup=None).fit(neighbour_joining(evidence.leaning - evidence.leaning[0]), fit)
+    leaning = evidence.leaning
+    own = evidence.changed(outgroup=None).fit(neighbour_joining(leaning - (0 if evidence.polarised else leaning[0])))
     spared = 1 - sum(own.lengths.values()) / np.maximum(sum(fit.lengths.values()), 1e-9)
     gain = own.log_likelihood - fit.log_likelihood
     if spared < _SPARED or gain < _SPARED_EVIDENCE * (fit.n_leaves - 3 or 1):

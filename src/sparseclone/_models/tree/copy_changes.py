@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from ..._utils.types import Bools, Floats, Ints
 from . import shape
-from .evidence import Evidence
+from .evidence import Reversible
 from .levels import clone_means, two_levels
 
 #: The least gap between two levels: in copies, and in log read depth.
@@ -65,25 +65,29 @@ class Profiles:
         level -= np.median(level, axis=1, keepdims=True)
         return cls(level, variance / (mean + 0.1) ** 2, bins, chrom[bins], False, np.median(density) - density)
 
-    def steps(self) -> tuple[Evidence, Ints]:
+    def steps(self) -> tuple[Reversible, Ints]:
         """Make characters of the steps between bins, which later events on the same stretch leave in place.
 
         A chromosome's ends step from and to the clone's median. In states the ancestor had no steps; depth has steps
         of its own, so none is known as ancestral. Also returns the places in `bins` at which a segment starts.
         """
         if not len(self.bins):
-            return Evidence(np.zeros((2, len(self.mean), 0)), self.bins, self.are_states), self.bins
+            return Reversible(np.zeros((2, len(self.mean), 0)), self.bins, self.are_states), self.bins
         ends = np.flatnonzero(np.diff(self.chrom, prepend=-2, append=-2))
         padded = np.insert(self.mean - np.median(self.mean, axis=1, keepdims=True), ends, 0, axis=1)
         variance = np.insert(self.variance, ends, 0, axis=1)
         gap, precision = _LEAST_COPIES if self.are_states else _LEAST_DEPTH, 1 / (variance[:, 1:] + variance[:, :-1])
-        values, found = two_levels(np.diff(padded), precision, None, gap, from_zero=self.are_states)
+        # Clones may step up and down at one place, which makes two characters.
+        steps = np.diff(padded)
+        usual = np.quantile(steps, 0.5, axis=0, method="lower")
+        sides = np.hstack([np.maximum(steps, usual), np.minimum(steps, usual)])
+        values, found = two_levels(sides, np.tile(precision, 2), None, gap, from_zero=self.are_states)
         # A step belongs to the bin that it leads into; at a chromosome's end, to the last bin.
-        places = np.insert(np.arange(len(self.bins)), ends, -ends)[1:][found]
+        places = np.insert(np.arange(len(self.bins)), ends, -ends)[1:][found % steps.shape[1]]
         features = self.bins[np.where(places < 0, -places - 1, places)]
         shared = np.flatnonzero(self.are_states & (np.abs(np.diff(np.median(self.mean, axis=0))) > gap)) + 1
         starts = np.unique(np.concatenate([ends[:-1], places[places > 0], shared]))
-        return Evidence(values, features, self.are_states), starts
+        return Reversible(values, features, self.are_states, n_constant=2 * steps.shape[1] - len(found)), starts
 
     def stretches(self, starts: Ints, tree: shape.Tree, outgroup: int | None) -> Stretches:
         """Give each ancestor the levels that need the least change, and list where each branch changes them."""

@@ -14,6 +14,9 @@ from .recurrent import Recurrent
 from .shape import Tree
 from .single_origin import Characters, SingleOrigin
 
+#: The same allele seldom arises twice, however few variants there are to learn that from.
+_RECURRENCE = 0.01
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -60,7 +63,7 @@ class Evidence:
     def fit(self, tree: Tree, start: Histories | None = None) -> Histories:
         """Fit the characters to a tree, from their fit to a similar one."""
         origins = start.origins if isinstance(start, SingleOrigin) else None
-        free = len(tree[-1]) > 2
+        free = (len(tree[-1]) > 2) * (_RECURRENCE if self.are_alleles else 1.0)
         return SingleOrigin(self.characters, tree, self.loss, free=free, founder=self.founder, start=origins)
 
     def changes(self, fit: Histories) -> Changes:
@@ -103,9 +106,12 @@ class Reversible(Evidence):
     """Characters that recur and revert."""
 
     polarised: bool = False
+    #: The further characters that could have changed as easily, but did not.
+    n_constant: int = 0
 
     grid: ClassVar = {}
 
     def fit(self, tree: Tree, start: Histories | None = None) -> Histories:
         """Fit the characters to a tree, from their fit to a similar one."""
-        return Recurrent(self.states, tree, outgroup=self.outgroup, start=start)
+        outgroup = None if self.polarised else self.outgroup
+        return Recurrent(self.states, tree, self.n_constant, polarised=self.polarised, outgroup=outgroup, start=start)

@@ -1,4 +1,4 @@
-"""The likelihood of two-state characters that flip back and forth, as methylation does."""
+"""The likelihood of two-state characters that flip back and forth, as methylation and breakpoints do."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,7 +12,7 @@ from .histories import CAP, PSEUDOCOUNT, Changes, Histories, likely_changes
 from .shape import Clade, Tree, Trio
 
 #: The chances of a flip that are tried on a branch that the search proposes.
-_FLIPS = np.append(0, np.geomspace(0.0005, 0.5, 13))
+_FLIPS = np.append(0, np.geomspace(0.0002, 0.5, 14))
 
 
 @numba.njit(cache=True, error_model="numpy")
@@ -31,13 +31,15 @@ def _prune(leaves: Floats, above: Ints, flip: Floats, inside: Floats) -> Floats:
         if node % 16 == 15:
             total += np.log(scale)
             scale[:] = 1.0
-    return total + np.log(scale / 2)
+    return total + np.log(scale)
 
 
 @numba.njit(cache=True, error_model="numpy")
 def _descend(inside: Floats, above: Ints, flip: Floats, high: Floats, flipped: Floats) -> None:
-    """Fill in nodes × characters: the posterior of the second state, and of a flip on the branch above."""
-    high[-1], flipped[-1] = inside[-1, 1], 0.0
+    """Fill in nodes × characters: the posterior of the second state, and of a flip on the branch above.
+
+    The root's rows are given.
+    """
     for node in range(len(above) - 2, -1, -1):
         own, parent, chance = inside[node], high[above[node]], flip[node]
         for j in range(len(parent)):
@@ -51,13 +53,22 @@ class Recurrent(Histories):
     """Characters that flip on each branch with a fitted chance, in either direction.
 
     ``values`` is states × clones × characters, of log-likelihoods. A third state is that of a character which is not
-    inherited at all; the share of these is fitted. Nothing flips on the branch of the leaf ``outgroup``.
+    inherited at all; the share of these is fitted. ``n_constant`` more characters never flip. If ``polarised``, all
+    start in the first state above the root. Nothing flips on the branch of the leaf ``outgroup``.
     """
 
     def __init__(
-        self, values: Floats, tree: Tree, *, outgroup: int | None = None, start: Histories | None = None
+        self,
+        values: Floats,
+        tree: Tree,
+        n_constant: int = 0,
+        *,
+        polarised: bool = False,
+        outgroup: int | None = None,
+        start: Histories | None = None,
     ) -> None:
         super().__init__(tree)
+        self._n_constant, self._polarised = n_constant, polarised
         size, top = values.shape[2], values.max(axis=0)
         chances = np.exp(np.maximum(values - top, -CAP))
         either = chances[0] + chances[1]
@@ -74,20 +85,26 @@ class Recurrent(Histories):
         known: Mapping[Clade, float] = {}
         if isinstance(start, Recurrent):
             known = dict(zip((*start.tree, frozenset()), start.rates, strict=True))
-        guess = [known.get(clade, 0.1 if len(clade) == 1 else 0.02) for clade in tree]
+        usual = 0.1 * (size + 1) / (size + n_constant + 1)
+        guess = [known.get(clade, usual if len(clade) == 1 else usual / 2) for clade in tree]
         self._maximise(np.array([*guess, known.get(frozenset(), 0.5)]))
 
     def _step(self, rates: Floats) -> Floats:
         """Adopt each branch's chance of a flip, followed by the inherited share, and return their EM update."""
         self.rates = rates = rates.clip(1e-7, self._highest)
-        related = _prune(self._leaves, self.above, rates, self._inside) + self._offset + np.log(rates[-1])
+        below = _prune(self._leaves, self.above, rates, self._inside)
+        start = rates[-2] if self._polarised else 0.5
+        root = self._inside[-1] * [[1 - start], [start]]
+        self._high[-1] = root[1] / root.sum(axis=0)
+        self._flipped[-1] = self._high[-1] * self._polarised
+        related = below + np.log(root.sum(axis=0)) + self._offset + np.log(rates[-1])
         unrelated = self._unrelated + np.log1p(-rates[-1])
-        self.log_likelihood = float(np.logaddexp(related, unrelated).sum())
+        self.log_likelihood = float(np.logaddexp(related, unrelated).sum() - self._n_constant * rates[:-1].sum())
         self._inherited = expit(related - unrelated)
         _descend(self._inside, self.above, rates, self._high, self._flipped)
         count = self._inherited.sum()
-        update = np.append((self._flipped @ self._inherited + PSEUDOCOUNT) / (count + 1), count / max(len(related), 1))
-        return update.clip(1e-7, self._highest)
+        flips = (self._flipped @ self._inherited + PSEUDOCOUNT) / (count + self._n_constant + 1)
+        return np.append(flips, count / max(len(related), 1)).clip(1e-7, self._highest)
 
     def _maximise(self, rates: Floats) -> None:
         """Run EM, with the squared extrapolation of Varadhan and Roland on the log rates."""
@@ -113,6 +130,7 @@ class Recurrent(Histories):
         """List the flips."""
         chance = self._flipped * self._inherited
         rising = (chance + (self._high - self._high[self.above]) * self._inherited) / 2
+        rising[-1] = chance[-1]
         # The two branches below the root share a flip between them, so that neither need reach a half.
         return likely_changes(chance, rising, (chance.sum(axis=0) > 0.5) & (chance.max(axis=0) > 0.25))
 
@@ -130,5 +148,6 @@ class Recurrent(Histories):
         outside = np.array([1 - self._high[top], self._high[top]]).clip(0) / present * self._inherited
         still, moved = ((outside * passed * side).sum(axis=1) for side in (paired, paired[:, ::-1]))
         slope = (moved - still) / (still + 1 - self._inherited + 1e-100)
-        scores = np.array([np.log1p(chance * slope).sum(axis=1) for chance in _FLIPS])
-        return np.log1p(_FLIPS[scores.argmax(axis=0), None] * slope)
+        scores = np.array([np.log1p(chance * slope).sum(axis=1) - chance * self._n_constant for chance in _FLIPS])
+        best = _FLIPS[scores.argmax(axis=0), None]
+        return np.log1p(best * slope) - best * self._n_constant / slope.shape[1]

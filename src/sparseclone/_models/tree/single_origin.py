@@ -101,9 +101,9 @@ def mixture_weights(columns: Floats, start: Floats | None = None, known: Floats 
 class SingleOrigin(Histories):
     """Characters on a tree, with the share of them that has each history fitted.
 
-    The histories are an origin on each branch, in the tree's order; no change at all; and, if ``free``, states drawn
-    independently in every clone. A character is lost on each branch below its origin with chance ``loss``. None arises
-    on the branch of the leaf ``founder``.
+    The histories are an origin on each branch, in the tree's order; no change at all; and states drawn independently
+    in every clone, whose likelihood is multiplied by ``free``. A character is lost on each branch below its origin with
+    chance ``loss``. None arises on the branch of the leaf ``founder``.
     """
 
     def __init__(
@@ -112,7 +112,7 @@ class SingleOrigin(Histories):
         tree: Tree,
         loss: float,
         *,
-        free: bool = True,
+        free: float = 1.0,
         founder: int | None = None,
         start: Mapping[Clade, float] | None = None,
     ) -> None:
@@ -124,8 +124,9 @@ class SingleOrigin(Histories):
         self.log_odds[: self.n_leaves] = leaves
         for node, parent in enumerate(self.above[:-1]):
             self.log_odds[parent] += self._passed(self.log_odds[node])
-        self.log_odds[-1] = (_softplus(leaves) - np.log(2)).sum(axis=0) if free else -np.inf
+        self.log_odds[-1] = (_softplus(leaves) - np.log(2)).sum(axis=0)
         joint = characters.given_listed(self.log_odds)
+        joint[-1] += np.log(free) if free else -np.inf
         if founder is not None and len(tree) > 1:
             joint[founder] = -np.inf
         self._hidden = _exp(joint[:, :, n_listed:]).sum(axis=1)

@@ -73,10 +73,10 @@ def fit_tree(
         tree = shape.tree_of((clade for clade in tree if support.get(clade, 1) >= min_support), n_clones)
     evidence = [item.changed(founder=founder) if item.are_alleles else item for item in evidence]
     fits = [item.fit(tree) for item in evidence]
-    if outgroup is None and founder is not None and n_clones > 2:
-        # The other clones are a clade only if they share a change.
-        rest = tree[-1] - {founder}
-        if sum(fit.lengths[rest] for fit, item in zip(fits, evidence, strict=True) if item.polarised) < 0.5:
+    # The clade beside a leaf at the root has no rivals. Unless that leaf was given, it takes a change to keep it.
+    if outgroup is None and n_clones > 2 and len(rest := tree[-2]) == n_clones - 1 and rest not in support:
+        judges = [fit for fit, item in zip(fits, evidence, strict=True) if item.polarised or founder is None]
+        if sum(fit.lengths[rest] for fit in judges) < 0.5:
             tree = shape.tree_of(set(tree) - {rest}, n_clones)
             evidence = [item if item.polarised else item.changed(outgroup=None) for item in evidence]
             fits = [item.fit(tree, fit) for item, fit in zip(evidence, fits, strict=True)]
