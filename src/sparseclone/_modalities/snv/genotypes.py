@@ -72,8 +72,9 @@ def variant_parts(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | Non
         return [part(call_evidence(reads, labels, n_clones), "mutation")]
     chrom = var[CHROM].factorize()[0] if CHROM in var else np.full(len(var), -1)
     genotypes = clone_genotypes(adata, reads, labels, n_clones)
+    autosomal = ~organelle & ~_on(var, _SEX)
     sizes = np.bincount(labels[labels >= 0], minlength=n_clones)
-    mutations, homozygous = allele_evidence(genotypes, sizes, chrom, ~organelle & ~_on(var, _SEX))
+    mutations, homozygous = allele_evidence(genotypes, sizes, chrom, nuclear=~organelle, autosomal=autosomal)
     # Heteroplasmy drifts in and out of sight within one individual.
     mutations = mutations.changed(can_conflict=not organelle.all())
     return [part(mutations, "mutation"), part(homozygous, "loh")]

@@ -8,15 +8,21 @@ from .genotypes import HET, HOM, PARTIAL, REF, Genotypes
 
 #: A genotype with this posterior is taken as known.
 SURE = 0.9
+#: The odds that a nuclear variant in only some of a clone's cells comes from cells of another clone.
+_MISPLACED = 0.2
 
 
-def allele_evidence(genotypes: Genotypes, sizes: Ints, chrom: Ints, diploid: Bools) -> tuple[Evidence, Evidence]:
-    """Return the mutations and the steps to homozygosity. ``diploid`` sites have two copies in normal cells."""
+def allele_evidence(
+    genotypes: Genotypes, sizes: Ints, chrom: Ints, *, nuclear: Bools, autosomal: Bools
+) -> tuple[Evidence, Evidence]:
+    """Return the mutations and the steps to homozygosity. The arrays of sites give their chromosomes."""
     posterior = genotypes.posterior
     covered = np.flatnonzero(genotypes.log_likelihood.any(axis=(0, 1)))
     carried = genotypes.contrast([HET, HOM, PARTIAL], covered)
+    is_subclonal = posterior[PARTIAL][:, covered] * nuclear[covered]
+    carried[0] = np.log(np.exp(carried[0]) + _MISPLACED * is_subclonal)
     mutations = Evidence(carried, covered, founder=_founder(genotypes, sizes, chrom), are_alleles=True)
-    was_het = (posterior[HET] > SURE).any(axis=0) | (diploid & (posterior[HOM] < 1 - SURE).any(axis=0))
+    was_het = (posterior[HET] > SURE).any(axis=0) | (autosomal & (posterior[HOM] < 1 - SURE).any(axis=0))
     sites = np.flatnonzero(was_het & (posterior[HOM] > SURE).any(axis=0))
     return mutations, Irreversible(genotypes.contrast([HOM], sites), sites)
 

@@ -52,7 +52,17 @@ class SingleCpgs(Reversible):
         """The log-likelihoods of an unmethylated clone, a methylated clone, and a CpG that is not inherited."""
         methylated, unmethylated, level = self.values
         chance = np.array([self.drift * level, 1 - self.drift * (1 - level), level])
-        return methylated * np.log(chance) + unmethylated * np.log1p(-chance)
+        states = methylated * np.log(chance) + unmethylated * np.log1p(-chance)
+        # The level was fitted to these calls, which favours independence. This is the adjustment of Cox and Reid.
+        calls = methylated + unmethylated
+        design_effect = 1 + (1 - self.drift) ** 2 * (calls * (calls - 1)).sum(axis=0) / calls.sum(axis=0)
+        states[:2] += 0.5 * np.log(design_effect) / len(calls)
+        return states
+
+    @property
+    def level(self) -> Floats:
+        """The CpG's mean methylation."""
+        return self.values[2].mean(axis=0)
 
     @property
     def leaning(self) -> Floats:

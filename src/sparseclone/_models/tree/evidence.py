@@ -111,7 +111,19 @@ class Reversible(Evidence):
 
     grid: ClassVar = {}
 
+    @property
+    def level(self) -> Floats | float:
+        """The share of time that each character spends in its second state."""
+        return 0.5
+
     def fit(self, tree: Tree, start: Histories | None = None) -> Histories:
         """Fit the characters to a tree, from their fit to a similar one."""
-        outgroup = None if self.polarised else self.outgroup
-        return Recurrent(self.states, tree, self.n_constant, polarised=self.polarised, outgroup=outgroup, start=start)
+        return Recurrent(
+            self.states,
+            tree,
+            self.n_constant,
+            level=self.level,
+            polarised=self.polarised,
+            outgroup=None if self.polarised else self.outgroup,
+            start=start,
+        )

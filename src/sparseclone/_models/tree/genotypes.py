@@ -17,7 +17,7 @@ GENOTYPES = ("ref", "het", "hom", "partial")
 REF, HET, HOM, PARTIAL = range(4)
 
 #: A heterozygous site's chance that a cell shows one allele only, and its mean allele fraction.
-_DROPOUTS, _BALANCES = (0.03, 0.12, 0.3, 0.55), (0.35, 0.5, 0.65)
+_DROPOUTS, _BALANCES = (0.03, 0.12, 0.3, 0.55), (0.2, 0.35, 0.5, 0.65)
 #: The size of the beta distribution of a carrier cell's allele fraction.
 _SIZE = 10.0
 #: The share of reference reads in homozygous cells.
@@ -77,7 +77,7 @@ def _read_states(alt: Floats, reference: Floats) -> _States:
         _mixed((1 - dropout, balanced), (dropout * (1 - mean), only_ref), (dropout * mean, only_alt))
         for dropout, (mean, balanced) in product(_DROPOUTS, zip(_BALANCES, both, strict=True))
     ]
-    carrier = _mixed((0.8, both[1]), (0.1, only_ref), (0.1, only_alt))
+    carrier = _mixed((0.8, both[_BALANCES.index(0.5)]), (0.1, only_ref), (0.1, only_alt))
     # Drift spreads a low heteroplasmy by about its own size.
     drifting = beta_binomial(alt, reference, _HETEROPLASMIES, np.maximum(2 / _HETEROPLASMIES, _SIZE))
     return _States(

@@ -16,7 +16,7 @@ _FLIPS = np.append(0, np.geomspace(0.0002, 0.5, 14))
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _prune(leaves: Floats, above: Ints, flip: Floats, inside: Floats) -> Floats:
+def _prune(leaves: Floats, above: Ints, flip: Floats, level: Floats, inside: Floats) -> Floats:
     """Fill in nodes × states × characters, in proportion to the chance of the data below. Returns log-likelihoods."""
     n_leaves, _, size = leaves.shape
     inside[:n_leaves], inside[n_leaves:] = leaves, 1.0
@@ -24,8 +24,11 @@ def _prune(leaves: Floats, above: Ints, flip: Floats, inside: Floats) -> Floats:
     for node in range(len(above) - 1):
         own, parent, chance = inside[node], inside[above[node]], flip[node]
         for j in range(size):
-            moved = chance * (own[1, j] - own[0, j])
-            low, high = parent[0, j] * (own[0, j] + moved), parent[1, j] * (own[1, j] - moved)
+            moved = 2 * chance * (own[1, j] - own[0, j])
+            low, high = (
+                parent[0, j] * (own[0, j] + moved * level[j]),
+                parent[1, j] * (own[1, j] - moved * (1 - level[j])),
+            )
             scale[j] *= low + high
             parent[0, j], parent[1, j] = max(low / (low + high), 1e-200), max(high / (low + high), 1e-200)
         if node % 16 == 15:
@@ -35,7 +38,7 @@ def _prune(leaves: Floats, above: Ints, flip: Floats, inside: Floats) -> Floats:
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _descend(inside: Floats, above: Ints, flip: Floats, high: Floats, flipped: Floats) -> None:
+def _descend(inside: Floats, above: Ints, flip: Floats, level: Floats, high: Floats, flipped: Floats) -> None:
     """Fill in nodes × characters: the posterior of the second state, and of a flip on the branch above.
 
     The root's rows are given.
@@ -43,14 +46,16 @@ def _descend(inside: Floats, above: Ints, flip: Floats, high: Floats, flipped: F
     for node in range(len(above) - 2, -1, -1):
         own, parent, chance = inside[node], high[above[node]], flip[node]
         for j in range(len(parent)):
-            moved = chance * (own[1, j] - own[0, j])
-            rise = (1 - parent[j]) * chance * own[1, j] / (own[0, j] + moved)
-            fall = parent[j] * chance * own[0, j] / (own[1, j] - moved)
+            up, down = 2 * chance * level[j], 2 * chance * (1 - level[j])
+            rise = (1 - parent[j]) * up * own[1, j] / (own[0, j] * (1 - up) + own[1, j] * up)
+            fall = parent[j] * down * own[0, j] / (own[1, j] * (1 - down) + own[0, j] * down)
             high[node, j], flipped[node, j] = parent[j] + rise - fall, rise + fall
 
 
 class Recurrent(Histories):
     """Characters that flip on each branch with a fitted chance, in either direction.
+
+    Flips lead to the second state in proportion to each character's ``level``, as in Felsenstein's 1981 model.
 
     ``values`` is states × clones × characters, of log-likelihoods. A third state is that of a character which is not
     inherited at all; the share of these is fitted. ``n_constant`` more characters never flip. If ``polarised``, all
@@ -63,6 +68,7 @@ class Recurrent(Histories):
         tree: Tree,
         n_constant: int = 0,
         *,
+        level: Floats | float = 0.5,
         polarised: bool = False,
         outgroup: int | None = None,
         start: Histories | None = None,
@@ -70,6 +76,8 @@ class Recurrent(Histories):
         super().__init__(tree)
         self._n_constant, self._polarised = n_constant, polarised
         size, top = values.shape[2], values.max(axis=0)
+        self._level = level = np.full(size, level)
+        self._shares = np.array([1 - level, level])
         chances = np.exp(np.maximum(values - top, -CAP))
         either = chances[0] + chances[1]
         self._leaves = np.ascontiguousarray((chances[:2] / either).swapaxes(0, 1))
@@ -92,18 +100,17 @@ class Recurrent(Histories):
     def _step(self, rates: Floats) -> Floats:
         """Adopt each branch's chance of a flip, followed by the inherited share, and return their EM update."""
         self.rates = rates = rates.clip(1e-7, self._highest)
-        below = _prune(self._leaves, self.above, rates, self._inside)
-        start = rates[-2] if self._polarised else 0.5
-        root = self._inside[-1] * [[1 - start], [start]]
+        below = _prune(self._leaves, self.above, rates, self._level, self._inside)
+        root = self._inside[-1] * ([[1 - rates[-2]], [rates[-2]]] if self._polarised else self._shares)
         self._high[-1] = root[1] / root.sum(axis=0)
         self._flipped[-1] = self._high[-1] * self._polarised
         related = below + np.log(root.sum(axis=0)) + self._offset + np.log(rates[-1])
         unrelated = self._unrelated + np.log1p(-rates[-1])
         self.log_likelihood = float(np.logaddexp(related, unrelated).sum() - self._n_constant * rates[:-1].sum())
         self._inherited = expit(related - unrelated)
-        _descend(self._inside, self.above, rates, self._high, self._flipped)
-        count = self._inherited.sum()
-        flips = (self._flipped @ self._inherited + PSEUDOCOUNT) / (count + self._n_constant + 1)
+        _descend(self._inside, self.above, rates, self._level, self._high, self._flipped)
+        count, exposed = self._inherited.sum(), 4 * self._shares.prod(axis=0) @ self._inherited
+        flips = (self._flipped @ self._inherited + PSEUDOCOUNT) / (exposed + self._n_constant + 1)
         return np.append(flips, count / max(len(related), 1)).clip(1e-7, self._highest)
 
     def _maximise(self, rates: Floats) -> None:
@@ -134,20 +141,21 @@ class Recurrent(Histories):
         # The two branches below the root share a flip between them, so that neither need reach a half.
         return likely_changes(chance, rising, (chance.sum(axis=0) > 0.5) & (chance.max(axis=0) > 0.25))
 
-    def _passed(self, nodes: list[int]) -> Floats:
-        inside = self._inside[nodes]
-        return inside + self.rates[nodes, None, None] * (inside[:, ::-1] - inside)
+    def _flipping(self, inside: Floats) -> Floats:
+        """Return what each unit of a branch's chance of a flip adds to the likelihoods of the states at its top."""
+        return 2 * self._shares[::-1] * (inside[..., ::-1, :] - inside)
 
     def resolutions(self, trio: Trio) -> Floats:
         """Score the three pairings of a trio. Only the branch above the pair is fitted again."""
         node, top = self.above[trio[0]], self.above[trio[2]]
-        passed, flip = self._passed(list(trio)), self.rates[node]
+        inside = self._inside[list(trio)]
+        passed = inside + self.rates[list(trio), None, None] * self._flipping(inside)
         paired = passed[[1, 0, 0]] * passed[[2, 2, 1]]
-        present = passed[2] * (paired[2] + flip * (paired[2, ::-1] - paired[2]))
+        present = passed[2] * (paired[2] + self.rates[node] * self._flipping(paired[2]))
         # With these weights on the states of the top node, the character's present likelihood is one.
         outside = np.array([1 - self._high[top], self._high[top]]).clip(0) / present * self._inherited
-        still, moved = ((outside * passed * side).sum(axis=1) for side in (paired, paired[:, ::-1]))
-        slope = (moved - still) / (still + 1 - self._inherited + 1e-100)
+        still, moved = ((outside * passed * side).sum(axis=1) for side in (paired, self._flipping(paired)))
+        slope = moved / (still + 1 - self._inherited + 1e-100)
         scores = np.array([np.log1p(chance * slope).sum(axis=1) - chance * self._n_constant for chance in _FLIPS])
         best = _FLIPS[scores.argmax(axis=0), None]
         return np.log1p(best * slope) - best * self._n_constant / slope.shape[1]
