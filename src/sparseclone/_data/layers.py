@@ -17,7 +17,7 @@ from .keys import ALT, COUNTS, END, MADE_BY, METHYLATED, POS, START, STATE, TOTA
 MAX_COUNT = np.iinfo(np.int32).max
 
 _READERS = {
-    METHYLATED: "io.read_methylation",
+    METHYLATED: "io.read_methylation, whose format='methyltree' takes rates without counts",
     TOTAL: "io.read_methylation or io.read_snv",
     ALT: "io.read_snv",
     STATE: "io.read_copy_number",

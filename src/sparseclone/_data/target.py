@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._utils.progress import logger
+from .._utils.progress import counted, logger
 from .._utils.types import Floats, Ints, Seed
 from .keys import FORMAT, Slots, check_key
 
@@ -109,7 +109,7 @@ def write_clustering(
 
 def _log_written(key: str, labels: Ints) -> None:
     n_clones = labels.max(initial=-1) + 1
-    logger.info("Found %d clones. Wrote obs[%r], uns[%r] and the slots named %s_*.", n_clones, key, key, key)
+    logger.info("Found %s. Wrote obs[%r], uns[%r] and the slots named %s_*.", counted(n_clones, "clone"), key, key, key)
 
 
 def materialise(data: Data, *, copy: bool = False) -> Data:

@@ -11,6 +11,7 @@ import polars as pl
 
 from .._utils.columns import CHROM
 from .._utils.files import PathArg
+from .._utils.progress import counted
 from .stream import (
     BLANKS,
     MAX_WHOLE,
@@ -111,7 +112,7 @@ class Table:
     def check_width(self, *widths: int) -> None:
         """Refuse a file that has rows, unless it has one of these numbers of columns."""
         if self.width not in (0, *widths):
-            fail(self.path, self.start, f"found {self.width} columns, not {' or '.join(map(str, widths))}.")
+            fail(self.path, self.start, f"found {counted(self.width, 'column')}, not {' or '.join(map(str, widths))}.")
 
     def check_headings(self, columns: Mapping[str, int | str], meanings: Mapping[str, str]) -> None:
         """Refuse a header that, by headings of a known meaning, puts other things in these columns."""

@@ -12,7 +12,7 @@ from locket import LockError, lock_file
 
 type PathArg = str | PathLike[str]
 
-_PREFIX = ".sparseclone-"
+_PREFIX, _DONE = ".sparseclone-", "-done"
 #: A scratch folder's owner locks the first file for as long as it lives, and then names its host in the second.
 _LOCK, _HOST = ".lock", ".host"
 
@@ -32,10 +32,14 @@ def _sweep(own: Path) -> None:
     """Remove the scratch folders that killed runs left beside this one. Locks may not reach other hosts."""
     for folder in own.parent.glob(f"{_PREFIX}*"):
         with suppress(OSError, LockError):
-            if folder.lstat().st_uid == own.stat().st_uid and (folder / _HOST).read_text() == platform.node():
+            if folder.lstat().st_uid != own.stat().st_uid:
+                continue
+            if not folder.name.endswith(_DONE):
+                if (folder / _HOST).read_text() != platform.node():
+                    continue
                 with lock_file(folder / _LOCK, timeout=0):
                     pass
-                rmtree(folder, ignore_errors=True)
+            rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -55,7 +59,7 @@ def scratch_folder(near: Path | None = None) -> Iterator[Path]:
                 (scratch / _HOST).unlink(missing_ok=True)
     finally:
         # Renaming first locks out workers that are still writing after another has failed.
-        rmtree(scratch.rename(f"{scratch}-done"), ignore_errors=True)
+        rmtree(scratch.rename(f"{scratch}{_DONE}"), ignore_errors=True)
 
 
 @contextmanager

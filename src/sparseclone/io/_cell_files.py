@@ -205,7 +205,12 @@ def cell_table(names: Iterable[str], sheet: Sheet | None = None, *, complete: bo
     column, index = max(options, key=lambda option: cells.isin(option[1]).sum(), default=(None, cells[:0]))
     source = "the sheet" if isinstance(sheet, pd.DataFrame) else sheet
     if len(absent := cells.difference(index)):
-        lack = f"{len(absent)} cells, such as {list(absent[:3])}, are not in {source}, which lists {list(index[:3])}."
+        which = (
+            f"The cell {absent[0]!r} is"
+            if len(absent) == 1
+            else f"{len(absent):,} cells, such as {list(absent[:3])}, are"
+        )
+        lack = f"{which} not in {source}, which lists {list(index[:3])}."
         if complete or len(absent) == len(cells):
             raise ValueError(f"{lack} It needs a row for each cell, named in a column 'cell'.")
         logger.warning(lack)

@@ -16,7 +16,6 @@ _ALIASES = {
     "lumpy": "bedpe",
     "10x": "tenx",
     "freec": "control_freec",
-    "amethyst": "scalemethyl",
     "mgatk": "maegatk",
     "genotypes": "scite bnpc",
     "tapestri": "mission_bio",

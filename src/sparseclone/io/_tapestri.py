@@ -30,7 +30,7 @@ def read_tapestri(path: PathArg, *, sample_sheet: Sheet | None = None, variants:
     path
         Mission Bio's ``.h5`` file.
     sample_sheet
-        A CSV or TSV file, or a table, whose columns go to ``obs``. It names cells in a column ``barcode``, or its first.
+        A CSV or TSV file, or a table, whose columns go to ``obs``. It names cells in a column ``cell``, or its first.
     variants
         A VCF, or a list of names such as ``chr1:115256513:G/A``. Only these variants are read.
 

@@ -24,7 +24,7 @@ from .._models.published.epiclomal.runs import pack
 from .._models.published.epiclomal.variational import ERROR_PRIOR, EpiclomalFit, Model
 from .._utils.checks import check_share, check_whole
 from .._utils.docs import shared_docs
-from .._utils.progress import logger
+from .._utils.progress import counted, logger
 from .._utils.tasks import run_tasks
 from .._utils.types import Bools, Floats, Ints, Seed
 from ..pp._bulk_sample import Bulk, load_bulk
@@ -80,7 +80,7 @@ def _choose(starts: pd.DataFrame, n_clones: int | None, min_gain: float, min_spl
     dic = starts["score"].to_numpy()[best]
     chosen = elbow(sizes, dic, min_gain, min_split_gain) if n_clones is None else np.abs(sizes - n_clones).argmin()
     if n_clones not in (None, sizes[chosen]):
-        logger.warning("No start ended with %d clones; the nearest has %d.", n_clones, sizes[chosen])
+        logger.warning("No start ended with %s; the nearest has %d.", counted(n_clones, "clone"), sizes[chosen])
     return pd.DataFrame({"n_clones": sizes, "score": dic, "chosen": sizes == sizes[chosen], "start": best})
 
 

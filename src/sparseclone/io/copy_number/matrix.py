@@ -88,9 +88,9 @@ def _by_names(table: Table, bin_size: int | None) -> Matrix:
         return headings, bins_from_names(names, bin_size), values.T
     if is_bin.any() and not is_bin.all():
         fail(path, None, f"the column {headings[is_bin.argmin()]!r} is not named like the bins; is it one?")
-    if not is_bin.any() and named and not re.fullmatch(_CELL_HEADING, corner) and all(map(is_number, names)):
-        if (np.diff(np.array(names, float)) != 1).any():
-            fail(path, None, f"the column {corner!r} may name the cells or hold values; start with one headed 'cell'.")
+    doubtful = named and not is_bin.any() and not re.fullmatch(_CELL_HEADING, corner) and all(map(is_number, names))
+    if doubtful and (np.diff(np.array(names, float)) != 1).any():
+        fail(path, None, f"the column {corner!r} may name the cells or hold values; start with one headed 'cell'.")
     return names, bins_from_names(headings, bin_size), values
 
 

@@ -18,6 +18,8 @@ from .sequence_context import SequenceContext
 
 #: Since version 2, a cell is a group whose sites have this name. Its other tables are sums over windows.
 _SITES = "1"
+#: The position of a chromosome's first base in each format. Nothing in a file tells them apart.
+FIRST_POSITION = {"amethyst": 1, "scalemethyl": 0}
 
 
 def _groups(path: Path, file: h5py.File, wanted: SequenceContext | None) -> list[str]:
@@ -48,7 +50,7 @@ def amethyst_cells(paths: list[Path], wanted: SequenceContext | None) -> list[tu
     return cells
 
 
-def _blocks(path: Path, groups: dict[str, h5py.Group], cell: str) -> Iterator[pl.DataFrame]:
+def _blocks(path: Path, groups: dict[str, h5py.Group], cell: str, first: int) -> Iterator[pl.DataFrame]:
     for context, group in groups.items():
         if (node := group.get(cell)) is None:
             continue
@@ -58,7 +60,10 @@ def _blocks(path: Path, groups: dict[str, h5py.Group], cell: str) -> Iterator[pl
         if not len(sites := table[()]):
             continue
         pos, methylated, unmethylated = (sites[name].astype(np.int64) for name in ("pos", "c", "t"))
-        if min(pos.min() - 1, methylated.min(), unmethylated.min()) < 0 or pos.max() > MAX_WHOLE:
+        pos += 1 - first
+        if pos.min() == 0:
+            fail(path, None, f"{table.name} has the position 0, which cannot be 1-based; try format='scalemethyl'.")
+        if min(pos.min(), methylated.min(), unmethylated.min()) < 0 or pos.max() > MAX_WHOLE:
             fail(path, None, f"{table.name} has a negative count, or a position outside 1 to {MAX_WHOLE:,}.")
         starts = np.append(True, sites["chr"][1:] != sites["chr"][:-1])
         chrom = pl.Series(sites["chr"][starts]).cast(pl.String).gather(np.cumsum(starts) - 1)
@@ -66,11 +71,11 @@ def _blocks(path: Path, groups: dict[str, h5py.Group], cell: str) -> Iterator[pl
         yield rows.with_columns(context=pl.lit(context), line=None)
 
 
-def read_amethyst(cells: list[tuple[str, Path]], reader: CellReader, batch: range) -> list[CellCalls]:
-    """Read some of the cells."""
+def read_amethyst(cells: list[tuple[str, Path]], first: int, reader: CellReader, batch: range) -> list[CellCalls]:
+    """Read some of the cells. ``first`` is the position of a chromosome's first base."""
     calls = []
     for path, entries in groupby((cells[at] for at in batch), key=lambda cell: cell[1]):
         with open_hdf5(path) as file:
             groups = {name: file[name] for name in _groups(path, file, reader.context)}
-            calls += [reader.read(path, _blocks(path, groups, name)) for name, _ in entries]
+            calls += [reader.read(path, _blocks(path, groups, name, first)) for name, _ in entries]
     return calls

@@ -19,7 +19,7 @@ from ..._utils.files import PathArg, check_apart, scratch_folder
 from ..._utils.progress import logger
 from .._cell_files import Paths, Sheet, cell_table, existing, find_cells, listed_files
 from .._format_names import format_name
-from .amethyst import amethyst_cells, read_amethyst
+from .amethyst import FIRST_POSITION, amethyst_cells, read_amethyst
 from .calls import CellCalls, Columns
 from .cell_reader import CellReader
 from .companions import choose
@@ -68,9 +68,9 @@ def read_methylation(  # type: ignore[misc]
         ``"bismark"`` (the coverage file), ``"bismark_merged"``, ``"bismark_zero"``, ``"bismark_legacy"``,
         ``"bismark_report"``, ``"bismark_bedgraph"``, ``"allc"``, ``"methyldackel"``, ``"methyldackel_fraction"``,
         ``"bedmethyl"``, ``"modkit"``, ``"modbam2bed"``, ``"biscuit"``, ``"cgmap"``, ``"methylkit"``, ``"scnmt"``,
-        ``"methscan"`` (a data folder), ``"amethyst"`` (HDF5 files) or ``"methyltree"`` (one table of rates in regions).
-        For any other table, a dict from what a column holds to its 0-based index or its heading, such as
-        ``{"chrom": 0, "pos": 1, "methylated": 2, "total": 3}``. It may also have ``start`` (0-based,
+        ``"methscan"`` (a data folder), ``"amethyst"`` and ``"scalemethyl"`` (HDF5 files), or ``"methyltree"`` (one
+        table of rates in regions). For any other table, a dict from what a column holds to its 0-based index or its
+        heading, such as ``{"chrom": 0, "pos": 1, "methylated": 2, "total": 3}``. It may also have ``start`` (0-based,
         instead of ``pos``), ``unmethylated``, ``percent``, ``fraction``, ``strand`` and ``context``.
     sample_sheet
         A CSV or TSV file, or a table, whose columns go to ``obs``. It names cells in a column ``cell``, or its first.
@@ -113,7 +113,7 @@ def read_methylation(  # type: ignore[misc]
     b        0        2
     """
     if not isinstance(format, Mapping):
-        format = format_name(format, [*FORMATS, "methscan", "amethyst", "methyltree"], columns=True)
+        format = format_name(format, [*FORMATS, "methscan", *FIRST_POSITION, "methyltree"], columns=True)
     if aggregate and (regions is None) == (window_size is None):
         raise ValueError("aggregate=True needs either regions or window_size.")
     size = None if window_size is None else check_window_size(window_size)
@@ -151,11 +151,15 @@ def _source(
     if format == "methscan":
         obs = cell_table(methscan_cells(folder := _only(paths, format)), sheet)
         return [folder], obs, [range(len(obs))], partial(read_methscan, folder)
-    if format == "amethyst":
+    if isinstance(format, str) and format in FIRST_POSITION:
         files = listed_files(paths or [], (".h5", ".hdf5"))
+        if format == "amethyst" and any(file.name.endswith("_cov.h5") for file in files):
+            logger.warning(
+                "ScaleMethyl names its files *_cov.h5 and counts from 0; for them, use format='scalemethyl'."
+            )
         cells = amethyst_cells(files, wanted)
         obs = cell_table([name for name, _ in cells], sheet)
-        return files, obs, _batches([0] * len(cells)), partial(read_amethyst, cells)
+        return files, obs, _batches([0] * len(cells)), partial(read_amethyst, cells, FIRST_POSITION[format])
     layouts = layouts_of(format)
     files, obs = find_cells(
         paths, layouts[0].suffixes, sheet, partial(choose, foreign=layouts[0].companions, wanted=wanted)

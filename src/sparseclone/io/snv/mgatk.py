@@ -35,22 +35,20 @@ def _prefix(path: Path) -> Path:
     return runs[0]
 
 
-def _reference(folder: Path) -> tuple[str, Ints]:
-    """Return the chromosome, and the number of its base at each 1-based position; -1 is none of the four."""
+def _references(folder: Path) -> list[tuple[str, Ints]]:
+    """List each chromosome with the number of its base at each 1-based position; -1 is none of the four."""
     found = []
     for path in sorted(file for file in folder.glob("[!.]*refAllele.txt*") if file.suffix in (".txt", ".gz")):
         table = Table(path)
         table.check_width(2)
         rows = table.read({POS: (0, int), "base": (1, str)})
         table.require(rows, pl.col(POS).is_between(1, rows.height), "the position {pos} is beyond the file's length.")
-        bases = np.full(rows.height + 1, -1)
+        bases = np.full(rows.height + 1, -1, np.int8)
         bases[rows[POS]] = rows["base"].str.to_uppercase().replace_strict(list(_BASES), range(4), default=-1)
         found.append((path.name.partition("refAllele")[0].rstrip("_.") or MITOCHONDRION, bases))
     if not found:
         raise FileNotFoundError(f"{folder}: no file is named like chrM_refAllele.txt, so the reference is unknown.")
-    if not all(np.array_equal(bases, found[0][1]) for _, bases in found):
-        raise ValueError(f"{folder} holds several references, {[chrom for chrom, _ in found]}; keep only the run's.")
-    return found[0]
+    return found
 
 
 def _reads(path: Path, length: int) -> pl.DataFrame:
@@ -78,20 +76,25 @@ def read_mgatk(path: Path, *, variants: PathArg | None = None) -> VariantCounts:
     """Make a variant of each base that some cell shows against the reference. ``total`` counts all four bases."""
     prefix = _prefix(path)
     files = [existing(plain_or_gzipped(Path(f"{prefix}.{base}.txt"))) for base in _BASES]
-    chrom, reference = _reference(prefix.parent)
+    references = _references(prefix.parent)
+    length = max(len(bases) for _, bases in references)
     # Some versions list a base only where the forward strand has it. Their table of coverage still has all reads.
     files += [file for file in [plain_or_gzipped(Path(f"{prefix}.{_COVERAGE}.txt"))] if file.is_file()]
-    tables = [_reads(file, len(reference) - 1) for file in files]
-    rows = pl.concat(tables)
+    tables = [_reads(file, length - 1) for file in files]
+    rows = pl.concat(tables, how="diagonal")
     cell, cells = sorted_codes(rows["cell"])
     base = np.repeat(np.arange(len(tables), dtype=np.int8), [table.height for table in tables])
     pos, forward, reverse = (rows[name].to_numpy() for name in (POS, "forward", "reverse"))
     reads, n_listed = forward + reverse, sum(table.height for table in tables[: len(_BASES)])
     summed = slice(n_listed, None) if len(tables) > len(_BASES) else slice(None)
-    coverage = layer_from_entries(cell[summed], pos[summed], reads[summed], (len(cells), len(reference)))
+    coverage = layer_from_entries(cell[summed], pos[summed], reads[summed], (len(cells), length))
 
-    expected = reference.astype(np.int8)[pos[:n_listed]]
-    entries = np.flatnonzero((base[:n_listed] != expected) & (expected >= 0) & (reads[:n_listed] > 0))
+    # Runs that share a folder leave a reference each, and only the reads show which is this run's.
+    pos, base, reads = pos[:n_listed], base[:n_listed], reads[:n_listed]
+    padded = [(chrom, np.pad(bases, (0, length - len(bases)), constant_values=-1)) for chrom, bases in references]
+    chrom, reference = max(padded, key=lambda option: reads[option[1][pos] == base].sum())
+    expected = reference[pos]
+    entries = np.flatnonzero((base != expected) & (expected >= 0) & (reads > 0))
     keys, variant = np.unique(pos[entries] * len(_BASES) + base[entries], return_inverse=True)
     site, allele = np.divmod(keys, len(_BASES))
     letters = np.array(list(_BASES))
