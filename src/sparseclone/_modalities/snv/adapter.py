@@ -23,7 +23,6 @@ from ..quality import coverage, margin
 from ..registry import SNV
 from ..tree_parts import TreePart
 from . import levels
-from .block_matrix import is_call
 from .genotypes import variant_parts
 
 
