@@ -58,7 +58,10 @@ def test_genotypes_name_the_donors(tmp_path):
     head = ["##fileformat=VCFv4.2", "##contig=<ID=chr1>", '##FORMAT=<ID=GT,Number=1,Type=String,Description="">']
     head.append("\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", "left", "right"]))
     calls = np.array(["0/0", "0|1", "1/1"])[dosage[:2].T]
-    rows = ["\t".join(["chr1", str(pos), ".", "A", "G", ".", ".", ".", "GT", *gt]) for pos, gt in zip(var["pos"], calls, strict=True)]
+    rows = [
+        "\t".join(["chr1", str(pos), ".", "A", "G", ".", ".", ".", "GT", *gt])
+        for pos, gt in zip(var["pos"], calls, strict=True)
+    ]
     (tmp_path / "donors.vcf").write_text("\n".join([*head, *rows, ""]))
     spc.tl.assign_clones(adata, tmp_path / "donors.vcf")
     found = adata.obs["snv_clone"].astype(object).fillna("none").to_numpy()

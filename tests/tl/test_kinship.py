@@ -7,8 +7,8 @@ import sparseclone as spc
 
 SIMULATIONS = {
     "meth": lambda: spc.datasets.simulate_bisulfite([25] * 4, n_loci=500, n_flips=40),
-    "snv": lambda: spc.datasets.simulate_variant_reads([25] * 4, n_private=200, coverage=0.3, shape="star"),
-    "presence": lambda: spc.datasets.simulate_variant_reads([25] * 4, n_private=200, coverage=0.3, total=False),
+    "snv": lambda: spc.datasets.simulate_variant_reads([25] * 4, n_private=300, coverage=0.6, shape="star"),
+    "presence": lambda: spc.datasets.simulate_variant_reads([25] * 4, n_private=300, coverage=1, total=False),
     "cn": lambda: spc.datasets.simulate_copy_number([25] * 4, n_bins=400),
 }
 
