@@ -11,7 +11,7 @@ from .._data.keys import METHYLATED, TOTAL
 from .._data.target import as_seed, categorical
 from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
-from .._utils.types import Bools, Floats, Ints, Seed
+from .._utils.types import Bools, Ints, Seed
 from ._bisulfite import cpg_table
 from ._population import cell_table, check_amount, check_entries
 
@@ -121,7 +121,7 @@ def simulate_epimutations(
     sizes = 1 + random.multinomial(n_cells - n_clones, random.dirichlet(np.ones(n_clones)))
     clone, kind = random.permutation(np.repeat(np.arange(n_clones), sizes)), random.integers(n_cell_types, size=n_cells)
     obs = cell_table(label=categorical(clone), cell_type=categorical(kind))
-    is_typed: Floats = random.random((n_cell_types, genome.region[-1] + 1)) < _TYPED * (n_cell_types > 1)
+    is_typed = random.random((n_cell_types, genome.region[-1] + 1)) < _TYPED * (n_cell_types > 1)
     typed_state = random.random(is_typed.shape) < 0.5
     branches: dict[str, tuple[str, float]] = {}
 

@@ -27,7 +27,7 @@ class Population:
     def __init__(self, clone_sizes: ArrayLike, rng: Seed, shape: Shape = "star", doublets: float = 0.0) -> None:
         sizes = np.atleast_1d(clone_sizes)
         if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not len(sizes) or sizes.min() < 1:
-            raise ValueError(f"clone_sizes must list whole numbers of cells, each at least 1; got {clone_sizes}.")
+            raise ValueError(f"clone_sizes must list whole numbers of cells, each at least 1; got {sizes}.")
         if shape not in get_args(Shape.__value__):
             raise ValueError(f"shape must be 'star' or 'tree'; got {shape!r}.")
         check_share(doublets=doublets)
@@ -100,7 +100,7 @@ def poisson_reads(depth: Floats, weight: Floats, random: np.random.Generator) ->
 
     Where most entries are empty, each cell's reads are dealt out to the sites, so that time follows the reads.
     """
-    per_entry, ends = depth.mean() * weight.mean(), weight.cumsum()
+    per_entry, ends = float(depth.mean() * weight.mean()), weight.cumsum()
     for cells in batches(len(depth), min(per_entry, 1) * len(weight)):
         if per_entry < 1:
             rows = np.repeat(cells, random.poisson(depth[cells] * ends[-1]))

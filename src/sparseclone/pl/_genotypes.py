@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, Normalize
 from numpy.typing import ArrayLike
 
 from .._data.clusterings import shown_key
@@ -21,7 +21,7 @@ from ._annotations import Annotate
 from ._rows import Rows
 
 #: The reference is grey, to differ from what has no reads. A heterozygous site is orange, and a homozygous one dark.
-_FRACTIONS = LinearSegmentedColormap.from_list(
+_FRACTIONS: Colormap = LinearSegmentedColormap.from_list(
     "fractions", [(0, "#c9ced4"), (0.12, "#f6d88a"), (0.5, "#e8743b"), (0.75, "#a81d3f"), (1, "#3b0f4f")]
 )
 #: Where there are too many sites to draw, those below this mean fraction in every clone are the first to go.

@@ -51,7 +51,7 @@ class Rows:
         *,
         cells: pd.Index | None = None,
         keep: Ints | slice = slice(None),
-        within: Sequence[Floats] = (),
+        within: Sequence[Floats | Ints] = (),
         clones: Sequence[str] | None = None,
         max_rows: int = _style.MAX_ROWS,
         stretch: bool = True,

@@ -22,6 +22,7 @@ def group_profile(adata: AnnData, labels: Ints, n_groups: int) -> Floats:
     exposure = sum_by_label(reads.matrix(weight), labels, n_groups)
     seen, profile = exposure.any(axis=0), np.full(hits.shape, np.nan)
     if seen.any():
-        exposure = exposure[:, seen] if has_total else np.bincount(labels[labels >= 0], minlength=n_groups)[:, None]
+        n_cells = np.bincount(labels[labels >= 0], minlength=n_groups).astype(float)
+        exposure = exposure[:, seen] if has_total else n_cells[:, None]
         profile[:, seen] = carrier_chance(hits[:, seen], exposure, has_errors=has_total)
     return profile.T

@@ -66,5 +66,7 @@ def _posterior(hits: Floats, exposure: Floats, share: Floats, has_errors: bool) 
         levels = real * (counts.sum(axis=1) + 1)
         weights = np.append(counts.sum(axis=0), hits.shape[1] - counts.sum()) + 1
         levels, weights = levels / levels.sum(), weights / weights.sum()
-    if_some = sum(weight * cases(level)[2] for level, weight in zip(_LEVELS, posterior[:, 1], strict=True))
+    if_some = np.zeros(hits.shape)
+    for level, weight in zip(_LEVELS, posterior[:, 1], strict=True):
+        if_some += weight * cases(level)[2]
     return posterior[:, 0].sum(axis=0), if_some, posterior[:, 1].sum(axis=0)

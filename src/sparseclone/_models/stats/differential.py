@@ -169,7 +169,7 @@ def _basis(covariates: Floats, cells: Bools) -> Floats:
 def is_confounded(covariates: Floats, group: Bools, reference: Bools) -> bool:
     """Tell whether the covariates alone say which side each cell is on."""
     both = group | reference
-    return _basis(np.column_stack([covariates, group]), both).shape == _basis(covariates, both).shape
+    return _basis(np.column_stack([covariates, 1.0 * group]), both).shape == _basis(covariates, both).shape
 
 
 def compare_means(
@@ -186,7 +186,7 @@ def compare_means(
     if n_covariates:
         without, with_group = (
             regress(*data, both[data.cells], columns, regions, DISPERSIONS)
-            for columns in (design, np.column_stack([design, group]))
+            for columns in (design, np.column_stack([design, 1.0 * group]))
         )
         (pooled, misfit), apart, effect = without[0].swapaxes(0, 1), with_group[0][:, 0], with_group[1]
     else:
