@@ -33,13 +33,21 @@ def test_blocks_of_one_cell_and_of_no_calls(adata):
 
 
 def test_tree_is_pruned_and_keeps_its_colours(adata):
-    assert {"3 (20 cells)", "8", "4"} <= set(texts(spc.pl.tree(adata)))
+    assert {"3: 4% (20 cells)", "8", "4"} <= set(texts(spc.pl.tree(adata)))
     colors = dict(zip(adata.obs["label"].cat.categories, adata.uns["label_colors"], strict=True))
     ax = spc.pl.tree(adata[adata.obs["label"].isin(["0", "3"])])
-    assert sorted(texts(ax)) == ["0", "0 (200 cells)", "3 (20 cells)", "8", "8"]
-    assert [to_hex(dot.get_facecolor()[0]) for dot in ax.collections] == [colors["0"], colors["3"]]
-    assert texts(spc.pl.tree(adata[adata.obs["label"] == "3"])) == ["16", "3 (20 cells)"]
+    assert sorted(texts(ax)) == ["0", "0: 91% (200 cells)", "3: 9.1% (20 cells)", "8", "8"]
+    assert [*map(to_hex, ax.collections[-1].get_facecolor())] == [colors["0"], colors["3"]]
+    assert texts(spc.pl.tree(adata[adata.obs["label"] == "3"])) == ["16", "3: 100% (20 cells)"]
     assert len(adata.uns["label"]["tree"]["branches"]) >= 8
+
+
+def test_tree_names_events_and_draws_a_tree_without_them(panel):
+    panel["snv"].var["change"] = "$R^$"
+    spc.tl.clone_tree(panel, "label")
+    assert {"RUNX1 \\$R^\\$\nG1 gain", "G2 loss", "IDH1 \\$R^\\$ LOH"} <= set(texts(spc.pl.tree(panel)))
+    del panel.uns["label"]["tree"]["events"]
+    assert {"0", "1", "2"} <= set(texts(spc.pl.tree(panel)))
 
 
 def test_tree_says_what_is_missing(adata):

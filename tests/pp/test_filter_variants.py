@@ -20,6 +20,7 @@ def adata():
 
 
 def kept(adata, **arguments):
+    arguments = {"min_reads": 10, "max_cell_fraction": 0.8, "max_normal_cells": 1} | arguments
     return "".join(spc.pp.filter_variants(adata, copy=True, **arguments).var_names)
 
 
@@ -27,8 +28,6 @@ def test_the_papers_filters(adata):
     assert kept(adata) == "abde"
     assert kept(adata, normal="normal") == kept(adata, normal=["0", "1"]) == "ae"
     assert kept(adata, min_reads=0, min_cells=4) == "bde"
-    adata.layers["total"] = np.full(adata.shape, 50)
-    assert kept(adata) == "c"
 
 
 @pytest.mark.parametrize(
@@ -68,13 +67,13 @@ def test_messages(adata, tmp_path, caplog):
 
 
 def test_mudata(adata):
-    spc.pp.filter_variants(mdata := MuData({"snv": adata}), mod="snv")
+    spc.pp.filter_variants(mdata := MuData({"snv": adata}), mod="snv", min_reads=10)
     assert mdata.n_vars == mdata["snv"].n_vars == 4
 
 
 def test_shallow_data_without_total_keep_their_variants():
     adata = spc.datasets.simulate_snv(p=0.0014)
-    assert spc.pp.filter_variants(adata, copy=True).n_vars > 0.75 * adata.n_vars
+    assert spc.pp.filter_variants(adata, copy=True).n_vars == (adata.layers["alt"].getnnz(axis=0) > 0).sum()
     assert spc.pp.filter_variants(adata, min_reads=10, copy=True).n_vars < 0.05 * adata.n_vars
 
 
@@ -82,7 +81,17 @@ def test_normal_cells_tell_truncal_from_germline(caplog):
     alt = np.zeros((30, 3), int)
     alt[6:, 0], alt[:, 1], alt[20:, 2] = 25, 25, 25
     adata = ad.AnnData(var=pd.DataFrame(index=[*"tgs"]), layers={"alt": alt, "total": np.full(alt.shape, 50)})
-    assert kept(adata, normal=np.arange(30) < 6) == "ts" and not caplog.text
-    adata.layers["total"][:6, 0] = 0
-    assert kept(adata, normal=np.arange(30) < 6) == "s"
+    adata.layers["alt"][0, 0] = 25
+    assert spc.pp.filter_variants(adata, copy=True).n_vars == 3
+    assert list(spc.pp.filter_variants(adata, normal=np.arange(30) < 6, copy=True).var_names) == [*"ts"]
+    assert not caplog.text
     assert kept(adata) == "s" and "Dropped 2 variants" in caplog.text
+
+
+def test_the_defaults_keep_markers_among_doublets_and_at_low_heteroplasmy():
+    rng, fraction = np.random.default_rng(0), np.full((400, 3), 0.0005)
+    fraction[97:, 0], fraction[-10:, 1] = 0.5, 0.04
+    total = rng.poisson(200, fraction.shape)
+    adata = ad.AnnData(layers={"alt": rng.binomial(total, fraction), "total": total})
+    spc.pp.filter_variants(adata, normal=np.arange(400) < 100)
+    assert list(adata.var_names) == ["0", "1"]

@@ -2,6 +2,7 @@ import re
 
 import anndata as ad
 import mudata
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,6 +127,8 @@ def two_state_data(kind):
     else:
         layers = {"counts": rng.poisson((2 + changed) * rng.uniform(20, 40, 600))}
     var = pd.DataFrame({"region": np.arange(600) // 10}).rename(index=str)
+    if kind != "meth":
+        var = var.assign(chrom="1", start=np.arange(600), end=np.arange(600) + 1)
     return ad.AnnData(obs={"label": label}, var=var, layers=layers)
 
 
@@ -135,6 +138,17 @@ def test_methylation_and_copy_number(kind, outgroup):
     assert tree(adata, outgroup=outgroup) == clades("(((a,b),(c,d)),e);")
     assert adata.var["label_branch"].iloc[250] == "a+b"
     assert pd.isna(adata.var["label_branch"].iloc[-5])
+    events = spc.get.events(adata, "label")
+    assert len(events) == 21
+    own = events[events["branch"] == "a+b"]
+    if kind == "meth":
+        assert own[["feature", "change"]].to_numpy().tolist() == [
+            ["25", "unmethylated"],
+            ["27", "methylated"],
+            ["29", "unmethylated"],
+        ]
+    else:
+        assert own[["kind", "start", "end"]].to_numpy().tolist() == [["gain", x, x + 10] for x in (250, 270, 290)]
 
 
 def test_methylation_is_rooted_at_its_midpoint_and_noise_makes_no_clade():
@@ -177,8 +191,8 @@ def test_one_cell_a_group_and_nothing_to_tell_them_apart(layers, n_groups, value
 
 def test_refusals():
     adata = simulate_snv("panel")
-    with pytest.raises(ValueError, match="1 to 64 groups"):
-        spc.tl.clone_tree(ad.AnnData(obs={"id": range(70)}, layers={"alt": np.eye(70)}), "id")
+    with pytest.raises(ValueError, match="1 to 5,000 groups"):
+        spc.tl.clone_tree(ad.AnnData(obs={"id": range(5001)}, layers={"alt": np.ones((5001, 1))}), "id")
     with pytest.raises(KeyError, match="outgroup"):
         spc.tl.clone_tree(adata, "label", outgroup="7")
     adata.uns["label"] = "mine"
@@ -216,3 +230,92 @@ def test_a_clone_that_one_modality_lacks(lacking):
     fewer.obs["label"] = mdata.obs["label"]
     assert tree(fewer, n_bootstrap=0) <= {frozenset("01"), frozenset("23")}
     assert np.isfinite(fewer.uns["label"]["tree"]["branches"]["n_features"]).all()
+
+
+@pytest.mark.parametrize("kind", ["reads", "methylation"])
+def test_hundreds_of_clones(kind):
+    rng, below = np.random.default_rng(1), np.eye(200, dtype=bool)
+    for clone in range(1, 200):
+        below[clone] |= below[rng.integers(clone)]
+    label = np.repeat(np.arange(200), 6)
+    changed = below.repeat(4, axis=1)[label]
+    if kind == "reads":
+        total = rng.poisson(20, changed.shape)
+        layers = {"alt": rng.binomial(total, np.where(changed, 0.5, 0.002)), "total": total}
+    else:
+        total = rng.poisson(5, changed.shape)
+        layers = {"methylated": rng.binomial(total, np.where(changed, 0.95, 0.05)), "total": total}
+    var = pd.DataFrame({"chrom": "1", "start": np.arange(800), "end": np.arange(800) + 1}).rename(index=str)
+    adata = ad.AnnData(obs={"label": label}, var=var, layers=layers)
+    truth = {frozenset(map(str, np.flatnonzero(clade))) for clade in below.T[1:] if clade.sum() > 1}
+    assert tree(adata, outgroup="0") - {frozenset(map(str, range(1, 200)))} == truth
+    result = adata.uns["label"]["tree"]
+    assert result["fits"] and result["branches"]["support"].min() > 0.8
+    assert result["branches"].index.str.len().max() < 32
+    assert len(spc.pl.tree(adata).texts) == 200
+
+
+def test_epimutations_recur_and_set_the_lengths(caplog):
+    rng, label = np.random.default_rng(0), np.repeat(np.arange(8), 40)
+    states = rng.random((8, 110)) < 0.5
+    calls = states[label] ^ (rng.random((320, 110)) < 0.06)
+    var = pd.DataFrame({"chrom": "1", "pos": 10**6 * np.arange(1, 111)}).rename(index=str)
+    adata = ad.AnnData(obs={"label": label}, var=var, layers={"methylated": calls, "total": np.ones_like(calls)})
+    tree(adata)
+    assert adata.uns["label"]["tree"]["fits"] and not caplog.text
+    graph = spc.get.tree(adata, "label").to_undirected()
+    for other in range(1, 8):
+        path = nx.shortest_path_length(graph, "0", str(other), weight="length")
+        assert 1 <= path / (states[0] != states[other]).sum() < 2.2
+
+
+@pytest.mark.parametrize("flipped", [0.0, 0.03])
+def test_single_cpgs_within_regions_make_the_tree(flipped):
+    rng, label = np.random.default_rng(0), np.repeat(list("abcde"), 12)
+    state = np.tile(rng.random(6000) < 0.5, (60, 1))
+    for clade in ["a", "b", "c", "d", "e", "ab", "cd"]:
+        state[np.isin(label, list(clade))] ^= rng.random(6000) < flipped
+    total = rng.random(state.shape) < 0.3
+    layers = {"methylated": total & (state ^ (rng.random(state.shape) < 0.03)), "total": total}
+    adata = ad.AnnData(obs={"label": label}, var={"region": np.arange(6000) // 200}, layers=layers)
+    found = tree(adata, outgroup="e") - {frozenset("abcd")}
+    assert found == (clades("((a,b),(c,d),e);") if flipped else set())
+    assert adata.uns["label"]["tree"]["branches"].loc["a", "n_features"] == pytest.approx(6000 * flipped, abs=70)
+
+
+def test_a_panel_names_its_events_and_finds_its_normal_cells(panel, caplog):
+    assert tree(panel) == clades("(normal,(early,(gain,deleted),(hom,lost)));")
+    assert panel.uns["label"]["tree"]["outgroup"] == "normal" and not caplog.text
+    assert set(spc.get.events(panel, "label")[["branch", "kind", "gene"]].itertuples(index=False, name=None)) == {
+        ("trunk", "mutation", "SNP1"),
+        ("trunk", "mutation", "SNP2"),
+        ("early+gain+deleted+hom+lost", "mutation", "IDH1"),
+        ("gain+deleted", "mutation", "RUNX1"),
+        ("gain+deleted", "gain", "G1"),
+        ("deleted", "loss", "G2"),
+        ("hom+lost", "loh", "IDH1"),
+        ("lost", "loh", "SNP2"),
+    }
+    lengths = panel.uns["label"]["tree"]["branches"]["n_features"]
+    np.testing.assert_allclose(lengths[["hom+lost", "lost", "hom", "normal"]], [1, 1, 0, 0], atol=0.15)
+
+
+def test_a_tumour_without_normal_cells_fits_one_tree(panel):
+    tumour = panel[panel.obs["label"].isin(["gain", "deleted", "hom", "lost"])].copy()
+    tree(tumour)
+    assert tumour.uns["label"]["tree"]["fits"]
+
+
+def test_cells_without_a_label_count_for_nothing(panel):
+    panel.obs.loc[panel.obs_names[::3], "label"] = None
+    labelled = panel[panel.obs["label"].notna()].copy()
+    tree(panel), tree(labelled)
+    assert panel.uns["label"]["newick"] == labelled.uns["label"]["newick"]
+    pd.testing.assert_frame_equal(spc.get.genotypes(panel, "label"), spc.get.genotypes(labelled, "label"))
+
+
+def test_pdacs_normal_cells_are_at_the_root(shared):
+    mdata = mudata.read_h5mu(shared / "data" / "pdac.h5mu")
+    assert tree(mdata) == {frozenset("02")}
+    assert mdata["snv"].var.loc["chr13:32907415:T/A", "label_branch"] == "0+2"
+    assert mdata["snv"].var.loc["chr10:131506192:C/T", "label_branch"] == "trunk"

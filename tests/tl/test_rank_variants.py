@@ -54,3 +54,15 @@ def test_empty_and_refused():
         spc.tl.rank_variants(adata[adata.obs["label"] == "0"], "label")
     with pytest.raises(KeyError, match="no cells"):
         spc.tl.rank_variants(adata, "label", reference="9")
+
+
+def test_the_loss_of_either_allele_ranks_first(panel):
+    def best(group):
+        spc.tl.rank_variants(panel, "label", mod="snv")
+        table = spc.get.rank_variants(panel, group, mod="snv")
+        return set(table.query("pval_adj < 1e-6")[["gene", "kind"]].itertuples(index=False, name=None))
+
+    assert best("hom") == best("lost") == {("IDH1", "loh")}
+    spc.tl.clone_tree(panel, "label")
+    assert best("lost") == {("IDH1", "loh"), ("SNP2", "loh")}
+    assert best("normal") == set()

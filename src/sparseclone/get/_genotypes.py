@@ -46,7 +46,7 @@ def genotypes(data: Data, key: str | None = None, *, mod: str | None = None) -> 
     >>> import sparseclone as spc
     >>> table = spc.get.genotypes(spc.datasets.simulate_snv("panel"), "label")
     >>> table.query("genotype == 'het'")["clone"].value_counts(sort=False).to_dict()
-    {'0': 8, '1': 8, '2': 8, '3': 12, 'normal': 0}
+    {'0': 8, '1': 12, '2': 12, '3': 16, 'normal': 0}
     """
     key = default_key(data, mod, key)
     mod = SNV if mod is None and SNV in getattr(data, "mod", ()) else mod

@@ -62,7 +62,9 @@ def _event_names(events: pd.DataFrame) -> pd.Series:
     """Name events by gene and change, and gains and losses by their place. The others get an empty name."""
     kind, gene, change, chrom = (events[name].astype(str) for name in ("kind", GENE, CHANGE, CHROM))
     start, end = ((events[name] / 1e6).map("{:.0f}".format).astype(str) for name in (START, END))
-    place = (chrom + ":" + start + "–" + end + " Mb").where(events[START].notna() & (chrom != ""), "")
+    place = ("chr" + chrom.str.removeprefix("chr") + ":" + start + "–" + end + " Mb").where(
+        events[START].notna() & (chrom != ""), ""
+    )
     is_copy = kind.isin(["gain", "loss"])
     names = (gene + " " + change).str.strip().where((gene != "") | (kind != "methylation"), "")
     names = names.where(names != "", place.where(is_copy, ""))

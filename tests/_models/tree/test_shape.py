@@ -6,7 +6,7 @@ from sparseclone._models.tree import shape
 
 @pytest.mark.parametrize("seed", range(5))
 def test_rerooting_keeps_every_split(seed):
-    tree = shape.by_similarity(np.random.default_rng(seed).random((7, 9)))
+    tree = shape.neighbour_joining(np.random.default_rng(seed).random((7, 9)))
 
     def splits(tree):
         return {frozenset([clade, tree[-1] - clade]) for clade in tree[:-1]}
@@ -14,7 +14,7 @@ def test_rerooting_keeps_every_split(seed):
     for side in tree[:-1]:
         moved = shape.rooted_at(tree, side)
         assert splits(moved) == splits(tree)
-        assert set(shape.children(moved)[tree[-1]]) == {side, tree[-1] - side}
+        assert {moved[node] for node in shape.children(shape.parents(moved))[-1]} == {side, tree[-1] - side}
 
 
 def test_midpoint_lies_on_the_long_branch():

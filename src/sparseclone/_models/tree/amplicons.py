@@ -16,6 +16,8 @@ _LOST, _KEPT, _GAINED = (0.2, 0.5, 1.05), (2.0,), (3.0, 4.0, 6.0, 10.0, 16.0)
 _STRAY = 0.05
 #: and by this share of the spread between cells, as cells of one kind favour the same unsteady amplicons.
 _STRAY_SHARE = 0.15
+#: The log odds against a change in a clone, so that a panel with few reads shows none.
+_RARITY = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Amplicons(Evidence):
             for side in (_LOST, _KEPT, _GAINED)
         )
         is_gain = np.arange(level.shape[1]) % 2 == 0
-        return np.where(is_gain, [np.maximum(lost, kept), gained], [np.maximum(gained, kept), lost])
+        return np.where(is_gain, [np.maximum(lost, kept), gained - _RARITY], [np.maximum(gained, kept), lost - _RARITY])
 
 
 def amplicon_evidence(counts: Floats, labels: Ints, n_clones: int) -> Amplicons:
