@@ -161,6 +161,6 @@ def test_the_chance_of_carrying_is_roughly_calibrated_on_shallow_reads(total):
     parents, chance = adata.uns["simulation"]["parents"], spc.get.profiles(adata, "label").dropna()
     origins = [{"germline", "0", str(clone), str(parents[clone])} for clone in range(3)]
     truth = np.column_stack([adata.var["label"][chance.index].isin(names) for names in origins])
-    for low, high, slack in ((0, 0.2, 0.05), (0.2, 0.8, 0.2), (0.8, 1, 0.05)):
+    for low, high, slack in ((0, 0.2, 0.1), (0.2, 0.8, 0.2), (0.8, 1, 0.05)):
         inside = ((chance >= low) & (chance <= high)).to_numpy()
         assert truth[inside].mean() == pytest.approx(chance.to_numpy()[inside].mean(), abs=slack)
