@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 
 
@@ -67,14 +67,14 @@ class Entries:
         layout = Layout(first_row, by_row.indptr.astype(np.uint32), by_row.indices.astype(np.uint32))
         return cls(by_cell, layout, np.cumsum(is_first) - 1, kind, variant[is_first], rows)
 
-    def of_cells(self, cells: Ints) -> Self:
-        """Take these cells' entries."""
-        taken, used = self.by_cell[cells], np.zeros(len(self.kind), bool)
-        used[taken.indices] = True
+    def part(self, taken: sparse.csr_matrix, variants: Bools) -> Self:
+        """Keep these variants of some rows that were ``taken`` from `by_cell`."""
+        kept, used = np.flatnonzero(variants[self.variant[taken.indices]]), np.zeros(len(self.kind), bool)
+        used[indices := taken.indices[kept]] = True
         rows, number = np.flatnonzero(used), np.empty(len(used), np.int32)
         number[rows] = np.arange(len(rows))
-        by_cell = sparse.csr_matrix((taken.data, number[taken.indices], taken.indptr), (len(cells), len(rows)))
-        return self._arrange(by_cell, self.variant[rows], self.kind[rows], rows)
+        arrays = taken.data[: len(kept)], number[indices], np.searchsorted(kept, taken.indptr)
+        return self._arrange(sparse.csr_matrix(arrays, (taken.shape[0], len(rows))), self.variant[rows], self.kind[rows], rows)
 
     @property
     def n_variants(self) -> int:

@@ -37,7 +37,7 @@ def marker_splits(entries: Entries, sites: Ints, table: Floats, present: Floats)
     gain, found = gains.max(axis=0), []
     # A mixture with one genotype nearly empty may win by fitting the other better, so its carriers must stand out too.
     for place in np.argsort(-gain, kind="stable"):
-        if gain[place] < 2 and (len(found) >= _MAX_ALONE or n_sites < entries.n_variants / 2):
+        if gain[place] < (2 if found or 2 * n_sites < entries.n_variants else -10):
             break
         own = np.arange(first_row[sites[place]], first_row[sites[place] + 1])
         low, high = looks[_PAIRS[pair[place]]][:, entries.kind[own]]
@@ -49,8 +49,6 @@ def marker_splits(entries: Entries, sites: Ints, table: Floats, present: Floats)
         chance = 1 - chance if prior > 0.5 else chance
         if (chance > 0.9).sum() >= 2 and (chance < 0.5).sum() >= 2:
             found.append((gain[place], chance))
-        if gain[place] < -20 - 0.1 * n_cells:
-            break
 
     good, labels = [chance > 0.9 for gain, chance in found if gain > 2], np.zeros(n_cells, int)
     for carriers in good:

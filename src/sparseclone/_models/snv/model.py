@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
@@ -22,6 +21,10 @@ from .reads import AlleleCounts
 
 #: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
 _MAX_CLONES, _MAX_MESSAGES = 24, 2_000_000
+#: Cells are sure if two draws from their posterior agree this often.
+_SURE = 0.99
+#: Cells are faint if they show fewer variants than this, on average, besides those of other clones.
+_FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM steps in these first sweeps would starve it.
 _WARM_UP = 3
 #: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
@@ -43,6 +46,11 @@ class SnvState:
     sweep: Sweep | None = None
     exposure: Exposure | None = None
     scores: Floats | None = None
+
+
+def _are_unsure(posterior: Floats) -> bool:
+    flat = posterior.ravel()
+    return bool(flat @ flat < _SURE * flat.sum())
 
 
 def snv_likelihood(counts: Counts, *, are_calls: bool = False) -> "SnvLikelihood | Uninformative":
@@ -72,7 +80,9 @@ class SnvLikelihood(Likelihood[SnvState]):
         self.depth = self.entries.by_cell @ observation.reads if elsewhere is None else None
         n_entries = len(self.entries.layout.cell)
         self.tolerance = max(0.05, 4e-6 * n_entries)
-        self.trial_steps = 10 if observation.is_faint else 3
+        own = self.entries.sum(observation.shows) @ (code % 3 == 0)
+        self.is_faint = observation.is_shallow and own < _FAINT * self.has_data.sum()
+        self.trial_steps = 10 if self.is_faint else 3
 
     def start(self) -> SnvState:
         """Return a state for a single clone."""
@@ -81,15 +91,16 @@ class SnvLikelihood(Likelihood[SnvState]):
 
     def _propagates(self, n_clones: int) -> bool:
         """Tell whether belief propagation is worth its cost. Where the cells are sure, mean field gives the same."""
-        is_cheap = self.observation.is_faint or n_clones * len(self.entries.layout.cell) <= _MAX_MESSAGES
+        is_cheap = self.is_faint or n_clones * len(self.entries.layout.cell) <= _MAX_MESSAGES
         return self.observation.is_shallow and 1 < n_clones <= _MAX_CLONES and is_cheap
 
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
         """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
         observation, patterns, tally, n_clones = self.observation, state.patterns, state.tally, posterior.shape[1]
-        cells, propagates = list_cells(posterior), self._propagates(n_clones)
+        cells = list_cells(posterior)
+        propagates = self._propagates(n_clones) and (state.messages is not None or _are_unsure(posterior))
         parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
-        is_hint = state.age < _WARM_UP and observation.is_faint and posterior.var(axis=0).sum() < 0.05 * (n_clones > 1)
+        is_hint = state.age < _WARM_UP and self.is_faint and posterior.var(axis=0).sum() < 0.05 * (n_clones > 1)
         if state.age == 0 and n_clones > 2 and not is_hint:
             # Guessed weights would scatter the cells, and unwanted patterns slow the sweep.
             factors = observation.terms(parameters, patterns, self.stratum, tally, posterior).factors
@@ -123,7 +134,7 @@ class SnvLikelihood(Likelihood[SnvState]):
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""
         n_clones, messages = len(origin), None
-        if state.messages is not None and self._propagates(n_clones):
+        if state.messages is not None and self._propagates(n_clones) and _are_unsure(posterior):
             messages = (origin / origin.sum(axis=1, keepdims=True)).astype(np.float32) @ state.messages
         if (origin.sum(axis=0) == 1).all() and (origin.sum(axis=1) == 1).all():
             patterns = replace(state.patterns, carries=state.patterns.carries[origin.argmax(axis=1)])
@@ -144,24 +155,24 @@ class SnvLikelihood(Likelihood[SnvState]):
             state = self.update(state, posterior).state
         return state
 
-    def _chances(self, sweep: Sweep) -> sparse.csr_matrix:
-        """Return variants × states."""
-        shape = self.entries.n_variants, len(sweep.factors.scale)
-        return sparse.csr_matrix((sweep.belief.chance, sweep.belief.state.astype(np.int32), sweep.belief.first.astype(np.int32)), shape)
-
     def restrict(self, state: SnvState, cells: Ints, clones: Ints) -> Likelihood[Any]:
         """Model these cells. Variants that none, some or all of the other clones carry each have weights of their own."""
         assert state.sweep is not None
-        if not self.has_data[cells].any():
-            return Uninformative(len(cells))
-        entries, states = self.entries.of_cells(cells), state.sweep.states
-        n_others = len(states.carries) - len(clones)
-        inside = (states.carries.sum(axis=0) - states.carries[clones].sum(axis=0))[:, None]
+        states, n_others = state.sweep.states, len(state.sweep.states.carries) - len(clones)
+        here = states.carries[clones].sum(axis=0)[:, None]
+        there = states.carries.sum(axis=0)[:, None] - here
         outer, inner = self.observation.is_carrier[states.levels.T]
-        carriers = np.append(outer * (n_others - inside) + inner * inside, min(n_others, 1))
-        chances = self._chances(state.sweep)
-        none, every = ((chances @ (carriers == count))[entries.source] for count in (0, n_others))
-        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))
+        carriers = outer * (n_others - there) + inner * there
+        is_foreign = (carriers > 0) & (outer * (len(clones) - here) + inner * here == 0) & (len(clones) > 0)
+        by_state = np.column_stack([(carriers == 0).ravel(), (carriers == n_others).ravel(), is_foreign.ravel()])
+        none, every, foreign = (state.sweep.chances @ np.vstack([by_state, np.zeros(3, np.float32)])).T
+        # Other clones' variants that these cells do not show cannot divide them, and are most of a small part's entries.
+        taken = self.entries.by_cell[cells]
+        shown = np.bincount(self.entries.variant[taken.indices], self.observation.shows[taken.indices], len(none))
+        entries = self.entries.part(taken, (foreign < 0.9) | (shown >= 2))
+        if entries.n_variants == 0:
+            return Uninformative(len(cells))
+        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))[entries.source]
         return SnvLikelihood(self.observation.part(entries, state.parameters), elsewhere)
 
     def residuals(self, state: SnvState) -> Sequence[Residuals]:
@@ -206,7 +217,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         assert state.sweep is not None
         (levels, carries, *_), belief, is_carrier = state.sweep.states, state.sweep.belief, self.observation.is_carrier
         by_state = is_carrier[np.where(carries.T[:, None], levels[:, 1:], levels[:, :1])].reshape(-1, len(carries))
-        chances = self._chances(state.sweep).astype(np.float32)
+        chances = state.sweep.chances
         carried, free = chances[:, :-1] @ by_state.astype(np.float32), np.flatnonzero(belief.free_place >= 0)
         carried[free] += chances[free, -1].toarray() * (belief.free @ is_carrier).reshape(-1, len(carries))
         return carried.clip(0, 1)

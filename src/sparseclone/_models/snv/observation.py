@@ -13,10 +13,6 @@ from .patterns import Patterns, Tally
 from .states import Cells, Factors
 
 
-#: Cells with fewer alt entries than this, on average, are faint.
-FAINT = 30
-
-
 class Exposure(NamedTuple):
     """What normalises a cell's score where entries have rates, not chances."""
 
@@ -72,8 +68,8 @@ class Observation[Parameters](ABC):
     may_be_free: bool
     #: Whether most entries have too few reads to tell a genotype.
     is_shallow: bool
-    #: Whether cells have so few alt reads that a split must grow from a hint.
-    is_faint: bool
+    #: The rows that show their variant, by more than a deep site's stray read.
+    shows: Bools
     #: Each genotype's chance at a variant that a cell has gained or lost by itself.
     novelty: Floats
 

@@ -14,7 +14,7 @@ from ..core.counts import Counts
 from ..search.residuals import Residuals
 from .degrees import Degrees, Groups, balance, depths, match_degrees
 from .entries import Entries
-from .observation import FAINT, Exposure, Observation, Outcome, Terms
+from .observation import Exposure, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
 from .states import N_GENOTYPES, Cells, Factors, sum_by_clone
 
@@ -77,7 +77,7 @@ class Presence(Observation[Rates]):
         self.entries, self.stratum = entries, np.zeros(entries.n_variants, np.int64)
         self.n_entries = float(entries.per_cell.sum())
         self.reads = np.ones(entries.n_variants)
-        self.is_faint = self.n_entries < FAINT * np.count_nonzero(entries.per_cell)
+        self.shows = np.ones(entries.n_variants, bool)
         self.cells, self.variants = Degrees(entries.per_cell), Degrees(entries.per_row)
 
     def part(self, entries: Entries, parameters: Rates) -> Self:

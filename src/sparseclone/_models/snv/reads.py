@@ -14,7 +14,7 @@ from ..core.overdispersion import effective_count
 from ..search.residuals import Residuals
 from .entries import Entries
 from .markers import marker_splits
-from .observation import FAINT, Observation, Outcome, Terms
+from .observation import Observation, Outcome, Terms
 from .patterns import Patterns, Tally
 from .states import Cells, Factors, sum_by_clone
 from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
@@ -114,7 +114,7 @@ class AlleleCounts(Observation[Noise]):
         self.alt, self.total = self.kinds.alt[entries.kind], (self.kinds.alt + self.kinds.ref)[entries.kind]
         self.fraction, self.reads = self.alt / self.total, np.sqrt(self.total)
         self.is_shallow = 2 * entries.sum(1.0) @ is_deep < entries.per_cell.sum()
-        self.is_faint = self.is_shallow and entries.per_row @ (self.alt > 0) < FAINT * np.count_nonzero(entries.per_cell)
+        self.shows = self.alt > is_deep[entries.variant]
         self.cutoff = np.where(is_deep, 1e-7, 1e-4)
         self.shallow_rows = np.flatnonzero(~is_deep[entries.variant])
 

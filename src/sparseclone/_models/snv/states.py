@@ -5,10 +5,12 @@ one further state, the *free* one, every clone has a genotype of its own.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numba
 import numpy as np
+from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from .entries import Layout
@@ -73,6 +75,13 @@ class Sweep(ABC):
     evidence: float
     scores: Floats  #: Cells × clones.
     usage: Floats  #: The expected entries, shaped as `Factors.emission`. Of shallow sites it may hold a sample.
+
+    @cached_property
+    def chances(self) -> sparse.csr_matrix:
+        """The belief, as variants × states."""
+        first, state, chance, _, _ = self.belief
+        shape = len(first) - 1, len(self.factors.scale)
+        return sparse.csr_matrix((chance, state.astype(np.int32), first.astype(np.int32)), shape)
 
     @abstractmethod
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:
