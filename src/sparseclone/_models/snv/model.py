@@ -105,7 +105,8 @@ class SnvLikelihood(Likelihood[SnvState]):
             # Guessed weights would scatter the cells, and unwanted patterns slow the sweep.
             factors = observation.terms(parameters, patterns, self.stratum, tally, posterior).factors
             belief = PooledSweep(self.entries.layout, cells, patterns.states(observation.levels), factors).belief
-            patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, 8)
+            tally = patterns.tally(belief, self.stratum, self.degree)
+            patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, tally, 8)
             patterns, tally = patterns.pruned(belief, tally, 0.25)[0], None
 
         factors, finish = observation.terms(parameters, patterns, self.stratum, tally, posterior)
@@ -114,10 +115,11 @@ class SnvLikelihood(Likelihood[SnvState]):
             PropagatedSweep(self.entries, *given, state.messages) if propagates else PooledSweep(self.entries.layout, *given)
         )
         steps = 0 if is_hint else 12 if n_clones == 1 else 4
-        patterns, tally = patterns.reweighed(sweep.belief, self.stratum, self.degree, steps)
         if isinstance(sweep, PooledSweep):
             sweep.score_cells()
+        tally = patterns.tally(sweep.belief, self.stratum, self.degree)
         parameters, constant, exposure = finish(tally, sweep.usage)
+        patterns, tally = patterns.reweighed(sweep.belief, self.stratum, self.degree, tally, steps)
         scores = sweep.scores
         if exposure is not None:
             scores = scores + (field := exposure.single())

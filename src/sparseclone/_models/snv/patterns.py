@@ -111,12 +111,18 @@ class Patterns:
         price[shared_by] = np.where(is_branch, np.log(n_clones), 1 + min(n_clones * np.log(2), 3 * np.log(n_clones)))
         return price
 
-    def reweighed(self, belief: Belief, stratum: Ints, degree: Floats, steps: int) -> tuple[Self, Tally]:
+    def tally(self, belief: Belief, stratum: Ints, degree: Floats) -> Tally:
+        """Sum a belief that these weights gave."""
+        return Tally(*_tally(belief, stratum, degree, self.joint))
+
+    def reweighed(self, belief: Belief, stratum: Ints, degree: Floats, tally: Tally, steps: int) -> tuple[Self, Tally]:
         """Take EM steps on the weights, with the messages held, and bring the belief up to date in place."""
-        weights = _reweigh(belief, stratum, self.weights, self.joint.shape[2], steps)
+        if steps == 0:
+            return self, tally
+        weights, members, entries = _reweigh(belief, stratum, degree, self.weights, self.joint.shape[2], steps)
         joint = np.ascontiguousarray(weights[:, :-1]).reshape(self.joint.shape)
-        new = replace(self, joint=joint, free=weights[:, -1] * (steps == 0 or len(belief.free) > 0))
-        return new, Tally(*_tally(belief, stratum, degree, joint))
+        new = replace(self, joint=joint, free=weights[:, -1] * (len(belief.free) > 0))
+        return new, Tally(members, entries, tally.occam)
 
     def pruned(self, belief: Belief, tally: Tally, strictness: float) -> tuple[Self, Tally]:
         """Hand each pattern that does not earn its price to the pattern most like it."""
@@ -150,20 +156,24 @@ def clades(similarity: Floats) -> Bools:
 
 
 @kernel
-def _reweigh(belief: Belief, stratum: Ints, start: Floats, n_levels: int, steps: int) -> Floats:
+def _reweigh(belief: Belief, stratum: Ints, degree: Floats, start: Floats, n_levels: int, steps: int) -> tuple[Floats, Floats, Floats]:
     first, states, chance, _, _ = belief
     (n_strata, n_states), weights = start.shape, start.copy()
     change, expected, overall = np.ones(start.shape), np.zeros(start.shape), np.empty(n_levels)
-    for step in range(steps + (steps > 0)):
+    entries = np.zeros(n_states)
+    for step in range(steps + 1):
         for variant in range(len(stratum)):
             group, mass = stratum[variant], 0.0
             for at in range(first[variant], first[variant + 1]):
                 mass += chance[at] * change[group, states[at]]
+            mass = 1 / mass
             for at in range(first[variant], first[variant + 1]):
                 if step == steps:
-                    chance[at] *= change[group, states[at]] / mass
+                    chance[at] *= change[group, states[at]] * mass
+                    expected[group, states[at]] += chance[at]
+                    entries[states[at]] += chance[at] * degree[variant]
                 else:
-                    expected[group, states[at]] += chance[at] / mass
+                    expected[group, states[at]] += chance[at] * mass
         for group in range(n_strata if step < steps else 0):
             n_variants, mass = 0.5 * n_levels, 0.0
             for level in range(n_levels):
@@ -192,7 +202,7 @@ def _reweigh(belief: Belief, stratum: Ints, start: Floats, n_levels: int, steps:
             for state in range(n_states):
                 weights[group, state] /= mass
                 change[group, state] = weights[group, state] / max(start[group, state], 1e-300)
-    return weights
+    return weights, expected, entries
 
 
 @kernel
