@@ -17,9 +17,9 @@ _LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (0.5, 0.25)
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
 #: A region's dispersion is drawn to that of all regions, as if by this many pairs of calls.
-_POOLED_PAIRS = 3.0
+_POOLED_PAIRS = 2.0
 #: Added to a call's variance before dividing by it, so that no single rare call weighs much.
-VARIANCE_FLOOR = 0.02
+VARIANCE_FLOOR = 0.04
 
 
 @dataclass(frozen=True)

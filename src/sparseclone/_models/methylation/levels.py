@@ -38,6 +38,8 @@ _EM_STEPS = 30
 #: The most regions whose joint pattern is proposed as clones.
 _PATTERN = 4
 _PARTNERS = 3
+#: Two clones differ in a region if their methylated shares are this far apart.
+_DISTINCT = 0.15
 #: The chance that a doublet's calls in a region are all from one of its cells, as when they are one read.
 _ONE_SOURCE = 0.3
 #: The grid point below each of 256 evenly spaced levels, and the level's way from there to the next.
@@ -175,13 +177,33 @@ class Levels(Likelihood[Profiles]):
         own = _log_factors(state.fits[:, clones], state.scales[:, clones], self.own_prior)
         others = np.delete(np.arange(state.posterior.shape[1]), clones)
         counts = self.outcomes.cells.T @ state.posterior[:, others].sum(axis=1)
+        log_background, log_switch = state.log_factors - own, self._log_switch(counts)
         return replace(
             self,
             outcomes=self.outcomes.of_cells(cells),
             has_data=self.has_data[cells],
-            log_background=state.log_factors - own,
-            log_switch=self._log_switch(counts),
+            log_background=log_background,
+            log_switch=log_switch,
+            log_hyperprior=self.log_hyperprior - self._sum_out(log_background, log_switch)[0],
         )
+
+    def _sum_out(self, log_factors: Floats, log_switch: Floats) -> tuple[float, Floats, Floats]:
+        """Return the evidence, the posterior of the regions' kinds, and that of the background's kinds and levels."""
+        n_regions, n_levels = len(log_factors), len(LOGITS)
+        background, tops = _subtract_top(log_factors.reshape(-1, n_levels))
+        background = np.exp(background, out=background).reshape(n_regions, -1, n_levels)
+        mass = background @ np.ones(n_levels, np.float32)
+        kinds = np.column_stack([tops.reshape(mass.shape) + np.log(mass), log_switch])
+        top = kinds.max(axis=1, keepdims=True)
+        kinds = np.exp(np.maximum(kinds - top, -500))
+        by_prior = kinds @ self.priors.T
+        joint = self.log_hyperprior + np.log(by_prior).sum(axis=0)
+        evidence = np.logaddexp.reduce(joint)
+        likely = joint > evidence - 25
+        kinds *= (np.exp(joint[likely] - evidence) / by_prior[:, likely]) @ self.priors[likely]
+        kinds[kinds < 1e-12] = 0
+        background *= (kinds[:, :-1] / mass).astype(np.float32)[..., None]
+        return float(top.sum() + evidence), kinds, background.reshape(log_factors.shape)
 
     def _log_switch(self, counts: Floats) -> Floats:
         logs = counts * np.log(self.outcomes.as_switch)
@@ -189,28 +211,15 @@ class Levels(Likelihood[Profiles]):
 
     def update(self, state: Profiles, posterior: Floats) -> Update[Profiles]:
         """Sum over all levels, kinds and priors."""
-        outcomes, (n_regions, n_rates, n_dispersions, n_levels) = self.outcomes, self.log_background.shape
+        outcomes, (n_regions, _, n_dispersions, n_levels) = self.outcomes, self.log_background.shape
         indptr, indices = outcomes.cells.indptr, outcomes.cells.indices
         counts, fits = _tally(indptr, indices, posterior, outcomes.region, outcomes.row, outcomes.table[1], n_regions)
-        fits = fits.reshape(n_regions, -1, n_dispersions, n_levels)
-        scales = _subtract_top(fits.reshape(-1, n_levels)).reshape(fits.shape[:3])
-        np.exp(fits, out=fits)
+        fits, scales = _subtract_top(fits.reshape(-1, n_levels))
+        fits = np.exp(fits, out=fits).reshape(n_regions, -1, n_dispersions, n_levels)
+        scales = scales.reshape(fits.shape[:3])
         log_factors = self.log_background + _log_factors(fits, scales, self.own_prior)
-
-        background = log_factors.copy()
-        tops = _subtract_top(background.reshape(-1, n_levels))
-        background = np.exp(background, dtype=np.float32).reshape(n_regions, -1, n_levels)
-        mass = background @ np.ones(n_levels, np.float32)
-        kinds = np.column_stack([tops.reshape(mass.shape) + np.log(mass), self._log_switch(counts.sum(axis=1))])
-        top = _subtract_top(kinds)
-        kinds = np.exp(kinds)
-        by_prior = kinds @ self.priors.T
-        joint = self.log_hyperprior + np.log(by_prior).sum(axis=0)
-        evidence = np.logaddexp.reduce(joint)
-        kinds *= (np.exp(joint - evidence) / by_prior) @ self.priors
-
-        background *= (kinds[:, :-1] / mass).astype(np.float32)[..., None]
-        levels, departs = _posteriors(fits, background.reshape(log_factors.shape), self.own_prior)
+        evidence, kinds, background = self._sum_out(log_factors, self._log_switch(counts.sum(axis=1)))
+        levels, departs = _posteriors(fits, background, self.own_prior)
         switch = (kinds[:, -1][outcomes.region] * np.array([outcomes.as_switch, 1 / outcomes.as_switch])).astype(
             np.float32
         )
@@ -219,7 +228,7 @@ class Levels(Likelihood[Profiles]):
         )
         scores = _gather(indptr, indices, posterior, np.log(predicted), np.log(left_out), leak)
         state = Profiles(posterior, log_factors, fits, scales, kinds, departs, levels, predicted, left_out, leak, scores)
-        return Update(state, scores, float(top.sum() + evidence))
+        return Update(state, scores, evidence)
 
     def residuals(self, state: Profiles) -> Sequence[Residuals]:
         """Return the Pearson residuals, centred on these cells."""
@@ -287,7 +296,7 @@ class Levels(Likelihood[Profiles]):
 
     def differs(self, state: Profiles) -> Floats:
         """Return each region's chance that not all clones have one level."""
-        return np.minimum(state.departs.sum(axis=1), 1) * (np.ptp(_means(state), axis=1) > 1 / len(LOGITS))
+        return np.minimum(state.departs.sum(axis=1), 1) * (np.ptp(_means(state), axis=1) > _DISTINCT)
 
     def count_differences(self, state: Profiles) -> float:
         """Count the regions that differ."""
@@ -317,18 +326,17 @@ def _log_factors(fits: Floats, scales: Floats, own_prior: Floats) -> Floats:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _subtract_top(values: Floats) -> Floats:
-    """Subtract each row's highest value, stop where exponentials would turn subnormal, and return what was taken."""
-    tops = np.empty(len(values), values.dtype)
-    floor = -40 if values.shape[1] == len(LOGITS) else -600
-    for row in range(len(values)):
-        top = values[row, 0]
-        for column in range(values.shape[1]):
-            top = max(top, values[row, column])
-        for column in range(values.shape[1]):
-            values[row, column] = max(values[row, column] - top, floor)
+def _subtract_top(logs: Floats) -> tuple[Floats, Floats]:
+    """Return each row less its highest value, and that value. A floor keeps exponentials from turning subnormal."""
+    below, tops = np.empty(logs.shape, np.float32), np.empty(len(logs))
+    for row in range(len(logs)):
+        top = logs[row, 0]
+        for level in range(len(LOGITS)):
+            top = max(top, logs[row, level])
+        for level in range(len(LOGITS)):
+            below[row, level] = max(np.float32(logs[row, level] - top), np.float32(-30))
         tops[row] = top
-    return tops
+    return below, tops
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -457,7 +465,7 @@ def _at_level(chances: Floats, outcome: int, level: float) -> float:
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _doublets(entries: tuple[Ints, ...], profiles: tuple[Floats, ...], first: Ints, partners: Ints) -> Floats:
-    """Mix two clones' predictions, and multiply by how much better their mean level fits than either level."""
+    """Mix two clones' predictions and, where their levels are distinct, the prediction of their mean level."""
     (indptr, outcomes, regions), (posterior, predicted, left_out, leak, chances, means) = entries, profiles
     scores = np.zeros(partners.shape, np.float32)
     for cell in range(len(posterior)):
@@ -470,11 +478,12 @@ def _doublets(entries: tuple[Ints, ...], profiles: tuple[Floats, ...], first: In
                 a, b, lift = predicted[outcome, one], predicted[outcome, other], weight * leak[outcome, home]
                 at_home = predicted[outcome, home] + weight * (left_out[outcome, home] - predicted[outcome, home])
                 at_home *= 1 + lift * (1 + lift / 2)
-                product *= ((at_home if one == home else a) + (at_home if other == home else b)) / 2
-                a, b, total = means[regions[outcome], one], means[regions[outcome], other], total - lift
-                if abs(a - b) > 0.1:
-                    apart = (_at_level(chances, outcome, a) + _at_level(chances, outcome, b)) / 2
-                    product *= _ONE_SOURCE + (1 - _ONE_SOURCE) * _at_level(chances, outcome, (a + b) / 2) / apart
+                mixed, total = ((at_home if one == home else a) + (at_home if other == home else b)) / 2, total - lift
+                here, there = means[regions[outcome], one], means[regions[outcome], other]
+                if abs(here - there) > _DISTINCT:
+                    between = _at_level(chances, outcome, (here + there) / 2)
+                    mixed *= _ONE_SOURCE + (1 - _ONE_SOURCE) * 2 * between / (a + b)
+                product *= mixed
                 if product < 1e-200:
                     product, total = 1.0, total + np.log(product)
             scores[cell, place] = total + np.log(product)

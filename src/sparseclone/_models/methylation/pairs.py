@@ -15,6 +15,9 @@ MAX_STORED = 4096
 #: From this share of entries on, pairs are multiplied in dense blocks of this many features.
 _DENSE, _BLOCK = 0.3, 2048
 _CENTRING_STEPS = 6
+_N_TAILS = 100
+#: Residuals are winsorised here.
+_MAX_RESIDUAL = 4.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Pairs:
     own: Floats  #: Each cell's expected sum of squared residuals.
     #: Over all pairs, the scores' third cumulants and their variances.
     cumulants: Floats
+    #: Features × the sums of the fourth and sixth powers of their residuals, for those with the heaviest tails.
+    tails: Floats
     #: What was summed. Pairs that were added up, or taken from others, have no features here.
     residuals: sparse.csr_matrix
 
@@ -78,31 +83,48 @@ class Pairs:
         information = np.maximum(second - bias**2, 0)
         third = (cubes**2 - sixth) / n_pairs + 3 * bias * second - 2 * bias**3
         cumulants = np.array([third, information], float) @ n_pairs
+        tails = np.column_stack([fourth, sixth])[fourth >= np.sort(fourth)[-_N_TAILS:].min(initial=np.inf)]
 
         def matrix(data: Floats) -> sparse.csr_matrix:
             return sparse.csr_matrix((data, features, indptr), residuals.shape)
 
         centred = matrix(values)
         if store or len(own) <= MAX_STORED:
-            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants, centred)
+            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants, tails, centred)
         pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
-        return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants, centred)
+        return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants, tails, centred)
 
     def __add__(self, other: "Pairs") -> "Pairs":
         """Add the stored pairs of other features."""
         names, nothing = ("score", "information", "own", "cumulants"), sparse.csr_matrix((len(self.own), 0))
-        return replace(self, residuals=nothing, **{name: getattr(self, name) + getattr(other, name) for name in names})
+        sums = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return replace(self, tails=np.vstack([self.tails, other.tails]), residuals=nothing, **sums)
 
     def of_cells(self, cells: Ints) -> "Pairs":
         """Take these cells."""
         squares = _take(self.score, cells), _take(self.information, cells)
-        return Pairs(*squares, self.own[cells], self.cumulants, sparse.csr_matrix((len(cells), 0)))
+        return Pairs(*squares, self.own[cells], self.cumulants, self.tails, sparse.csr_matrix((len(cells), 0)))
 
     @property
     def depth(self) -> Floats:
         """One number per cell, whose products are nearly the pairs' information."""
         total = np.maximum((self.information @ np.ones((len(self.own), 1), np.float32))[:, 0], 0)
         return total / np.sqrt(total.sum() + 1e-12)
+
+    @property
+    def tail_variance(self) -> float:
+        """How far the sub-Gaussian variance of a sum of residuals exceeds the plain one, as a factor.
+
+        The cells with a rare value at one feature would otherwise gain more as a clone than picking them costs. That
+        takes many such cells and few features, and the factor is the least at which no feature does it.
+        """
+        n_cells, (fourth, sixth) = (self.own > 0).sum(), self.tails[self.tails[:, 1] > 0].T
+        if not (information := self.cumulants[1] / max(n_cells * (n_cells - 1), 1)):
+            return 1.0
+        square = sixth / fourth
+        surprise = np.log(np.maximum(n_cells * square**2 / fourth, 2))
+        needed = (square / 2 * (1 / surprise - information / fourth)).max(initial=0)
+        return max(float(needed * self.own.sum() / n_cells / information), 1.0)
 
     def without(self, covariates: Floats) -> "Pairs":
         """Take out each cell's likeness to the mean of all cells, and to each covariate."""
@@ -139,7 +161,7 @@ def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) 
         for entry in range(indptr[cell], indptr[cell + 1]):
             expected, found = expected + variance[features[entry]] / count[features[entry]], found + values[entry] ** 2
         for entry in range(indptr[cell], indptr[cell + 1]):
-            values[entry] *= np.sqrt(expected / found)
+            values[entry] = min(max(values[entry] * np.sqrt(expected / found), -_MAX_RESIDUAL), _MAX_RESIDUAL)
             mean[features[entry]] += values[entry] / count[features[entry]]
     variance[:] = 0
     for entry in range(len(features)):

@@ -63,29 +63,36 @@ class PairResiduals(Residuals):
         return block(pairs.score, cells, others) / np.sqrt(block(self.pairs.information, cells, others) + 1)
 
 
+class Constants(NamedTuple):
+    """What holds for all clones."""
+
+    everyone: float  #: The sum of `Pairs.own` over all cells.
+    skew: float  #: The third cumulant of a pair's score, over its variance.
+    tail_variance: float  #: See `Pairs.tail_variance`.
+
+
 class Tally(NamedTuple):
     """What the cells of each clone share."""
 
     posterior: Floats
     links: Floats  #: Score and information × cells × clones, each cell's with the other cells of the clone.
     totals: Floats  #: Clones × the score, information and own squares of all of its cells.
-    log_likelihood: Floats
     by_prior: Floats  #: Clones × priors: the log evidence.
     priors: Floats  #: Clones × `VARIANCES`: what the other clones say of each one's variance.
 
 
 @numba.njit(cache=True, fastmath=True)
-def _weigh(score: float, information: float, own: float, skew: float, everyone: float, logs: Floats) -> float:
+def _weigh(score: float, information: float, own: float, constants: Constants, logs: Floats) -> float:
     """Write a clone's log Bayes factor for each of `VARIANCES` to ``logs``, and return the highest."""
     information = max(information, 0.0) + 1e-6
-    calls = 2 * information / (max(own, 0.0) + 1e-3) + skew / 2 + 1e-3
+    calls = 2 * constants.tail_variance * information / (max(own, 0.0) + 1e-3) + constants.skew / 2 + 1e-3
     estimate = max(score / information, -0.9 / calls)
     surplus = estimate * calls
     # The log-likelihood ratio at the estimate is information * estimate**2 * curve / 2.
     curve = 2 * (surplus - np.log1p(surplus)) / surplus**2 if abs(surplus) > 1e-4 else 1.0
     precision, top = information * curve, 0.0
     # Residuals are taken from the mean of all cells, to which a large clone is near.
-    scale = (1 - own / everyone) ** 2
+    scale = (1 - own / constants.everyone) ** 2
     for at in range(len(VARIANCES)):
         widening = 1 + precision * (SPREAD * scale * VARIANCES[at]) ** 2
         variance = scale * VARIANCES[at]
@@ -96,8 +103,8 @@ def _weigh(score: float, information: float, own: float, skew: float, everyone: 
 
 
 @numba.njit(cache=True, fastmath=True)
-def _evidence(score: float, information: float, own: float, skew: float, everyone: float, prior: Floats, logs: Floats) -> float:
-    top, total = _weigh(score, information, own, skew, everyone, logs), 1e-300
+def _evidence(score: float, information: float, own: float, constants: Constants, prior: Floats, logs: Floats) -> float:
+    top, total = _weigh(score, information, own, constants, logs), 1e-300
     for at in range(len(logs)):
         if logs[at] > top - 60:
             total += prior[at] * np.exp(logs[at] - top)
@@ -105,39 +112,39 @@ def _evidence(score: float, information: float, own: float, skew: float, everyon
 
 
 @numba.njit(cache=True)
-def _by_prior(totals: Floats, skew: float, everyone: float) -> Floats:
+def _by_prior(totals: Floats, constants: Constants) -> Floats:
     result, logs = np.zeros((len(totals), len(PRIORS))), np.empty(len(VARIANCES))
     for clone in range(len(totals)):
         for at in range(1, len(PRIORS)):
-            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], skew, everyone, PRIORS[at], logs)
+            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], constants, PRIORS[at], logs)
     return result
 
 
 @numba.njit(cache=True)
-def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, skew: float, everyone: float, priors: Floats) -> Floats:
+def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, constants: Constants, priors: Floats) -> Floats:
     """Return what each cell adds to the evidence of each clone without it."""
     result, logs = np.zeros(posterior.shape, np.float32), np.empty(len(VARIANCES))
     for clone in range(len(totals)):
         score, information, squares, prior = totals[clone, 0], totals[clone, 1], totals[clone, 2], priors[clone]
-        whole = _evidence(score, information, squares, skew, everyone, prior, logs)
+        whole = _evidence(score, information, squares, constants, prior, logs)
         for cell in range(len(own)):
             for side in range(2):
                 change, value = side - np.float64(posterior[cell, clone]), whole
                 if change != 0:
                     a, b = score + change * links[0, cell, clone], information + change * links[1, cell, clone]
-                    value = _evidence(a, b, squares + change * own[cell], skew, everyone, prior, logs)
+                    value = _evidence(a, b, squares + change * own[cell], constants, prior, logs)
                 result[cell, clone] += (2 * side - 1) * (value - whole)
     return result
 
 
 @numba.njit(cache=True)
-def _shrinkage(totals: Floats, skew: float, everyone: float, priors: Floats) -> Floats:
+def _shrinkage(totals: Floats, constants: Constants, priors: Floats) -> Floats:
     """Return the evidence's slope in the score, which is the factor that turns summed residuals into a clone's mean."""
     result, logs = np.empty(len(totals)), np.empty(len(VARIANCES))
     for row in range(len(totals)):
         score, information, own = totals[row, 0], totals[row, 1], totals[row, 2]
-        result[row] = _evidence(score + 0.05, information, own, skew, everyone, priors[row], logs)
-        result[row] -= _evidence(score - 0.05, information, own, skew, everyone, priors[row], logs)
+        result[row] = _evidence(score + 0.05, information, own, constants, priors[row], logs)
+        result[row] -= _evidence(score - 0.05, information, own, constants, priors[row], logs)
     return result / 0.1
 
 
@@ -150,14 +157,14 @@ class RandomEffects(Likelihood[Tally]):
     covariates: Floats
     #: The weights of the `PRIORS`, with what the other clones say in a part.
     log_hyperprior: Floats
-    everyone: float  #: The sum of `Pairs.own` over all cells.
-    skew: float  #: The third cumulant of a pair's score, over its variance.
+    constants: Constants
 
     @classmethod
     def of(cls, pairs: Pairs, covariates: Floats) -> Self:
         """Make the likelihood of all cells."""
         skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0.0)
-        return cls(pairs.without(covariates), pairs.own > 0, covariates, LOG_HYPERPRIOR, float(pairs.own.sum()), skew)
+        constants = Constants(float(pairs.own.sum()), skew, pairs.tail_variance)
+        return cls(pairs.without(covariates), pairs.own > 0, covariates, LOG_HYPERPRIOR, constants)
 
     def start(self) -> Tally:
         """Begin with an empty clone."""
@@ -169,25 +176,25 @@ class RandomEffects(Likelihood[Tally]):
 
     def restrict(self, state: Tally, cells: Ints, clones: Ints) -> "RandomEffects":
         """Take these cells."""
-        others = np.delete(state.by_prior, clones, axis=0).sum(axis=0)
+        joint = self.log_hyperprior + np.delete(state.by_prior, clones, axis=0).sum(axis=0)
         return replace(
             self,
             pairs=self.pairs.of_cells(cells),
             has_data=self.has_data[cells],
             covariates=self.covariates[cells],
-            log_hyperprior=self.log_hyperprior + others,
+            log_hyperprior=joint - np.logaddexp.reduce(joint),
         )
 
     def update(self, state: Tally, posterior: Floats) -> Update[Tally]:
         """Sum over each clone's variance, and over their prior."""
         links = np.array([self.pairs.score @ posterior, self.pairs.information @ posterior], float)
         totals = np.column_stack([*(links * posterior).sum(axis=1) / 2, self.pairs.own @ posterior])
-        by_prior = _by_prior(totals, self.skew, self.everyone)
+        by_prior = _by_prior(totals, self.constants)
         joint = self.log_hyperprior + by_prior.sum(axis=0)
         others = joint - by_prior
         priors = np.exp(others - others.max(axis=1, keepdims=True)) @ PRIORS
-        scores = _increments(posterior, links, self.pairs.own, totals, self.skew, self.everyone, priors)
-        return Update(Tally(posterior, links, totals, scores, by_prior, priors), scores, float(np.logaddexp.reduce(joint)))
+        scores = _increments(posterior, links, self.pairs.own, totals, self.constants, priors)
+        return Update(Tally(posterior, links, totals, by_prior, priors), scores, float(np.logaddexp.reduce(joint)))
 
     def residuals(self, state: Tally) -> Sequence[Residuals]:
         """Return the pairs, less what all of these cells share."""
@@ -198,25 +205,21 @@ class RandomEffects(Likelihood[Tally]):
         """Give a cell without kin the likelihood of the background."""
         return np.zeros((len(self.has_data), 2), np.float32)
 
-    def _distances(self, state: Tally, first: Ints) -> Floats:
-        """Return the squared distance of each clone's mean from that of ``first[cell]``, where the cell has data."""
+    def doublets(self, state: Tally, first: Ints) -> Floats:
+        """Give the cell's residuals the mean of two clones' means, each taken without the cell."""
         cells, posterior, own = np.arange(len(first)), state.posterior, self.pairs.own[:, None]
         totals = state.totals - posterior[..., None] * np.stack(np.broadcast_arrays(*state.links, own), axis=2)
         score, squares, (members, clones) = totals[..., 0], np.maximum(totals[..., 2], 1e-3), posterior.nonzero()
-        shrinkage = np.tile(_shrinkage(state.totals, self.skew, self.everyone, state.priors), (len(first), 1))
-        shrinkage[members, clones] = _shrinkage(totals[members, clones], self.skew, self.everyone, state.priors[clones])
+        shrinkage = np.tile(_shrinkage(state.totals, self.constants, state.priors), (len(first), 1))
+        shrinkage[members, clones] = _shrinkage(totals[members, clones], self.constants, state.priors[clones])
         coverage = state.links[1] / squares
-        lengths = shrinkage**2 * (2 * score + squares) * coverage
+        lengths = shrinkage**2 * np.maximum(2 * self.constants.tail_variance * score + squares, 0) * coverage
         of_first = (cells, first, None)
         across = (posterior.T @ state.links[0])[first] - posterior[of_first] * state.links[0]
         across -= posterior * state.links[0][of_first]
-        across *= shrinkage * shrinkage[of_first] * (coverage + coverage[of_first]) / 2
-        return np.maximum(lengths + lengths[of_first] - 2 * across, 0)
-
-    def doublets(self, state: Tally, first: Ints) -> Floats:
-        """Place the cell halfway between two clones."""
-        scores = state.log_likelihood
-        return (scores + scores[np.arange(len(first)), first, None]) / 2 + self._distances(state, first) / 8
+        across *= self.constants.tail_variance * shrinkage * shrinkage[of_first] * (coverage + coverage[of_first]) / 2
+        alone = shrinkage * state.links[0] / 2 - lengths / 8
+        return alone + alone[of_first] - across / 4
 
     def count_differences(self, state: Tally) -> float:
         """Count no feature: none of these differences stands out."""
