@@ -14,6 +14,8 @@ _SPREAD = 0.25
 EVENT_RATE = 0.5
 #: The median of fewer clones tells nothing of their ancestor.
 _LEAST_FOR_ANCESTOR = 3
+#: The prior odds against a clone with any event of its own, in nats.
+_NEW_KARYOTYPE = float(__import__('os').environ.get('NK',10))
 _ONE_PAIR = np.zeros((3, 1), np.int64)
 
 
@@ -84,7 +86,7 @@ class KaryotypePrior:
                 found, price[clone] = self._branch(gap, weight, own_shift)
                 paint(own_shift, found, self.intervals)
                 shift[:, place], n_events[clone] = own_shift[:, 0], len(found.pair)
-                price[clone] += EVENT_RATE - np.log((name[:place] == name[parent]).sum() / (place - first))
+                price[clone] += _NEW_KARYOTYPE * bool(n_events[clone]) - np.log((name[:place] == name[parent]).sum() / (place - first))
                 bias[:, clone] -= own_shift[:, 0] + found.offset
                 if not n_events[clone]:
                     name[place] = name[parent]

@@ -23,8 +23,8 @@ from .private import PrivateEvents
 _CANDIDATES, _LEAST_SHARE = 2, 0.01
 #: The events that the only cell of a lineage is expected to have beyond its private ones.
 _LONE_EVENTS = 3.0
-#: The variance that damage adds to each level.
-_DAMAGE = 0.1
+#: Damage multiplies a level's variance by this, and adds that.
+_DAMAGE_FACTOR, _DAMAGE = 3.0, 0.1
 #: Residuals are summed in about this many windows, since events span many bins.
 _WINDOWS = 120
 
@@ -72,6 +72,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         self.has_data, self.intervals = self.mass > 0, Intervals.of(levels.chrom)
         self.clone_rates = clone_event_rates(self.intervals)
         event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
+        typical = np.append(0, np.median(self.weights[0, self.has_data], axis=0).cumsum())
+        is_faint = typical[self.intervals.end] - typical[self.intervals.start] < float(__import__('os').environ.get('F',5))
+        event_price[is_faint & (self.intervals.n_ends < 2)] = 1e9
         known = Karyotypes.none(len(self.values), len(levels.chrom))
         self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
         #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
@@ -183,8 +186,8 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def _unrelated(self) -> tuple[Floats, Floats]:
         """Score each cell against all others as one clone: with further events, and with wide noise."""
         state = self.update(self.start(), self.has_data[:, None].astype(np.float32)).state
-        last, widening = state.scored, 1 + _DAMAGE * self.weights
-        damaged = -(self.weights / widening * self.values**2 + np.log(widening)).sum(axis=(0, 2)) / 2
+        last, widening = state.scored, _DAMAGE_FACTOR + _DAMAGE * self.weights
+        damaged = -(self.weights / widening * self.values**2 + np.log(widening) * (self.weights > 0)).sum(axis=(0, 2)) / 2
         return self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[:, 0], damaged
 
     def doublets(self, state: CopyNumberState, first: Ints) -> Floats:

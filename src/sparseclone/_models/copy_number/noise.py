@@ -57,11 +57,12 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
     Both come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise.
     """
     by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
+    floor = RESOLUTION**2 / 2
     values, windows = values / np.sqrt(by_bin), pool(chrom, np.ones(len(chrom)), _REACH)
     near = nearest(sum_columns(values, pool(chrom, np.ones(len(chrom)), _REACH // 2), np.float32), rows)
-    own, both = roughness(values, seen, chrom) + 1e-4, seen & seen[near]
-    gaps = (values - values[near]) * both / np.sqrt(own + own[near])
-    excess, count = typical_square(gaps[rows] ** 2, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
+    own, both = roughness(values, seen, chrom) + 2 * floor, seen & seen[near]
+    squares = ((values[rows] - values[near[rows]]) ** 2 + 2 * floor) / (own + own[near])[rows]
+    excess, count = typical_square(squares, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     own = roughness(values / np.sqrt(excess), seen, chrom) + 1e-4
     if not has_neighbours(chrom) or len(values) == 1:
@@ -69,5 +70,7 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
     gaps = (values - values[near]) * both / np.sqrt((own + own[near]) * excess)
     narrow, counts = roughness(gaps, both, chrom), sum_columns(both[rows], windows)
     wide = typical_square(sum_columns(gaps[rows], windows) ** 2 / np.maximum(counts, 1), counts > 0, 1)
-    reach = max(float(np.median((wide + 0.1) / (narrow[rows] + 0.1))), 1.0)
-    return reach * own * np.minimum(narrow, 1) * by_bin * excess
+    reach = max(2 * float(np.median((wide + 0.1) / (narrow[rows] + 0.1))) - 1, 1.0)
+    import os
+    if os.environ.get('W'): print('reach',reach,np.percentile(narrow,[10,50,90]),np.percentile(own,[10,50,90])**.5,np.percentile(excess,[1,50,99,100]))
+    return reach * own * np.minimum(1.25 * narrow, 1) * by_bin * excess
