@@ -54,14 +54,14 @@ class Events(NamedTuple):
 
 
 def find_events(
-    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats, least: float = LEAST_CHANGE
+    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats
 ) -> Events:
     """Explain rows of levels as a profile, a constant, and events that do not overlap.
 
     The first three arrays are tracks × rows × bins. ``pairs`` has three rows: the row of levels, and two profiles whose
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
     """
-    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(least))
+    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE))
     found = found.reshape(-1, 2 + len(values))
     return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
 

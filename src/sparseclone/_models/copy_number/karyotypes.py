@@ -1,7 +1,7 @@
 """The clones' profiles: a background that all share, and for each clone the events that set it apart from a larger one."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -60,6 +60,13 @@ class Fitted:
         return np.ascontiguousarray(self.background + self.clones.shift, np.float32)
 
 
+class _Branch(NamedTuple):
+    change: Floats  #: Tracks × 1 × bins.
+    offset: Floats
+    n_events: int
+    price: float
+
+
 class KaryotypePrior:
     """Each clone is a larger one with a Poisson number of further events, beside some ``known`` clones."""
 
@@ -82,14 +89,11 @@ class KaryotypePrior:
                 gap, weight = means[:, clone : clone + 1] - background, own * precision / (own + precision)
                 first = int(place <= _LEAST_FOR_ANCESTOR)
                 parent = first + distances(gap, weight, shift[:, first:place]).argmin() if place > 2 else 1
-                own_shift = shift[:, parent : parent + 1].copy()
-                found, price[clone] = self._branch(gap, weight, own_shift)
-                paint(own_shift, found, self.intervals)
-                shift[:, place], n_events[clone] = own_shift[:, 0], len(found.pair)
-                price[clone] += _NEW_KARYOTYPE * bool(n_events[clone]) - np.log((name[:place] == name[parent]).sum() / (place - first))
-                bias[:, clone] -= own_shift[:, 0] + found.offset
-                if not n_events[clone]:
-                    name[place] = name[parent]
+                branch = self._branch(gap - shift[:, parent : parent + 1], weight)
+                shift[:, place], n_events[clone] = shift[:, parent] + branch.change[:, 0], branch.n_events
+                price[clone] = branch.price - np.log((name[:place] == name[parent]).sum() / (place - first))
+                bias[:, clone] -= shift[:, place] + branch.offset
+                name[place] = name[place] if branch.n_events else name[parent]
             if not len(known.name) and place >= _LEAST_FOR_ANCESTOR and (place + 1).bit_count() == 1:
                 shift[:, 0] = np.median(shift[:, 1 : place + 1], axis=1)
             precision = precision + own
@@ -99,20 +103,31 @@ class KaryotypePrior:
         clones = Karyotypes(shift[:, places], bias, precisions, name[places], shift[:, :1])
         return Fitted(clones, background, precision, n_events, price, float(moved.sum(dtype=float)) / 2)
 
-    def _branch(self, gap: Floats, weight: Floats, parent: Floats) -> tuple[Events, float]:
-        """Return the events from a parent to a clone, and their price.
+    def _branch(self, gap: Floats, weight: Floats) -> _Branch:
+        """Explain the gap between a clone and its parent.
 
-        Most of the difference between two clones must lie in whole copies. Where it does, finer changes count too:
-        bins that a breakpoint cuts, and the biases of different samples.
+        Most of it must lie in whole copies. Where it does, every bin may also differ a little, by a variance that is
+        learned: breakpoints cut bins, and samples have biases of their own.
         """
+        found, price, steps = self._events(gap, weight)
+        if not len(found.pair):
+            return _Branch(steps, found.offset, 0, 0.0)
+        left, n_seen = gap - steps - found.offset[..., None], np.count_nonzero(weight)
+        excess = float(np.vdot(weight * left, left)) - n_seen
+        if 0 < excess < np.vdot(weight * steps, steps):
+            variance = np.float32(excess / weight.sum())
+            found, price, steps = self._events(gap, weight / (1 + variance * weight))
+            small = (gap - steps - found.offset[..., None]) * variance * weight / (1 + variance * weight)
+            price += float(np.log1p(variance * weight).sum() + np.vdot(small, small) / variance + np.log(n_seen)) / 2
+            steps += small
+        return _Branch(steps, found.offset, max(len(found.pair), 1), price + _NEW_KARYOTYPE)
+
+    def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:
         # Integrating an event's change out costs more, the better the cells measure it.
-        price = self.event_price + np.float32(np.log1p(_SPREAD * weight[0].mean()) / 2)
-        found = find_events(gap, weight, parent, _ONE_PAIR, self.intervals, price)
-        if len(found.pair):
-            fine = find_events(gap, weight, parent, _ONE_PAIR, self.intervals, price, least=0.0)
-            if 0 < fine.score[0] - found.score[0] < found.score[0] + distances(gap, weight, parent)[0, 0] / 2:
-                found = fine
-        return found, float(price[found.interval].sum())
+        price = self.event_price + np.float32(np.log1p(_SPREAD * weight[0].sum() / weight.shape[2]) / 2)
+        steps = np.zeros(gap.shape, np.float32)
+        found = find_events(gap, weight, steps, _ONE_PAIR, self.intervals, price)
+        return found, float(price[found.interval].sum()), paint(steps, found, self.intervals)
 
 
 def clone_event_rates(intervals: Intervals) -> Floats:

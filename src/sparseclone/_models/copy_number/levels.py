@@ -60,7 +60,7 @@ def measure(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | 
     fine_chrom, chrom, of_bin = chrom, first_of(chrom, working), np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
     _match_margins(observed, expected)
-    total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth), expected > 0
+    total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth, 1.5), expected > 0
     tracks = [_track(total, seen, chrom, np.bincount(working, size), (_WAVE_ERROR[are_reads] * amplitude) ** 2)]
     if baf is not None:
         tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0))
@@ -94,10 +94,10 @@ def _match_margins(observed: Floats, expected: Floats) -> None:
         expected *= observed.sum(axis=axis, keepdims=True) / (expected.sum(axis=axis, keepdims=True) + 1e-20)
 
 
-def _log_ratio(observed: Floats, expected: Floats, padding: float) -> Floats:
+def _log_ratio(observed: Floats, expected: Floats, padding: float, ceiling: float = np.inf) -> Floats:
     """Return a log ratio with a slope of one at a ratio of one. More ``padding`` makes it more nearly linear."""
     ratio = np.divide(observed, expected, out=np.ones_like(observed), where=expected > 0)
-    return (1 + padding) * np.log((ratio + padding) / (1 + padding))
+    return (1 + padding) * np.log((np.minimum(ratio, 1 + ceiling * padding) + padding) / (1 + padding))
 
 
 def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:

@@ -147,7 +147,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
             is_exact[rows, np.argpartition(-scores, _CANDIDATES - 1, axis=1)[:, :_CANDIDATES]] = True
         cells, clones = is_exact.nonzero()
         found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), private)
-        exact, squares = found.score + private.log_prior_of_number(found), np.zeros(wanted.shape)
+        exact, squares = found.score + private.log_prior_of_cells(found), np.zeros(wanted.shape)
         scores += np.minimum.reduceat(exact - scores[is_exact], np.searchsorted(cells, rows[:, 0]))[:, None]
         scores[is_exact] = exact
         squares[is_exact] = -2 * (found.score + np.bincount(found.pair, private.price[found.interval], len(cells)))
@@ -180,7 +180,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def _with_more_events(self, profiles: Floats, clones: Ints, private: PrivateEvents) -> Floats:
         prior = PrivateEvents.of(private.rates + self.vague.rates)
         found = self._events(profiles, (np.arange(len(clones)), clones, clones), prior)
-        return found.score + prior.log_prior_of_number(found)
+        return found.score + prior.log_prior_of_cells(found)
 
     @cached_property
     def _unrelated(self) -> tuple[Floats, Floats]:

@@ -68,9 +68,11 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
     if not has_neighbours(chrom) or len(values) == 1:
         return own * by_bin * excess
     gaps = (values - values[near]) * both / np.sqrt((own + own[near]) * excess)
-    narrow, counts = roughness(gaps, both, chrom), sum_columns(both[rows], windows)
-    wide = typical_square(sum_columns(gaps[rows], windows) ** 2 / np.maximum(counts, 1), counts > 0, 1)
-    reach = max(2 * float(np.median((wide + 0.1) / (narrow[rows] + 0.1))) - 1, 1.0)
-    import os
-    if os.environ.get('W'): print('reach',reach,np.percentile(narrow,[10,50,90]),np.percentile(own,[10,50,90])**.5,np.percentile(excess,[1,50,99,100]))
-    return reach * own * np.minimum(1.25 * narrow, 1) * by_bin * excess
+    narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
+    squares = sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)
+    wide = typical_square(squares, counts > 0, 1)
+    reach = max(2 * float(np.median((wide + 0.1) / (narrow + 0.1))) - 1, 1.0)
+    return (reach * own * np.minimum(1.25 * narrow, 1) * U + V) * by_bin * excess
+
+
+U, V = 1, 0

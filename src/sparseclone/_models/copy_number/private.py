@@ -13,6 +13,8 @@ import os
 #: The prior of the rate of each kind of event, as imagined events in imagined cells.
 _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
 #: No one event arises independently in more than this share of the cells. A commoner one is inherited.
+#: One event seldom more than doubles the copies. Beyond that change of level, its prior falls at this rate.
+_DOUBLING, _AMPLIFICATION = 0.9, 6.0
 MAX_RECURRENCE = float(os.environ.get("R", 0.04))
 
 
@@ -40,10 +42,11 @@ class PrivateEvents:
         spread = np.bincount(intervals.kind, counts - repeats) + _IMAGINED_EVENTS
         return cls.of((repeats + intervals.rates(spread)) / n_cells)
 
-    def log_prior_of_number(self, found: Events) -> Floats:
+    def log_prior_of_cells(self, found: Events) -> Floats:
         """Return, for each pair, the part of its events' log prior that their prices leave out."""
         number = np.bincount(found.pair, minlength=len(found.score))
-        return gammaln(number + 1) - (number + 1) * np.log1p(self.total)
+        amplified = np.bincount(found.pair, np.maximum(found.change[:, 0] - _DOUBLING, 0), len(number))
+        return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - _AMPLIFICATION * amplified
 
     def log_prior(self, counts: Floats, n_cells: float) -> float:
         """Return what depends on the rates in the log prior of these events of so many cells."""
