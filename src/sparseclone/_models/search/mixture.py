@@ -207,12 +207,12 @@ class Mixture:
     def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf) -> Fit:
         """Step until the score settles, or until its pace shows that it will not reach ``to_beat``."""
         drops = 0
-        for left in range(self.max_steps if steps is None else steps, 0, -1):
+        for done in range(self.max_steps if steps is None else steps):
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
             is_slow = pace < self.tolerance and (before < 10 * self.tolerance or fit.moved < 1e-4)
             is_closing = pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance
             # More steps may gain the last pace up to 30 times, and the one before three times.
-            is_hopeless = pace <= before < np.inf and fit.score + pace * min(left, 30) + 3 * before < to_beat
+            is_hopeless = pace <= before < np.inf and fit.score + pace * min(self.max_steps - done, 30) + 3 * before < to_beat
             drops += fit.gain < -max(before / 2, self.tolerance)
             if is_slow or is_closing or is_hopeless or drops == _MAX_DROPS:
                 break

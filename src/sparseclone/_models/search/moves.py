@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from .status import MAX_DOUBLET_RATE, weigh_outside
 
 #: A split that gains this much is taken without trying further ones; the next round refines it.
 _BEYOND_DOUBT = 100.0
+#: The proposals that get their full trial, after two steps each.
+_FINALISTS = 3
+_SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
 
@@ -92,17 +96,18 @@ def best_split(
         return None
     misfit = fit.status.misfit[cells]
     everyone = None if fit.inside[cells].all() else part.settle(part.start())
-    whole, best = part.one_clone(fit, cells), None
+    whole, trials = part.one_clone(fit, cells), list[Fit]()
     for posterior in _proposals(part, everyone or whole, misfit, rng):
         if forced and posterior.shape[1] > 2:
             posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
-        trial = part.settle(part.divide(everyone or whole, posterior), part.trial_steps - 1)
-        if best is None or trial.score > best.score:
-            best = trial
-        if trial.is_steady and trial.score > whole.score + _BEYOND_DOUBT:
+        trial = part.settle(part.divide(everyone or whole, posterior), 1)
+        if trial.score > whole.score + _BEYOND_DOUBT and (trial := part.settle(trial, 2)).is_steady:
+            trials = [max([*trials, trial], key=_SCORE)]
             break
-    if best is None:
+        trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
+    if not trials:
         return None
+    best = max((part.settle(trial, part.trial_steps - 2, to_beat=whole.score) for trial in trials), key=_SCORE)
     best = part.settle(best, to_beat=-np.inf if forced else whole.score)
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:

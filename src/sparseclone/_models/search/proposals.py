@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import chain
 
 import numba
 import numpy as np
@@ -22,6 +23,8 @@ _SAMPLE_SIZES = 300, 4000
 _LANCZOS_STEPS = 24
 #: Two groups this many standard deviations apart hardly overlap.
 _CLEAR_GAP = 4.0
+#: Two directions with a cosine above this give the same cut.
+_SAME_DIRECTION = 0.7
 
 
 def kin_groups(blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Generator) -> Iterator[Floats]:
@@ -84,24 +87,26 @@ def cuts(blocks: Sequence[Residuals], rng: np.random.Generator) -> Iterator[Floa
     """Yield posteriors that cut the cells in two along the leading eigenvectors of their similarity.
 
     Where the first shows two groups, that is all. Otherwise the signal is weak, and grows best from a faint hint: once
-    for halves of equal size, and once for a small subclone.
+    for halves of equal size, and once for a small subclone. Of several blocks, each also cuts on its own.
     """
     if not blocks:
         return
-    directions = [_directions([block], rng) for block in blocks]
-    if len(blocks) > 1:
-        directions.insert(0, _directions(blocks, rng))
-    for rank in range(2):
-        for number, direction in enumerate(found[rank] for found in directions if len(found) > rank):
-            upper, is_clear = _two_sides(direction)
-            yield _halves(upper)
-            if rank == number == 0:
-                if is_clear:
-                    return
-                centred = direction - np.median(direction)
-                hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
-                yield _halves(0.5 + 0.12 * hint)
-                yield _halves(0.15 + 0.02 * hint * np.sign((centred**3).sum()))
+    directions = list(_directions(blocks, rng))
+    alone = (found for block in blocks for found in _directions([block], rng)[:1]) if len(blocks) > 1 else ()
+    tried: list[Floats] = []
+    for direction in chain(directions, alone):
+        if any(abs(direction @ other) > _SAME_DIRECTION for other in tried):
+            continue
+        upper, is_clear = _two_sides(direction)
+        yield _halves(upper)
+        if not tried:
+            if is_clear and len(blocks) == 1:
+                return
+            centred = direction - np.median(direction)
+            hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
+            yield _halves(0.5 + 0.12 * hint)
+            yield _halves(0.15 + 0.02 * hint * np.sign((centred**3).sum()))
+        tried.append(direction)
 
 
 def apart(cells: np.ndarray) -> Floats:
