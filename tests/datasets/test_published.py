@@ -1,6 +1,9 @@
+import gzip
+
 import anndata as ad
 import mudata
 import pandas as pd
+import pooch
 import pytest
 from scipy import sparse
 
@@ -10,6 +13,7 @@ import sparseclone as spc
 @pytest.fixture(autouse=True)
 def _cache(shared, monkeypatch):
     monkeypatch.setenv("SPARSECLONE_DATA", str(shared / "downloads"))
+    monkeypatch.setattr(pooch.core, "stream_download", lambda url, *_, **__: pytest.fail(f"{url} is not in the cache"))
 
 
 def assert_same(ours, theirs):
@@ -42,3 +46,22 @@ def test_aml_names_its_mutations_and_shares_its_cells():
     assert mdata["cn"].var.loc["TP53", ["chrom", "amplicon"]].tolist() == ["17", True]
     with pytest.raises(ValueError, match="odd-numbered"):
         spc.datasets.aml("AML-02")
+
+
+@pytest.mark.parametrize(
+    ("load", "name"),
+    [(lambda: spc.datasets.mito_kim(), "mito_kim"), (lambda: spc.datasets.vireo_donors()[0], "donors")],
+)
+def test_variants_equal_the_reference(shared, load, name):
+    ours, theirs = load(), ad.read_h5ad(shared / "data" / f"{name}.h5ad")
+    assert ours.obs.astype(str).equals(theirs.obs.astype(str))
+    assert ours.var[list(theirs.var)].astype(str).equals(theirs.var.astype(str))
+    assert all((ours.layers[layer] != theirs.layers[layer]).nnz == 0 for layer in ("alt", "total"))
+
+
+def test_methscan_cells_pass_their_checksums(shared, tmp_path, monkeypatch):
+    (tmp_path / "methscan").mkdir()
+    for file in (shared / "data" / "methscan_cells").glob("*.cov.gz"):
+        (tmp_path / "methscan" / file.stem).write_bytes(gzip.decompress(file.read_bytes()))
+    monkeypatch.setenv("SPARSECLONE_DATA", str(tmp_path))
+    assert len(list(spc.datasets.methscan_cells().iterdir())) == 30

@@ -85,3 +85,13 @@ def test_bad_input(tmp_path):
     with pytest.raises(ValueError, match="window_size"):
         spc.pp.aggregate(adata, window_size=0)
     assert "region" not in adata.var
+
+
+@pytest.mark.parametrize("output", ["cells.zarr", "link", "cells.zarr/layers", "cells.zarr/new"])
+def test_a_store_is_never_replaced_by_its_own_sums(tmp_path, output):
+    (tmp_path / "a.cov").write_text("1 5 5 50 1 1")
+    store = spc.io.read_methylation(tmp_path / "a.cov", format="bismark", store=tmp_path / "cells.zarr")
+    (tmp_path / "link").symlink_to(store)
+    with pytest.raises(ValueError, match="the input"):
+        spc.pp.aggregate(store, window_size=10, store=tmp_path / output)
+    assert list(ad.read_zarr(store).var["pos"]) == [5]

@@ -70,3 +70,30 @@ def test_bad_counts_are_refused():
     b.layers["alt"] = np.array([[0.5]])
     with pytest.raises(ValueError, match="fractional"):
         spc.pp.concat([a, b])
+
+
+def variants(sites, alt, total, **uns):
+    var = pd.DataFrame([site.split(":") for site in sites], sites, ["chrom", "pos", "ref", "alt"]).astype({"pos": int})
+    return ad.AnnData(var=var, layers={"alt": np.array(alt), "total": np.array(total)}, uns=uns)
+
+
+def test_swapped_alleles_are_turned_round():
+    first = variants(["1:5:A:G", "1:9:A:AT"], [[1, 1]], [[4, 4]])
+    second = variants(["chr1:9:AT:A", "chr1:5:G:A", "chr2:7:T:C"], [[2, 0, 1], [0, 0, 0]], [[2, 6, 5], [0, 0, 0]])
+    third = variants(["2:7:C:T", "1:5:A:G"], [[3, 2]], [[3, 2]])
+    joined = spc.pp.concat([first, second, third])
+    assert joined.to_df("alt").to_dict("list") == {
+        "1:5:A:G": [1, 6, 0, 2],
+        "1:9:A:AT": [1, 0, 0, 0],
+        "1:9:AT:A": [0, 2, 0, 0],
+        "2:7:T:C": [0, 1, 0, 0],
+    }
+    assert joined.to_df("total")["2:7:T:C"].tolist() == [0, 5, 0, 3]
+    assert second.layers["alt"].tolist() == [[2, 0, 1], [0, 0, 0]]
+
+
+def test_genotype_calls_keep_their_mark_and_stay_apart_from_reads():
+    calls = variants(["1:5:A:G"], [[1]], [[1]], genotype_calls=True)
+    assert spc.pp.concat([calls, calls]).uns["genotype_calls"] is True
+    with pytest.raises(ValueError, match="genotype calls and the others reads"):
+        spc.pp.concat([calls, variants(["1:5:A:G"], [[1]], [[4]])])

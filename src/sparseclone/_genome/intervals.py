@@ -15,6 +15,7 @@ from .._utils.columns import CHROM, END, INTERVAL_HEADINGS, POS, START
 from .._utils.progress import logger
 from .._utils.types import Ints
 from .chromosomes import canonical_chrom, chrom_column
+from .names import joined_names, split_names
 
 type Intervals = str | PathLike[str] | pd.DataFrame
 
@@ -24,13 +25,12 @@ SHIFT = 32
 
 def interval_names(table: pd.DataFrame) -> pd.Index:
     """Name intervals ``chrom:start-end``."""
-    text = table[[CHROM, START, END]].astype(str)
-    return pd.Index(text[CHROM] + ":" + text[START] + "-" + text[END], dtype=str)
+    return joined_names([table[CHROM], ":", table[START], "-", table[END]])
 
 
 def is_one_based(start: Ints, end: Ints | None = None) -> bool:
     """Tell whether bins' starts count from 1: each follows the end of another or, where none do, all end in 1."""
-    if end is not None and (follows := np.isin(start - 1, end).sum() - np.isin(start, end).sum()):
+    if end is not None and (follows := pd.Index(start - 1).isin(end).sum() - pd.Index(start).isin(end).sum()):
         return bool(follows > 0 and start.min() > 0)
     return bool((start % 10 == 1).all())
 
@@ -38,11 +38,10 @@ def is_one_based(start: Ints, end: Ints | None = None) -> bool:
 def intervals_from_names(names: Iterable[str]) -> pd.DataFrame | None:
     """Read names such as ``chr1:0-500`` or ``chr1_1_500``; return `None` unless all are."""
     index = pd.Index(names, dtype=str)
-    parts = index.str.extract(r"^(?P<chrom>.+?)[:_.](?P<start>\d{1,10})[-:_.](?P<end>\d{1,10})$")
-    if parts[CHROM].isna().any() or not len(index):
+    if (var := split_names(index, r"^(?P<chrom>.+?)[:_.](?P<start>\d{1,10})[-:_.](?P<end>\d{1,10})$")) is None:
         return None
-    chrom, start, end = chrom_column(parts[CHROM]), parts[START].to_numpy(np.int64), parts[END].to_numpy(np.int64)
-    return pd.DataFrame({CHROM: chrom, START: start - is_one_based(start, end), END: end}, index)
+    start, end = var[START].to_numpy(), var[END].to_numpy()
+    return pd.DataFrame({CHROM: chrom_column(var[CHROM]), START: start - is_one_based(start, end), END: end}, index)
 
 
 def check_window_size(size: object, name: str = "window_size") -> int:

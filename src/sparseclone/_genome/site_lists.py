@@ -20,8 +20,9 @@ _NAME = r"^(?P<chrom>[^:]+?)[:_](?P<pos>\d+)(?:[:_](?P<ref>[A-Za-z*.]*)[:_>/](?P
 
 
 def _from_names(names: pd.Series, known: pd.Index, argument: str) -> pd.DataFrame:
-    """Parse ``chrom:pos`` and ``chrom:pos:ref:alt``; any other text is a variant's name."""
-    table = names.str.extract(_NAME).assign(name=names)
+    """Parse ``chrom:pos``, ``chrom:pos:ref:alt`` and the mitochondrial ``700G>A``; other texts are names."""
+    spelled = names.str.replace(r"^(\d+)([ACGT])>([ACGT])$", r"chrM:\1:\2:\3", regex=True)
+    table = spelled.str.extract(_NAME).assign(name=names)
     if len(names) and table[POS].isna().all() and not names.isin(known).any():
         raise ValueError(f"{argument}: {names.iloc[0]!r} is neither a variant's name nor a site such as '1:12345'.")
     return table

@@ -141,6 +141,7 @@ def name_list(path: Path) -> list[str]:
 def factorize(column: pl.Series) -> tuple[Ints, list[str]]:
     """Return each row's code and the distinct texts, in order of appearance. Fastest where equal texts adjoin."""
     lengths, values = column.rle().struct.unnest()
+    values = values.cast(pl.String)
     names = values.unique(maintain_order=True)
     return np.repeat(values.cast(pl.Enum(names)).to_physical().to_numpy(), lengths.to_numpy()), names.to_list()
 
@@ -152,8 +153,9 @@ def natural_order(text: object) -> list[str | int]:
 
 def sorted_codes(column: pl.Series) -> tuple[Ints, list[str]]:
     """Return each row's code and the distinct texts, in natural order."""
-    names = sorted(sorted(column.unique()), key=natural_order)
-    return column.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32), names
+    codes, found = factorize(column)
+    order = sorted(range(len(found)), key=lambda at: (natural_order(found[at]), found[at]))
+    return np.argsort(order).astype(np.int32)[codes], [found[at] for at in order]
 
 
 def heading_key(heading: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,13 @@ class Table:
             return [field.strip('"') for field in line.replace("# ", "#", 1).split()]
         return [field.strip(BLANKS) for field in csv_rows(self.path, [line], self.separator)[0]]
 
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [heading_key(heading) for heading in self.header]
+
     def find(self, *headings: str) -> int | None:
         """Return the column of the first of these headings that the file has, whatever its case."""
-        keys = [heading_key(heading) for heading in self.header]
+        keys = self._keys
         for heading in headings:
             if keys.count(heading_key(heading)) > 1:
                 fail(self.path, None, f"more than one column is headed {heading!r}.")
@@ -153,7 +158,7 @@ class Table:
 
     def read(self, fields: Fields, *, optional: Collection[str] = ()) -> pl.DataFrame:
         """Return all of `blocks` as one table."""
-        return pl.concat([_no_rows(fields), *self.blocks(fields, optional=optional)])
+        return pl.concat(list(self.blocks(fields, optional=optional)) or [_no_rows(fields)])
 
     def matrix(
         self, labels: Fields, convert: Callable[[pl.DataFrame], np.ndarray], *, optional: Collection[str] = ()
@@ -175,10 +180,6 @@ class Table:
             entries = convert(pl.DataFrame({"value": texts, "line": np.repeat(split["line"].to_numpy(), len(others))}))
             values.append(entries.reshape(*at.shape, *entries.shape[1:]))
         return pl.concat(rows), np.concatenate(values)
-
-    def first_column(self) -> list[str]:
-        """Return each row's first field."""
-        return [text for block, line, _ in self._text() for text in self._split(block, line)["parts"].list.first()]
 
     def counts(self, entries: pl.DataFrame, *, optional: bool = False) -> np.ndarray:
         """Convert a `matrix`'s entries to whole numbers from zero. If ``optional``, missing ones become NaN."""
@@ -251,8 +252,10 @@ class Table:
         bare = text.str.strip_chars(BLANKS)
         is_remark = bare.str.contains(_REMARK) & ~bare.str.contains(_SPREADSHEET_ERROR)
         rows = rows.filter(bare.str.strip_chars(BLANKS + ",;") != "", ~is_remark)
+        padding = b'" \t\r\xef\xc2'.replace(self.separator.encode(), b"")
+        padded = any(mark in block for mark in padding)
         if self.separator == " ":
-            split = bare.str.extract_all(r"\S+")
+            split = bare.str.extract_all(r"\S+") if padded or b"  " in block else bare.str.split(" ")
         elif b'"' in block:  # `csv_rows` takes five times as long, and lets a stray quote swallow the next fields.
             field = rf'( *"([^"]|"")*"[ \r]*|[^{self.separator}]*){self.separator}'
             split = (text + self.separator).str.extract_all(field).list.eval(pl.element().str.head(-1))
@@ -261,7 +264,7 @@ class Table:
         tidy = pl.element().str.strip_chars(BLANKS)
         if b'"' in block:
             tidy = tidy.str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"', literal=True).str.strip_chars(BLANKS)
-        if any(mark in block for mark in b'" \t\r\xef\xc2'.replace(self.separator.encode(), b"")):
+        if padded:
             split = split.list.eval(tidy)
         rows = rows.select("line", parts=split).with_columns(n=parts.list.len())
         if self.header and (rows["parts"].list.first() == self.header[0]).any():

@@ -18,4 +18,4 @@ def progress(items: Iterable[Any] | None = None, *, desc: str, total: int | None
 
 def counted(number: int, noun: str) -> str:
     """Write "1 clone" or "1,200 clones"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

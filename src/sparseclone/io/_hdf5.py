@@ -6,6 +6,8 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
+import polars as pl
 
 from .._text.stream import ReadError, fail
 from ._cell_files import existing
@@ -25,6 +27,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         raise ReadError(f"{path}: the HDF5 file is truncated, damaged or being written ({error}).") from None
 
 
-def column(dataset: h5py.Dataset) -> np.ndarray:
+def column(dataset: h5py.Dataset) -> np.ndarray | pd.Series:
     """Load a dataset, with its bytes as text."""
-    return dataset.asstr("utf-8")[()] if h5py.check_string_dtype(dataset.dtype) else dataset[()]
+    values = dataset[()]
+    return pl.Series(values, dtype=pl.Binary).cast(pl.String).to_pandas() if values.dtype.kind in "SO" else values

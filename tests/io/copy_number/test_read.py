@@ -146,3 +146,57 @@ def test_errors_name_file_line_and_cause(read, text, format, message):
 def test_too_many_bins_are_refused(read):
     with pytest.raises(ValueError, match="larger bin_size"):
         read("chr1\t0\t2000000000\t0\t2\t9\n", "10x", bin_size=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("cell,1:0-70,1:70-95\na,2,3\nb,4,1\n", "ab"),
+        ("cell,1:1-70,1:71-95\na,2,3\nb,4,1\n", "ab"),
+        ("1:0-70,1:70-95\n2,3\n4,1\n", "01"),
+        ("bin,a,b\n1:0-70,2,4\n1:70-95,3,1\n", "ab"),
+        ("a b\n1_1_70 2 4\n1_71_95 3 1\n", "ab"),
+        ("chr,start,end,a,b\n1,0,70,2,4\n1,70,95,3,1\n", "ab"),
+        (",seqnames,start,end,width,strand,gc,a,b\n1,1,1,70,70,*,0.4,2,4\n2,1,71,95,25,*,0.5,3,1\n", "ab"),
+    ],
+)
+def test_tables_either_way_round(read, text, cells):
+    adata = read(text, "table")
+    assert (list(adata.obs_names), adata.layers["counts"].tolist()) == (list(cells), [[2, 3], [4, 1]])
+    assert adata.var[["chrom", "start", "end"]].to_numpy().tolist() == [["1", 0, 70], ["1", 70, 95]]
+
+
+@pytest.mark.parametrize(("separator", "newline"), [("\t", "\t\n"), (",", "\r\n"), (" ", "\n")])
+def test_ginkgo(read, separator, newline):
+    text = "CHR START END a b\nchr1 1 73 2 4\nchr2 1 58 3 1\n"
+    adata = read(text.replace(" ", separator).replace("\n", newline), "ginkgo")
+    assert adata.to_df("state").to_dict("list") == {"chr1:0-73": [2, 4], "chr2:0-58": [3, 1]}
+
+
+def test_ginkgo_sample(shared):
+    path = shared / "formats/more/ginkgo/SegCopy"
+    adata, expected = spc.io.read_copy_number(path, format="ginkgo"), pd.read_csv(path, sep="\t")
+    np.testing.assert_array_equal(adata.layers["state"].T, expected.iloc[:, 3:])
+    np.testing.assert_array_equal(adata.var[["start", "end"]] + [1, 0], expected[["START", "END"]])
+
+
+WINDOWS = {"a": 1000, "b": 1013, "c": 989}
+
+
+@pytest.mark.parametrize(("bin_size", "size"), [(None, 1000), (2000, 2000), (500, 500)])
+@pytest.mark.parametrize("format", ["freec", "hmmcopy"])
+def test_windows_that_differ_between_cells(read, tmp_path, format, bin_size, size):
+    rows = [(cell, 1 + at * step, step, 2 + (at >= 4)) for cell, step in WINDOWS.items() for at in range(8)]
+    if format == "freec":
+        for name in (*WINDOWS, "a_normal"):
+            lines = [f"1 {start} 1 1 {state}\n" for cell, start, _, state in rows if cell == name[0]]
+            (tmp_path / f"{name}_ratio.txt").write_text(
+                "Chromosome Start Ratio MedianRatio CopyNumber\n" + "".join(lines)
+            )
+        adata = spc.io.read_copy_number(tmp_path, format=format, bin_size=bin_size)
+    else:
+        lines = [f"{cell} 1 {start} {start + step - 1} {state}\n" for cell, start, step, state in rows]
+        adata = read("cell_id chr start end state\n" + "".join(lines), format, bin_size=bin_size)
+    n_bins = 8000 // size
+    assert (list(adata.obs_names), list(adata.var["start"])) == (list(WINDOWS), list(range(0, 8001, size)))
+    assert adata.layers["state"][:, :n_bins].tolist() == [[2] * (n_bins // 2) + [3] * (n_bins // 2)] * 3

@@ -398,3 +398,75 @@ def test_regions_as_a_table(tmp_path, caplog):
     assert read_bismark(path, regions=pd.DataFrame([["2", 0, 9]])).n_vars == 0 and "No cell has any" in caplog.text
     with pytest.raises(TypeError, match="BED file's path or a DataFrame"):
         read_bismark(path, regions=["1:1-9"])
+
+
+def modkit_row(start, code, strand, methylated, total):
+    counts = f"{total} {100 * methylated / total:.2f} {methylated} {total - methylated} 0 0 0 0 0"
+    return f"1 {start} {start + 1} {code} {total} {strand} {start} {start + 1} 255,0,0 {counts}\n".replace(" ", "\t")
+
+
+@pytest.mark.parametrize("block_bytes", [1, 2**20])
+@pytest.mark.parametrize("format", ["modkit", "bedmethyl"])
+def test_a_site_in_several_motifs_counts_once(read, monkeypatch, format, block_bytes):
+    monkeypatch.setattr(stream, "BLOCK_BYTES", block_bytes)
+    rows = [(6, "m,CG,0", "+", 1, 4), (6, "h,CG,0", "+", 2, 4), (6, "m,CGCG,0", "+", 1, 4), (6, "m,GC,1", "+", 1, 4)]
+    rows += [(7, "m,CGCG,2", "-", 3, 3), (7, "m,CG,0", "-", 3, 3), (20, "m,GC,1", "+", 1, 1)]
+    text = "".join(modkit_row(*row) for row in rows)
+    assert calls_of(read(text, format)) == {("1", 7): (4, 7)}
+    assert calls_of(read(text, format, context=None)) == {("1", 7): (1, 4), ("1", 8): (3, 3), ("1", 21): (1, 1)}
+    assert calls_of(read(text + text, format)) == {("1", 7): (8, 14)}
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "modification", "message"),
+    [
+        (modkit_row(6, "C", "+", 1, 4), "modkit", "h", "all modifications combined"),
+        (modkit_row(6, "C,CG,0", "+", 1, 4), "bedmethyl", "h", "all modifications combined"),
+        (COV, "bismark", "h", "all modifications combined"),
+        (modkit_row(6, "m", "+", 1, 4), "modkit", "h", r"the modifications \['m'\]"),
+        ("1 6 7 5hmC 1000 + 6 7 0,0,0 4 25 3 1 0", "modbam2bed", "m", r"the modifications \['h'\]"),
+    ],
+)
+def test_a_modification_that_the_file_lacks_is_refused(read, text, format, modification, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, format, modification=modification)
+
+
+@pytest.mark.parametrize(
+    ("text", "format"),
+    [
+        ("chr start end strand coverage numCs numTs\n7 30 30 + 4 3 1", "methylkit"),
+        ("7 30 30 + 4 3 1", "methylkit"),
+        ("7.30 7 30 F 4 75.00 25.00", "methylkit"),
+        ("7 29 31 75 3 1 C:1.000:2,G:0.500:2", "biscuit"),
+        ("7 29 30 75 3 1", "biscuit"),
+        ("7 29 30 C CG CG TACGA 75 3 1", "biscuit"),
+        ("7 30 + 3 1 CG CGA CGAT CGATT TACGAT", "bismark_report"),
+        ("7\t1\t+\t0\t0\tCG\tCGA\tCGAT\tCGATT\t\n7\t30\t+\t3\t1\tCG\tCGA\tCGAT\tCGATT\tTACGAT", "bismark_report"),
+    ],
+)
+def test_each_table_that_a_program_writes(read, text, format):
+    assert calls_of(read(text, format)) == {("7", 30): (3, 4)}
+
+
+def test_methylkit_tiles_are_no_sites(read):
+    with pytest.raises(ValueError, match="should differ by 0 or 1"):
+        read("7 1001 2000 * 40 30 10", "methylkit")
+
+
+@pytest.mark.parametrize("block_bytes", [1, 2**20])
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (0, 2), (1, 1), (1, 2), (2, 2)])
+def test_contexts_with_bases_on_either_side(read, monkeypatch, before, after, block_bytes):
+    monkeypatch.setattr(stream, "BLOCK_BYTES", block_bytes)
+    around = ["TACGT", "ACCGA", "CCCCG", "GTCAG", "CCCGC"]
+    rows = [f"1 {10 * at} + {bases[2 - before : 3 + after]} 1 1 1\n" for at, bases in enumerate(around, 1)]
+    assert list(read("".join(rows), "allc").var["pos"]) == [10, 20, 50]
+
+
+def test_a_store_never_replaces_the_files_in_it(tmp_path):
+    (tmp_path / "a.cov").write_text(COV)
+    store = spc.io.read_methylation(tmp_path / "a.cov", format="bismark", store=tmp_path / "cells.zarr")
+    (store / "b.cov").write_text(COV)
+    with pytest.raises(ValueError, match="would replace the input"):
+        spc.io.read_methylation(f"{store}/*.cov", format="bismark", store=store)
+    assert (store / "b.cov").read_text() == COV

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.io import mmread
 
 import sparseclone as spc
+from sparseclone.io.snv.vcf import read_dosages
 
 
 @pytest.fixture
@@ -171,7 +172,7 @@ def test_multi_allelic_records(read, tmp_path, number):
         assert list(adata.var_names) == ["1:5:A:C", "1:5:A:T", "2:7:T:G"]
         assert (dense(adata, "alt"), dense(adata, "total")) == ([[2, 3, 0], [0, 0, 0]], [[6, 6, 0], [0, 0, 0]])
     adata.write_h5ad(tmp_path / "a.h5ad")
-    assert list(ad.read_h5ad(tmp_path / "a.h5ad").var["filter"]) == ["PASS", "PASS", "q"]
+    assert list(ad.read_h5ad(tmp_path / "a.h5ad").var["filter"]) == [".", ".", "q"]
 
 
 def test_bcf(tmp_path):
@@ -258,3 +259,73 @@ def test_lumpy_with_svtyper(read, tmp_path):
     assert dense(read(text, "lumpy", genotypes=tmp_path / "gt.vcf", min_quality=10), "alt") == [[2], [1]]
     with pytest.raises(ValueError, match="line 7: the call has 1 reads, but 0"):
         read(text[: text.rindex("\tA\t")], "lumpy")
+
+
+def with_tags(text, **numbers):
+    lines = [f'##FORMAT=<ID={tag},Number={number},Type=Integer,Description="">\n' for tag, number in numbers.items()]
+    return text.replace("#CHROM", "".join(lines) + "#CHROM")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        vcf(".", "1 5 . A C . PASS . GT:AD:DP 0/1:4,2:6 ./. <1X>"),
+        vcf(".", "1 5 * A C * PASS DP:6 GT:AD:DP:GQ:PL 0/1:2:6:40 0/0:0:0:0 "),
+        with_tags(vcf("R", "1 5 . A C . PASS . GT:DP:RO:AO 0/1:7:4:2 ."), RO=1, AO="A"),
+        with_tags(vcf("R", "1 5 . A C . PASS . GT:NR:NV 0/1:6:2 ./.:0:0"), NR=".", NV="."),
+        with_tags(vcf(1, "1 5 . A C . PASS . GT:RD:AD 0/1:4:2 ./.").replace("ID=DP", "ID=XP"), RD=1),
+    ],
+    ids=["MonoVar", "SCIPhI", "freebayes", "Platypus", "VarScan"],
+)
+def test_vcf_dialects(read, text):
+    adata = read(text, "vcf")
+    assert (dense(adata, "alt"), dense(adata, "total")) == ([[2], [0]], [[6], [0]])
+
+
+def test_merged_vcf_leaves_alleles_and_filters_open(read):
+    adata = read(vcf("R", "1 5 . A C,T . . . AD 1,2,. 6,.,4", "1 9 . A C . PASS . AD 1,. 7,."), "vcf")
+    assert (dense(adata, "alt"), dense(adata, "total")) == ([[2, 0, 0], [0, 4, 0]], [[3, 3, 1], [10, 10, 7]])
+    assert list(adata.var["filter"]) == [".", ".", "PASS"]
+
+
+def test_ad_means_one_thing_in_a_file(read):
+    with pytest.raises(ValueError, match=r"line 8: AD .* has 1 value for 2 alleles"):
+        read(vcf(".", "1 5 . A C . . . AD:DP 1,2:3 1,1:2", "1 6 . A C . . . AD:DP 3:3 2:2"), "vcf")
+
+
+def test_dosages(tmp_path):
+    (tmp_path / "donors.vcf").write_text(vcf("R", "1 5 . A C,T . . . GT 1|2 2/2", "X 9 . G A . . . GT 1 ./1"))
+    donors = read_dosages(tmp_path / "donors.vcf")
+    np.testing.assert_array_equal(donors.X, [[1, 1, 2], [0, 2, np.nan]])
+    assert (list(donors.obs_names), list(donors.var["alt"])) == (["a", "b"], ["C", "T", "A"])
+
+
+def test_svtyper_is_read_for_the_first_sample(read, tmp_path):
+    call = "1 10 20 1 90 99 {} 0 + - TYPE:DELETION IDS:1,1 x y z\n\tcell 1 1 2 1 3 4 0 0 + - id:1 weight:1\n"
+    calls, genotypes = (call.format(1) + call.format(2)).replace(" ", "\t"), tmp_path / "typed.vcf"
+    genotypes.write_text(vcf("R", "1 15 1 N <DEL> . . . SQ 0 80", "1 15 2 N <DEL> . . . SQ 80 0"))
+    assert list(read(calls, "lumpy", genotypes=genotypes).var_names) == ["2"]
+    genotypes.write_text(vcf("R", "1 15 Manta:7 N <DEL> . . . SQ 80 80"))
+    with pytest.raises(ValueError, match="its IDs, such as 'Manta:7', are not those of LUMPY's calls"):
+        read(calls, "lumpy", genotypes=genotypes)
+
+
+@pytest.mark.parametrize(
+    ("format", "name"), [("cellsnp", "cellSNP.tag.{}.mtx"), ("mquad", "passed_{}.mtx"), ("mquad", "mito.{}.mtx")]
+)
+def test_matrices_without_their_lists(tmp_path, caplog, format, name):
+    alt, total = np.array([[1, 0], [0, 2], [0, 0]]), np.array([[3, 1], [0, 2], [4, 0]])
+    for tag, matrix in (("AD", alt), ("DP", total)):
+        (tmp_path / name.format(tag if format == "cellsnp" else tag.lower())).write_text(market(matrix))
+    adata = spc.io.read_snv(tmp_path, format=format)
+    assert (dense(adata, "alt"), dense(adata, "total")) == (alt.tolist(), total.tolist())
+    assert (list(adata.obs_names), list(adata.var_names)) == (["0", "1", "2"], ["0", "1"])
+    assert "numbered" in caplog.text
+    (tmp_path / "cells").write_text("x\ny\nz\n")
+    for names, chrom in (("MT_700_G_A\nMT_9_C_T", "MT"), ("700G>A\r\n9C>T\r\n", "chrM")):
+        (tmp_path / "names").write_text(names)
+        adata = spc.io.read_snv(tmp_path, format=format, variants=tmp_path / "names", barcodes=tmp_path / "cells")
+        assert adata.var.to_numpy().tolist() == [[chrom, 700, "G", "A"], [chrom, 9, "C", "T"]]
+        assert (list(adata.obs_names), list(adata.var_names)) == (["x", "y", "z"], names.split())
+    with pytest.raises(ValueError, match="has 3 cells, but the files beside it list 2"):
+        spc.io.read_snv(tmp_path, format=format, barcodes=tmp_path / "names")

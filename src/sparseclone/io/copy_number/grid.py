@@ -10,6 +10,7 @@ import polars as pl
 from ..._data.keys import CHROM, END, START
 from ..._genome.chromosomes import chrom_column, unify_chroms
 from ..._genome.intervals import SHIFT, interval_names, intervals_from_names, is_one_based
+from ..._genome.names import split_names
 from ..._text.stream import factorize, fail, require
 from ..._utils.dtypes import count_dtype
 from ..._utils.types import Ints
@@ -114,10 +115,9 @@ def bins_from_names(names: Sequence[str], bin_size: int | None) -> pd.DataFrame:
     if (intervals := intervals_from_names(names)) is not None:
         return intervals
     index = pd.Index(names, dtype=str)
-    parts = index.str.extract(r"^(.+)[:_.](\d{1,10})$")
-    if parts[0].isna().any() or not len(parts):
+    if (parts := split_names(index, r"^(?P<chrom>.+)[:_.](?P<start>\d{1,10})$")) is None:
         return pd.DataFrame(index=index)
-    return bins_from_starts(chrom_column(parts[0]), parts[1].to_numpy(np.int64), bin_size).set_axis(index)
+    return bins_from_starts(chrom_column(parts[CHROM]), parts[START].to_numpy(), bin_size).set_axis(index)
 
 
 def smallest_step(chrom: Ints, start: Ints) -> int:

@@ -66,9 +66,10 @@ def _blocks(path: Path, groups: dict[str, h5py.Group], cell: str, first: int) ->
         if min(pos.min(), methylated.min(), unmethylated.min()) < 0 or pos.max() > MAX_WHOLE:
             fail(path, None, f"{table.name} has a negative count, or a position outside 1 to {MAX_WHOLE:,}.")
         starts = np.append(True, sites["chr"][1:] != sites["chr"][:-1])
-        chrom = pl.Series(sites["chr"][starts]).cast(pl.String).gather(np.cumsum(starts) - 1)
+        names = pl.Series(sites["chr"][starts]).cast(pl.String)
+        chrom = names.cast(pl.Enum(names.unique())).gather(np.cumsum(starts, dtype=np.uint32) - 1)
         rows = pl.DataFrame({"chrom": chrom, "pos": pos, "methylated": methylated, "total": methylated + unmethylated})
-        yield rows.with_columns(context=pl.lit(context), line=None)
+        yield rows.with_columns(context=pl.lit(context, pl.Enum([context])), line=None)
 
 
 def read_amethyst(cells: list[tuple[str, Path]], first: int, reader: CellReader, batch: range) -> list[CellCalls]:

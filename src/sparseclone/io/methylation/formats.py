@@ -168,8 +168,9 @@ def _choose(path: Path, layouts: tuple[ColumnLayout, ...]) -> tuple[Table, Colum
     widths = dict.fromkeys(width for layout in layouts for width in layout.widths)
     if not widths or not table.width:
         return table, layouts[0]
-    if table.width not in widths and table.separator == "\t" and " " in "".join(table.first):
-        table = Table(path, spaces=True)  # Older modkit puts spaces between its last columns.
+    if table.width not in widths and " " in "".join(table.first or table.header):
+        spaced = Table(path, spaces=True)  # Older modkit puts spaces between its last columns, and commas in a colour.
+        table = spaced if spaced.width in widths or table.separator == "\t" else table
     if layouts[0].format == "bismark_report" and table.width >= 6 and len(table.first) in widths:
         table.width = len(table.first)  # Bismark leaves its longer contexts blank near a chromosome's ends.
     table.check_width(*widths)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..._data.keys import CHROM, END, REGION, START
 from ..._genome.intervals import intervals_from_names
-from ..._text.stream import check_names, fail, sorted_codes
+from ..._text.stream import check_names, fail, natural_order, sorted_codes
 from ..._text.table import Table
 from .._cell_files import Sheet, cell_table, existing
 from .calls import CellCalls
@@ -19,8 +19,10 @@ from .gather import Job
 def _regions(names: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
     """Make ``var``, in genome order if the names give coordinates, and return each name's row in it."""
     if (var := intervals_from_names(names)) is None:
-        return pd.DataFrame({REGION: pd.Categorical(names, names)}, pd.Index(names, dtype=str)), np.arange(len(names))
-    order = np.lexsort((var[END], var[START], var[CHROM].cat.codes))
+        order = np.array(sorted(range(len(names)), key=lambda at: (natural_order(names[at]), names[at])))
+        var = pd.DataFrame({REGION: pd.Categorical(names, np.array(names, object)[order])}, pd.Index(names, dtype=str))
+    else:
+        order = np.lexsort((var[END], var[START], var[CHROM].cat.codes))
     return var.iloc[order], np.argsort(order)
 
 
@@ -34,8 +36,12 @@ def methyltree_job(path: Path, sheet: Sheet | None) -> Job:
     if rows.is_empty():
         fail(path, None, "the file holds no cells.")
     table.require(rows, pl.col("rate").is_between(0, 100), "the value {rate} is neither a fraction nor a percent.")
-    (cell, cells), (region, regions) = sorted_codes(rows["cell"]), sorted_codes(rows["region"])
-    var, place = _regions(check_names(path, regions, "region"))
+    cell, cells = sorted_codes(rows["cell"])
+    encoded = rows["region"].to_arrow().dictionary_encode()
+    region, (var, place) = (
+        encoded.indices.to_numpy(),
+        _regions(check_names(path, encoded.dictionary.to_pylist(), "region")),
+    )
     rate = rows["rate"].to_numpy()
     # 1 is no rate, 2 unmethylated and 3 methylated.
     state = (1 + ~np.isnan(rate) + (rate >= (50 if (rate > 1).any() else 0.5))).astype(np.uint8)

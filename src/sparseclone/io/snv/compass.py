@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import sparse
 
 from ..._data.keys import ALT, CHANGE, CHROM, GENE, POS, REGION, TOTAL
 from ..._text.stream import check_names, fail, heading_key
 from ..._text.table import Table
 from .._cell_files import existing, plain_or_gzipped
-from .variant_counts import REF, VariantCounts, numbered, variant_table
+from .variant_counts import REF, VariantCounts, layer_from_dense, numbered, variant_table
 
 _FREQUENCY = "population_frequency"
 #: The columns that describe a variant, each of which may be absent. All others are cells.
@@ -76,5 +75,5 @@ def read_compass(path: Path) -> VariantCounts:
         var[GENE], var[CHANGE] = pd.Categorical(genes), pd.Categorical(changes)
     if _FREQUENCY in given:
         var[_FREQUENCY] = given[_FREQUENCY].to_numpy()
-    layers = {ALT: reads[..., 1], TOTAL: reads.sum(axis=2)}
-    return VariantCounts(cell_names(table), var, {name: sparse.csr_matrix(part.T) for name, part in layers.items()})
+    layers = {ALT: reads[..., 1], TOTAL: reads[..., 0] + reads[..., 1]}
+    return VariantCounts(cell_names(table), var, {name: layer_from_dense(part.T) for name, part in layers.items()})

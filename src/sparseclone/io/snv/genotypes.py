@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from ..._data.keys import ALT, POS, TOTAL
 from ..._text.stream import MISSING, check_names, fail, is_number, name_list
 from ..._text.table import Table
 from ..._utils.files import PathArg
 from .._cell_files import existing
-from .variant_counts import VariantCounts, numbered, variants_from_names
+from .variant_counts import VariantCounts, layer_from_dense, numbered, variants_from_names
 
 _NO_CALL = 3
 #: 0 is the reference, and 1 and 2 are heterozygous and homozygous mutations.
@@ -30,8 +29,11 @@ def _are_names(texts: list[str]) -> bool:
 
 
 def _calls(table: Table, entries: pl.DataFrame) -> np.ndarray:
-    codes = entries["value"].replace_strict(_CODES, default=None, return_dtype=pl.UInt8)
-    table.require(entries, codes.is_not_null(), "'{value}' is no call; expected 0, 1, 2, or 3 for missing.")
+    codes = entries["value"].cast(pl.UInt8, strict=False)
+    if len(odd := (codes > _NO_CALL).fill_null(True).arg_true()):
+        spelled = entries["value"][odd].replace_strict(_CODES, default=None, return_dtype=pl.UInt8)
+        table.require(entries[odd], spelled.is_not_null(), "'{value}' is no call; expected 0, 1, 2, or 3 for missing.")
+        codes = codes.scatter(odd, spelled)
     return codes.to_numpy()
 
 
@@ -52,11 +54,13 @@ def read_genotypes(
         table = Table(path, header=True)
     else:
         table.width = len(table.first)  # The first row may end in missing calls.
-    firsts = table.first_column()
-    corner = table.header[0] if table.header else None
-    named = corner == "" or _are_names(firsts)
-    check_names(path, list(set(firsts)) if named else [], "row")
-    _, calls = table.matrix({"name": (0, str)} if named else {}, lambda entries: _calls(table, entries))
+    labels, calls = table.matrix({"value": (0, str)}, lambda entries: _calls(table, entries), optional=["value"])
+    labels = labels.fill_null("")
+    firsts, corner = labels["value"].to_list(), table.header[0] if table.header else None
+    if named := corner == "" or _are_names(firsts):
+        check_names(path, list(set(firsts)), "row")
+    else:
+        calls = np.column_stack([_calls(table, labels), calls])
     rows, columns = firsts if named else None, table.header[named : table.width]
     if transpose is None:
         transpose = bool(re.match(r"(?i)cell|barcode", corner or "") and named) or POS in variants_from_names(columns)
@@ -64,7 +68,6 @@ def read_genotypes(
         calls, rows, columns = calls.T, columns, rows or []
     cells = check_names(barcodes or path, _listed(barcodes, columns, calls.shape[1], "cells"), "cell")
     var = variants_from_names(_listed(variants, rows, len(calls), "variants"))
-    layers = {ALT: (calls > 0) & (calls != _NO_CALL), TOTAL: calls != _NO_CALL}
-    return VariantCounts(
-        cells, var, {name: sparse.csr_matrix(part.T, dtype=np.uint16) for name, part in layers.items()}, calls=True
-    )
+    made = np.ascontiguousarray(calls.T != _NO_CALL)
+    layers = {ALT: layer_from_dense(made & (calls.T > 0)), TOTAL: layer_from_dense(made)}
+    return VariantCounts(cells, var, layers, calls=True)

@@ -14,7 +14,7 @@ from ..._data.layers import check_counts
 from ..._text.stream import check_names, fail
 from ..._utils.files import PathArg
 from .._hdf5 import column, open_hdf5
-from .variant_counts import FILTER, REF, VariantCounts, selected, variant_table, variants_from_names
+from .variant_counts import FILTER, REF, VariantCounts, layer_from_dense, selected, variant_table, variants_from_names
 
 VARIANTS, AMPLICONS, PROTEINS = "dna_variants", "dna_read_counts", "protein_read_counts"
 #: The entries of a layer that are held densely at a time.
@@ -104,7 +104,7 @@ def read_variants(path: Path, *, variants: PathArg | None = None) -> VariantCoun
             percent = np.where(total > 0, percent, 0)
             if not ((percent >= 0) & (percent <= 100)).all():
                 fail(path, None, f"{percents.name} holds values that are no percents.")
-            parts[ALT].append(sparse.csr_matrix(np.rint(percent * (total / 100)).astype(np.int32)))
-            parts[TOTAL].append(sparse.csr_matrix(total.astype(np.int32)))
+            parts[ALT].append(layer_from_dense(np.rint(percent * total / 100)))
+            parts[TOTAL].append(layer_from_dense(total))
     layers = {name: sparse.vstack(blocks, "csr") for name, blocks in parts.items()}
     return VariantCounts(assay.cells, var.iloc[kept], layers, obs=assay.obs)

@@ -13,6 +13,7 @@ from ..._data.keys import ALT, CHROM, GENOTYPE_CALLS, POS
 from ..._data.layers import check_counts
 from ..._genome.chromosomes import chrom_column
 from ..._genome.intervals import unique_names
+from ..._genome.names import joined_names, split_names
 from ..._genome.site_lists import listed
 from ..._text.stream import fail
 from ..._utils.dtypes import count_dtype
@@ -62,22 +63,37 @@ def layer_from_entries(cell: Ints, variant: Ints, counts: Ints, shape: tuple[int
     return sparse.csr_matrix((counts.astype(np.int64), (cell, variant)), shape)
 
 
-def variant_table(table: pd.DataFrame, names: pd.Series | None = None) -> pd.DataFrame:
+def layer_from_dense(counts: np.ndarray) -> sparse.csr_matrix:
+    """Make a layer from cells × variants, without the lists of coordinates that SciPy would go through."""
+    seen = counts != 0
+    indptr = np.append(0, np.count_nonzero(seen, axis=1).cumsum())
+    at = np.flatnonzero(seen)
+    columns = np.tile(np.arange(counts.shape[1], dtype=np.int32), len(counts))
+    return sparse.csr_matrix((counts.take(at).astype(np.int32), columns.take(at), indptr), counts.shape)
+
+
+def variant_table(table: pd.DataFrame, names: pd.Series | pd.Index | None = None) -> pd.DataFrame:
     """Type the columns of ``var`` and name the variants: ``chrom:pos:ref:alt``, as far as these are known."""
-    var = table.astype({column: np.int64 if column.startswith(POS) else "category" for column in table})
-    if CHROM in var:
-        var[CHROM] = chrom_column(var[CHROM])
+    columns = {
+        name: chrom_column(part)
+        if name == CHROM
+        else part.to_numpy(np.int64)
+        if name.startswith(POS)
+        else pd.Categorical(part)
+        for name, part in table.items()
+    }
+    var = pd.DataFrame(columns)
     if names is None:
-        first, *rest = (var[column].astype(str) for column in (CHROM, POS, "id", REF, ALT) if column in var)
-        names = first.str.cat(rest, sep=":") if rest else first
-    return var.set_axis(unique_names(names))
+        names = joined_names((var[column] for column in (CHROM, POS, "id", REF, ALT) if column in var), ":")
+    var.index = unique_names(names)
+    return var
 
 
 def variants_from_names(names: Sequence[str]) -> pd.DataFrame:
     """Make ``var`` under these names, with coordinates if all of them give some. ``700G>A`` is mitochondrial."""
-    texts = pd.Series(names, dtype=str)
-    for pattern in _NAMES if len(texts) else ():
-        if (parts := texts.str.extract(pattern))[POS].notna().all():
+    texts = pd.Index(names, dtype=str)
+    for pattern in _NAMES:
+        if (parts := split_names(texts, pattern)) is not None:
             if CHROM not in parts:
                 parts.insert(0, CHROM, MITOCHONDRION)
             return variant_table(parts, texts)
