@@ -80,7 +80,9 @@ def test_each_group_has_its_own_tree(tmp_path):
     command = copy_number(tmp_path, np.tile(TRUTH, 2))
     assert main([*command, "--sample-sheet", f"{tmp_path}/sheet.csv", "--split-by", "patient"]) == 0
     trees = (tmp_path / "out/clones.nwk").read_text().splitlines()
-    assert [(tree.count("P"), tree.count("Q")) for tree in trees] == [(2, 0), (0, 2)]
+    clones = pd.read_csv(tmp_path / "out/cells.tsv", sep="\t", dtype=str).groupby("patient")["cn_clone"].agg(set)
+    assert [set(re.findall(r"[(,](\d+)", tree)) for tree in trees] == list(clones)
+    assert list(map(len, clones)) == [2, 2]
 
 
 def test_no_output_replaces_an_input(tmp_path, capsys):

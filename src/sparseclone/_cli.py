@@ -139,10 +139,10 @@ def _write_h5ad(adata: "AnnData", path: Path) -> None:
     from anndata.io import write_elem
 
     adata.strings_to_categoricals()
-    with BytesIO() as image:
-        with h5py.File(image, "w") as file:
-            write_elem(file, "/", adata)
-        path.write_bytes(image.getbuffer())
+    image = BytesIO()
+    with h5py.File(image, "w") as file:
+        write_elem(file, "/", adata)
+    path.write_bytes(image.getbuffer())
 
 
 def _run(command: str, output: Path, paths: list[str], **options: Any) -> str:

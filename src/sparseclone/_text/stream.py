@@ -71,11 +71,12 @@ def is_gzip(path: Path) -> bool:
 
 
 def text_blocks(path: Path, size: int | None = None) -> Iterator[bytes]:
-    """Yield a plain or gzipped file in blocks of whole lines."""
+    """Yield a plain or gzipped file in blocks of whole lines, which end in line feeds."""
     try:
         with igzip.open(path) if is_gzip(path) else path.open("rb") as file:
             while block := file.read(size or BLOCK_BYTES):
-                yield (block + file.readline()).removeprefix(BOM_UTF8)
+                block = (block + file.readline()).removeprefix(BOM_UTF8)
+                yield block if b"\n" in block else block.replace(b"\r", b"\n")
     except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise ReadError(f"{path}: the gzip file is truncated or damaged ({error}).") from None
 

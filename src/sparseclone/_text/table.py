@@ -231,6 +231,8 @@ class Table:
         has_nulls = any(column.has_nulls() for column in rows)
         if rows.height != n_lines or (has_nulls and block.count(separator.encode()) != n_lines * (self.width - 1)):
             return None
+        if has_nulls and rows.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+            return None  # A line of bare separators is no row.
         named: dict[str, Any] = {name: rows[str(index)].rechunk() for name, (index, _) in columns.items()}
         for name, column in named.items():
             kind = columns[name][1]

@@ -76,10 +76,10 @@ def listed_files(paths: Paths, suffixes: tuple[str, ...], sheet: Path | None = N
     return [file for path in given for file in expand(path, suffixes, sheet)]
 
 
-def check_distinct(names: Iterable[str], files: Iterable[Path], advice: str) -> None:
+def check_distinct(cells: Iterable[tuple[str, Path]], advice: str) -> None:
     """Refuse two files that hold the same cell."""
     seen: dict[str, Path] = {}
-    for name, file in zip(names, files, strict=True):
+    for name, file in cells:
         if name in seen:
             raise ValueError(f"{seen[name]} and {file} both hold a cell {name!r}; {advice}.")
         seen[name] = file
@@ -117,7 +117,7 @@ def find_cells(
             logger.warning("Left out %s, such as %s.", counted(len(others), "companion file"), others[0].name)
     if not files:
         raise ValueError("No files were given.")
-    check_distinct(names, files, "choose with a glob, or pass a dict from names to files")
+    check_distinct(zip(names, files, strict=True), "choose with a glob, or pass a dict from names to files")
     return files, cell_table(names, table, complete=True)
 
 

@@ -95,7 +95,7 @@ def concat(
     if join == "inner":
         feature = np.where(shared, np.cumsum(shared) - 1, -1)[feature]
     var = _merge_var(stacked, feature)
-    columns, swaps = (np.split(part, np.cumsum(sizes)[:-1]) for part in (feature, swapped))
+    columns, swaps = np.split(feature, np.cumsum(sizes)[:-1]), np.split(swapped, np.cumsum(sizes)[:-1])
     joined = {name: _join(list(adatas.values()), columns, swaps, len(var), name) for name in layers}
     obs = _merge_obs(adatas, label, isinstance(samples, Mapping))
     return AnnData(obs=obs, var=var, layers=joined, uns={GENOTYPE_CALLS: True} if calls else {})

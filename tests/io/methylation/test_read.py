@@ -470,3 +470,18 @@ def test_a_store_never_replaces_the_files_in_it(tmp_path):
     with pytest.raises(ValueError, match="would replace the input"):
         spc.io.read_methylation(f"{store}/*.cov", format="bismark", store=store)
     assert (store / "b.cov").read_text() == COV
+
+
+def test_carriage_returns_end_lines_too(read):
+    assert calls_of(read(COV.replace("\n", "\r"))) == CALLS
+
+
+def test_cells_are_joined_by_name_and_nothing_is_written_beside_them(tmp_path, caplog):
+    cells = {"a": "chr2 7 7 100 1 0\nchr1 7 7 0 0 1\n", "b": "1 7 7 100 2 0\n3 7 7 100 1 0\n", "c": ""}
+    for name, text in cells.items():
+        (tmp_path / f"{name}.cov").write_text(text)
+    regions = pd.DataFrame({"chrom": ["3", "1", "4", "2"], "start": 0, "end": 10})
+    adata = spc.io.read_methylation(tmp_path, format="bismark", regions=regions, aggregate=True)
+    assert adata.layers["methylated"].toarray().tolist() == [[0, 0, 0, 1], [1, 1, 0, 0], [0, 0, 0, 0]]
+    assert adata.layers["total"].toarray().tolist() == [[0, 1, 0, 1], [1, 1, 0, 0], [0, 0, 0, 0]]
+    assert (sorted(path.stem for path in tmp_path.iterdir()), caplog.text) == (list(cells), "")

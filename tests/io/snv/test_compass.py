@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
 
@@ -50,3 +51,13 @@ def test_real_sample(shared):
     np.testing.assert_array_equal([snv.layers[name].toarray() for name in ("alt", "total")], [alt, ref + alt])
     counts = pd.read_csv(f"{prefix}_regions.csv", header=None, index_col=0).T
     np.testing.assert_array_equal(spc.io.read_copy_number(prefix, format="compass").layers["counts"], counts)
+
+
+def test_a_fusion_with_borrowed_reference_reads_marks_its_carriers(tmp_path):
+    rng, carrier = np.random.default_rng(0), np.arange(200) < 80
+    ordinary, fusion = rng.poisson(40, 200), rng.poisson(30, 200) * carrier
+    header = "NAME," + ",".join(f"c{cell}" for cell in range(200))
+    row = "BCR ABL1," + ",".join(f"{ref}:{alt}" for ref, alt in zip(ordinary, fusion, strict=True))
+    adata = spc.io.read_snv(write(tmp_path, f"{header}\n{row}\n"), format="compass")
+    spc.tl.snv_clones(adata)
+    assert adjusted_rand_score(carrier, adata.obs["snv_clone"].cat.codes) == 1

@@ -104,7 +104,7 @@ class Binned:
 def bins_from_starts(chrom: pd.Categorical, start: Ints, bin_size: int | None) -> pd.DataFrame:
     """Make bins from their starts, or from their ranks along each chromosome."""
     if (step := smallest_step(chrom.codes, start)) == 1:
-        start = (start - min(start.min(), 1)) * (bin_size or 1)
+        start = (start - int(start.min() > 0)) * (bin_size or 1)
     else:
         start = start - is_one_based(start)
     return pd.DataFrame({CHROM: chrom, START: start, END: start + (bin_size or step)})

@@ -83,8 +83,9 @@ def _by_names(table: Table, bin_size: int | None) -> Matrix:
     what = "this row" if not named else "the bin {name}" if of_bins else "the cell {name}"
     rows, values = _values(table, {"name": (0, str)} if named else {}, list(range(named, table.width)), what)
     names = rows["name"].to_list() if named else numbered(rows.height)
-    if of_bins:
-        table.require(rows, _are_bins(check_names(path, names, "bin")), "the row {name} is not named like the bins.")
+    if not is_bin.any() and (is_row_bin := _are_bins(names)).any():
+        check_names(path, names, "bin")
+        table.require(rows, is_row_bin, "the row {name} is not named like the bins.")
         return headings, bins_from_names(names, bin_size), values.T
     if is_bin.any() and not is_bin.all():
         fail(path, None, f"the column {headings[is_bin.argmin()]!r} is not named like the bins; is it one?")

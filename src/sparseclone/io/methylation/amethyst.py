@@ -24,7 +24,7 @@ FIRST_POSITION = {"amethyst": 1, "scalemethyl": 0}
 
 def _groups(path: Path, file: h5py.File, wanted: SequenceContext | None) -> list[str]:
     """Return the groups that may hold a context, without any that lies within another, as CHH does within CH."""
-    contexts = {}
+    contexts: dict[str, SequenceContext] = {}
     for name in file:
         with suppress(ValueError):
             contexts |= {name: SequenceContext.parse(name)} if isinstance(file[name], h5py.Group) else {}
@@ -46,7 +46,7 @@ def amethyst_cells(paths: list[Path], wanted: SequenceContext | None) -> list[tu
         cells += [(name, path) for name in sorted(sorted(names), key=natural_order)]
     if not cells:
         raise ValueError(f"{paths[0]}: the file holds no cells." if paths else "No files were given.")
-    check_distinct(*zip(*cells, strict=True), advice="read each sample on its own, and join them with pp.concat")
+    check_distinct(cells, "read each sample on its own, and join them with pp.concat")
     return cells
 
 

@@ -9,6 +9,8 @@ from .sequence_context import SequenceContext
 #: A tag in a name that may as well be part of the cell's, as in ``patient_CH``.
 _DOUBTFUL = r"(?i)(?<=.)_(c[gh])$"
 _PREFIX = r"^(CpG|CHG|CHH|Non_CpG)_context_"
+#: What Bismark's ``--split_by_chromosome`` puts in a name.
+_CHROMOSOME = r"\.chr\w+(?=\.(NOMe\.)?(CpG|CX|GpC)_report)"
 _TAGS = {"GPC": "GCH", "NON_CPG": "CH"}
 
 
@@ -41,9 +43,9 @@ def _cells(files: list[Path]) -> list[tuple[str, SequenceContext | None]]:
 def choose(files: list[Path], foreign: str, wanted: SequenceContext | None) -> list[tuple[str, Path]]:
     """Keep and name the files that may hold a context, without those whose names match ``foreign``."""
     files = [file for file in files if not (foreign and re.search(foreign, file.name, re.IGNORECASE))] or files
-    for file in files:
-        if re.search(r"\.chr(chr\w+|\d+|[XYM]|MT)\.(NOMe\.)?(CpG|CX|GpC)_report", file.name) and len(files) > 1:
-            raise ValueError(f"{file} holds one chromosome of a cell; join each cell's files into one.")
+    whole = {file.with_name(re.sub(_CHROMOSOME, "", file.name)): file for file in files}
+    if pieces := sorted(set(files) - set(whole.values())):
+        raise ValueError(f"{pieces[0]} holds one chromosome of a cell; join each cell's files into one.")
     cells = _cells(files)
     verdicts = [wanted.holds(context) if wanted and context else None for _, context in cells]
     # Bismark derives a context's file from the one with all calls, whose name goes on to tell the steps before.

@@ -79,7 +79,7 @@ _ENCODE = "chrom start end - - strand - - - total percent"
 _MODKIT = "chrom start end code - strand - - - total percent methylated"
 _MODBAM = "chrom start end code - strand - - - - percent unmethylated methylated"
 _BED = ".bed .bedmethyl"
-_NUMBER = r"\d[\d.e+]*"
+_NUMBER = r"\d[\d.eE+]*"
 
 # fmt: off
 LAYOUTS = (
@@ -158,7 +158,8 @@ def _holds_rates(path: Path, layouts: tuple[ColumnLayout, ...]) -> bool:
         return True
     if any(table.width in layout.widths or not layout.widths for layout in layouts):
         return False
-    return any(is_number(text) and 0 <= float(text) <= 100 for text in table.first[1:])
+    rates = [text for text in table.first[1:] if is_number(text) and 0 <= float(text) <= 100]
+    return any(float(text) % 1 for text in rates) or (table.width == 3 and bool(rates))
 
 
 def _choose(path: Path, layouts: tuple[ColumnLayout, ...]) -> tuple[Table, ColumnLayout]:

@@ -127,12 +127,12 @@ def read_depths(
     alt_path, total_path = _matrices(path, usual)
 
     def listing(given: PathArg | None, name: str, option: str) -> Path | None:
-        if given is None and not (given := plain_or_gzipped(alt_path.with_name(name))).is_file():
-            logger.warning(
-                "%s has no %s, so the %s are numbered; pass a list as %s=.", alt_path.parent, name, option, option
-            )
-            return None
-        return existing(given)
+        if given is not None:
+            return existing(given)
+        if (own := plain_or_gzipped(alt_path.with_name(name))).is_file():
+            return own
+        logger.warning("%s has no %s, so the %s are numbered; pass %s=.", alt_path.parent, name, option, option)
+        return None
 
     # MQuad keeps only some of the variants, so cellsnp-lite's list is not its own.
     sites = "passed_variant_names.txt" if alt_path.name.startswith("passed_") else "cellSNP.base.vcf"

@@ -37,7 +37,7 @@ def _prefix(path: Path) -> Path:
 
 def _references(folder: Path) -> list[tuple[str, Ints]]:
     """List each chromosome with the number of its base at each 1-based position; -1 is none of the four."""
-    found = []
+    found: list[tuple[str, Ints]] = []
     for path in sorted(file for file in folder.glob("[!.]*refAllele.txt*") if file.suffix in (".txt", ".gz")):
         table = Table(path)
         table.check_width(2)

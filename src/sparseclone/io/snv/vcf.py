@@ -96,7 +96,7 @@ class Records:
                     yield from self._parse(scratch / "batch.vcf", [number for number, _ in batch])
 
     def _check(self, number: int, line: str) -> str:
-        ended, line = line.endswith("\n"), line.strip()
+        ended, line = line.endswith(("\n", "\t")), line.strip()
         if line.endswith(">"):
             line = re.sub(r"\t<[012X]+>$", "", line)  # MonoVar sums up the genotypes in a last, unnamed column.
         if (found := line.count("\t") + 1) != len(self.columns):
