@@ -139,7 +139,8 @@ def tree(data: Data, groupby: str | None = None, *, mod: str | None = None, ax: 
         if is_small and not np.isnan(support):
             write(f"{support:.0%}", xytext=(0, -3), va="top", color="#666666", style="italic")
     if not is_small and len(firm := branches.index[branches["support"] >= 0.9]):
-        ax.scatter(*zip(*map(ends.get, firm), strict=True), s=6, color=_style.INK, linewidth=0)
+        x, y = np.array([ends[name] for name in firm]).T
+        ax.scatter(x, y, s=6, color=_style.INK, linewidth=0)
     _draw_clones(ax, {name: ends[name] for name in order}, stored, _style.clone_colors(data, stored.key, mod))
 
     top = min(ends[name][1] - _LINE * len(lines) for name, lines in captions.items())
@@ -160,7 +161,8 @@ def _draw_clones(
     sizes, is_small = np.array([stored.sizes[name] for name in tips]), len(tips) <= _MAX_ANNOTATED
     areas = np.maximum(sizes / sizes.max(), 0.05) * (420 if is_small else 45)
     style = {"edgecolor": _style.INK, "linewidth": 0.5 if is_small else 0.2, "zorder": 3, "clip_on": False}
-    ax.scatter(*zip(*tips.values(), strict=True), s=areas, color=[colors[name] for name in tips], **style)  # type: ignore[arg-type]
+    x, y = np.array([*tips.values()]).T
+    ax.scatter(x, y, s=areas, color=[colors[name] for name in tips], **style)  # type: ignore[arg-type]
     for (name, tip), size, area in zip(tips.items(), sizes, areas, strict=True):
         share = np.format_float_positional(100 * size / sizes.sum(), precision=2, fractional=False, trim="-")
         label = f"{_style.plain(name)}: {share}%" + f" ({size:,} cell{'s' * int(size != 1)})" * is_small

@@ -32,7 +32,7 @@ def test_likelihood_and_lengths_equal_an_enumeration(polarised):
     np.testing.assert_allclose([*fit.lengths.values()][:-1], (fit.rates[-1] * flipped / likelihood).sum(axis=1))
 
 
-def test_a_rival_scores_what_its_tree_gains_over_no_pair():
+def test_a_rival_scores_what_its_tree_gains():
     states = np.array([[1, 0, 1, 0]] * 6 + [[1, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0]] * 8).T
     chances = np.where([states == 0, states == 1], 0.99, 0.01)
     fit = Recurrent(np.log(chances), TREE)
@@ -40,4 +40,5 @@ def test_a_rival_scores_what_its_tree_gains_over_no_pair():
     for flip in np.linspace(0, 0.5, 26):
         flips = np.where(np.arange(8) == 4, flip, fit.rates)
         scores.append(np.log(enumerated(chances, rival, flips, 0.5, 0.5)[0]).sum())
-    assert fit.resolutions((0, 1, 2))[1].sum() == pytest.approx(max(scores) - scores[0], abs=0.3)
+    gains = fit.resolutions((0, 1, 2)).sum(axis=1)
+    assert gains[1] - gains[2] == pytest.approx(max(scores) - fit.log_likelihood, abs=0.4)

@@ -13,6 +13,7 @@ from ..core.overdispersion import effective_count
 from ..core.pooling import sum_by_label
 from .evidence import Reversible
 from .levels import PRIOR_CELLS, two_levels
+from .shape import neighbour_joining
 
 #: The least gap in methylation between a region's two levels.
 _LEAST_GAP = 0.15
@@ -35,7 +36,8 @@ def region_evidence(calls: Counts, labels: Ints, n_clones: int) -> Reversible:
     binomial = overall * (1 - overall)
     usual = binomial * (squares.sum() + 1) / (freedom @ binomial + 1)
     variance = (squares + PRIOR_CELLS * usual) / (freedom + PRIOR_CELLS)
-    return Reversible(*two_levels(mean, weight / variance, freedom + PRIOR_CELLS, _LEAST_GAP))
+    values, regions = two_levels(mean, weight / variance, freedom + PRIOR_CELLS, _LEAST_GAP)
+    return Reversible(values, regions, n_constant=int((n_cells > 0).sum()) - len(regions))
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class SingleCpgs(Reversible):
     """A clone's methylated and unmethylated calls at a CpG, and the level there if the CpG were not inherited."""
 
     #: The share of calls that follow that level instead of the clone's state.
-    drift: float = 0.2
+    drift: float = 0.5
 
     grid: ClassVar = {"drift": (0.05, 0.2, 0.5)}
 
@@ -72,7 +74,7 @@ class SingleCpgs(Reversible):
 
 
 def cpg_evidence(calls: Counts, labels: Ints, n_clones: int) -> SingleCpgs:
-    """Pool the calls of cells × CpGs, at the CpGs where at least two calls go each way."""
+    """Pool the calls of cells × CpGs, at the CpGs where at least two calls go each way, if any are inherited."""
     calls = calls.where(labels[calls.rows] >= 0)
     hits, trials = calls.totals(axis=0)
     rarer = np.minimum(hits, trials - hits)
@@ -83,4 +85,9 @@ def cpg_evidence(calls: Counts, labels: Ints, n_clones: int) -> SingleCpgs:
     # A clone that is more methylated everywhere has no epimutations for that.
     excess = (methylated - total * level).sum(axis=1) / (total @ (level * (1 - level)) + 1)
     shifted = expit(logit(level) + excess[:, None].clip(-3, 3))
-    return SingleCpgs(np.array([methylated, total - methylated, shifted]), sites)
+    found = SingleCpgs(np.array([methylated, total - methylated, shifted]), sites)
+    tree = neighbour_joining(found.leaning)
+    # Inheritance must pay a nat for each branch's rate, as in Akaike's criterion.
+    if found.fit(tree).log_likelihood - found.states[2].sum() > len(tree):
+        return found
+    return SingleCpgs(found.values[:, :, :0], sites[:0])

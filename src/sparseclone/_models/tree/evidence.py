@@ -78,6 +78,10 @@ class Evidence:
         """Estimate the settings that need no grid."""
         return self
 
+    def tempered(self) -> Self:
+        """Return the characters in a form that can lead the search away from a poor tree."""
+        return self
+
     def thinned(self, step: int) -> Self:
         """Keep one character in ``step``."""
         return replace(self, values=self.values[:, :, ::step])
@@ -106,8 +110,10 @@ class Reversible(Evidence):
     """Characters that recur and revert."""
 
     polarised: bool = False
-    #: The further characters that could have changed as easily, but did not.
+    #: The features that were left out because the clones do not differ in them.
     n_constant: int = 0
+    #: The highest chance of a flip on a branch. At a half, its two ends are unrelated.
+    max_flip: float = 0.5
 
     grid: ClassVar = {}
 
@@ -116,6 +122,10 @@ class Reversible(Evidence):
         """The share of time that each character spends in its second state."""
         return 0.5
 
+    def tempered(self) -> Self:
+        """Keep the ends of each branch related. Where they are not, no exchange around it gains anything."""
+        return replace(self, max_flip=0.4)
+
     def fit(self, tree: Tree, start: Histories | None = None) -> Histories:
         """Fit the characters to a tree, from their fit to a similar one."""
         return Recurrent(
@@ -123,6 +133,7 @@ class Reversible(Evidence):
             tree,
             self.n_constant,
             level=self.level,
+            max_flip=self.max_flip,
             polarised=self.polarised,
             outgroup=None if self.polarised else self.outgroup,
             start=start,

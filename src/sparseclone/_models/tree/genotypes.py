@@ -18,6 +18,8 @@ REF, HET, HOM, PARTIAL = range(4)
 
 #: A heterozygous site's chance that a cell shows one allele only, and its mean allele fraction.
 _DROPOUTS, _BALANCES = (0.03, 0.12, 0.3, 0.55), (0.2, 0.35, 0.5, 0.65)
+#: How common each balance is, before the data.
+_BALANCE_PRIOR = (0.02, 0.14, 0.7, 0.14)
 #: The size of the beta distribution of a carrier cell's allele fraction.
 _SIZE = 10.0
 #: The share of reference reads in homozygous cells.
@@ -105,7 +107,7 @@ def fit_genotypes(
 ) -> Genotypes:
     """Score the genotypes. ``nuclear`` and ``mitochondrial`` mark the sites that may be either.
 
-    Each site takes its likeliest error rate and dropout, under priors that are learned from all sites.
+    Each site has its own error rate, dropout and balance, under priors that are learned from all sites.
     """
     reads, n_sites = reads.where(labels[reads.rows] >= 0), reads.shape[1]
     pair, alt, reference = read_pairs(reads)
@@ -132,33 +134,37 @@ def fit_genotypes(
     size = max(_BLOCK // n_clones, 1)
     covered = np.flatnonzero(np.bincount(reads.indices, minlength=n_sites))
     some = covered[:: 1 + len(covered) // size]
-    sample, n_balanced = list(pooled(some)), len(states.het)
-    prior, noise = _PRIOR, [ERROR_PRIOR, np.full(n_balanced, 1 / n_balanced)]
+    usual_noise = [ERROR_PRIOR, np.tile(_BALANCE_PRIOR, len(_DROPOUTS)) / len(_DROPOUTS)]
+    sample, prior, noise = list(pooled(some)), _PRIOR, usual_noise
     for _ in range(5):
-        chance, noise_posterior = _at_likeliest_noise(sample, site_prior(prior, some), noise)
+        chance, noise_posterior = _given_noise(sample, site_prior(prior, some), noise)
         chance *= site_prior(prior, some)
         seen = (chance / chance.sum(axis=0)).sum(axis=(1, 2))
         prior = (seen + _PRIOR_WEIGHT * _PRIOR) / (seen.sum() + _PRIOR_WEIGHT)
         noise = [
             (found.sum(axis=1) + _PRIOR_WEIGHT * usual) / (len(some) + _PRIOR_WEIGHT)
-            for found, usual in zip(noise_posterior, (ERROR_PRIOR, 1 / n_balanced), strict=True)
+            for found, usual in zip(noise_posterior, usual_noise, strict=True)
         ]
     log_likelihood = np.zeros((len(GENOTYPES), n_clones, n_sites))
     for start in range(0, len(covered), size):
         sites = covered[start : start + size]
-        chance = _at_likeliest_noise(list(pooled(sites)), site_prior(prior, sites), noise)[0]
+        chance = _given_noise(list(pooled(sites)), site_prior(prior, sites), noise)[0]
         log_likelihood[:, :, sites] = np.log(chance)
     return Genotypes(log_likelihood, site_prior(prior, np.arange(n_sites)))
 
 
-def _at_likeliest_noise(chances: list[Floats], prior: Floats, noise: list[Floats]) -> tuple[Floats, list[Floats]]:
+def _given_noise(chances: list[Floats], prior: Floats, noise: list[Floats]) -> tuple[Floats, list[Floats]]:
     """Return genotypes × clones × sites of likelihoods, and each site's posterior over error rates and dropouts."""
     current = np.array([*(np.tensordot(noise[kind], chances[kind], 1) for kind in (REF, HET)), *chances[HOM:]])
-    posteriors = []
+    # Most clones may lack a variant. Unless the site's own prior says so, its carriers seem to look like them.
+    shared, posteriors = prior, []
+    for _ in range(3):
+        joint = current * prior
+        prior = ((joint / joint.sum(axis=0)).sum(axis=1, keepdims=True) + 2 * shared) / (current.shape[1] + 2)
     for kind in (REF, HET):
         others = np.delete(current * prior, kind, axis=0).sum(axis=0)
         score = np.log(chances[kind] * prior[kind] + others).sum(axis=1) + np.log(noise[kind])[:, None]
-        current[kind] = np.take_along_axis(chances[kind], score.argmax(axis=0)[None, None], axis=0)[0]
         posterior = np.exp(score - score.max(axis=0))
         posteriors.append(posterior / posterior.sum(axis=0))
+        current[kind] = np.einsum("nks,ns->ks", chances[kind], posteriors[-1])
     return current, posteriors

@@ -54,4 +54,5 @@ def likely_changes(chance: Floats, rising: Floats, has_changed: Bools) -> Change
     """Pick from nodes × characters, given the chance of a change and the part of it that is for a rise."""
     kept = chance > 0.5
     kept[chance.argmax(axis=0)[has_changed], has_changed] = True
-    return Changes(*np.nonzero(kept), chance[kept].clip(0, 1), rising[kept] > chance[kept] / 2)
+    node, character = np.nonzero(kept)
+    return Changes(node, character, chance[kept].clip(0, 1), rising[kept] > chance[kept] / 2)

@@ -52,14 +52,24 @@ def _descend(inside: Floats, above: Ints, flip: Floats, level: Floats, high: Flo
             high[node, j], flipped[node, j] = parent[j] + rise - fall, rise + fall
 
 
+def _left_out(n_listed: int, most: int, total_rate: float) -> tuple[float, float]:
+    """Return the expected number of characters without a flip, and what leaving them out adds to the log-likelihood."""
+    if not most or not n_listed:
+        return 0.0, 0.0
+    rate = max(total_rate, np.log1p(n_listed / most))
+    varying = -np.expm1(-rate)
+    return n_listed * (1 - varying) / varying, most * (rate - total_rate) - n_listed * np.log(varying)
+
+
 class Recurrent(Histories):
     """Characters that flip on each branch with a fitted chance, in either direction.
 
     Flips lead to the second state in proportion to each character's ``level``, as in Felsenstein's 1981 model.
 
     ``values`` is states × clones × characters, of log-likelihoods. A third state is that of a character which is not
-    inherited at all; the share of these is fitted. ``n_constant`` more characters never flip. If ``polarised``, all
-    start in the first state above the root. Nothing flips on the branch of the leaf ``outgroup``.
+    inherited at all; the share of these is fitted. The likelihood is conditioned on a character's having flipped, as in
+    Lewis's Mkv model, but at most ``n_constant`` can have been left out for not doing so. If ``polarised``, all start
+    in the first state above the root. Nothing flips on the branch of the leaf ``outgroup``.
     """
 
     def __init__(
@@ -69,12 +79,13 @@ class Recurrent(Histories):
         n_constant: int = 0,
         *,
         level: Floats | float = 0.5,
+        max_flip: float = 0.5,
         polarised: bool = False,
         outgroup: int | None = None,
         start: Histories | None = None,
     ) -> None:
         super().__init__(tree)
-        self._n_constant, self._polarised = n_constant, polarised
+        self._most_constant, self._polarised = n_constant, polarised
         size, top = values.shape[2], values.max(axis=0)
         self._level = level = np.full(size, level)
         self._shares = np.array([1 - level, level])
@@ -84,7 +95,8 @@ class Recurrent(Histories):
         self._offset = (top + np.log(either)).sum(axis=0)
         self._unrelated = values[2].sum(axis=0) if len(values) > 2 else np.full(size, -np.inf)
         self._inside, (self._high, self._flipped) = np.empty((len(tree), 2, size)), np.empty((2, len(tree), size))
-        self._highest = np.append(np.full(len(tree), 0.5), 1 - 1e-9)
+        self._highest = np.append(np.full(len(tree), max_flip), 1 - 1e-9)
+        self._highest[-2] = 0.99
         if outgroup is not None:
             self._highest[outgroup] = 1e-6
         # Any pair of clones could have been joined, where the three around one branch are all that its rivals show.
@@ -106,7 +118,8 @@ class Recurrent(Histories):
         self._flipped[-1] = self._high[-1] * self._polarised
         related = below + np.log(root.sum(axis=0)) + self._offset + np.log(rates[-1])
         unrelated = self._unrelated + np.log1p(-rates[-1])
-        self.log_likelihood = float(np.logaddexp(related, unrelated).sum() - self._n_constant * rates[:-1].sum())
+        self._n_constant, adjustment = _left_out(len(related), self._most_constant, rates[:-1].sum())
+        self.log_likelihood = float(np.logaddexp(related, unrelated).sum() + adjustment)
         self._inherited = expit(related - unrelated)
         _descend(self._inside, self.above, rates, self._level, self._high, self._flipped)
         count, exposed = self._inherited.sum(), 4 * self._shares.prod(axis=0) @ self._inherited
@@ -158,4 +171,11 @@ class Recurrent(Histories):
         slope = moved / (still + 1 - self._inherited + 1e-100)
         scores = np.array([np.log1p(chance * slope).sum(axis=1) - chance * self._n_constant for chance in _FLIPS])
         best = _FLIPS[scores.argmax(axis=0), None]
-        return np.log1p(best * slope) - best * self._n_constant / slope.shape[1]
+        gains = np.log1p(best * slope) - best * self._n_constant / slope.shape[1]
+        # Without the present pair, each of its two branches may take over the flips that they share.
+        apart = (passed[:2] + self.rates[node] * self._flipping(passed[:2])).prod(axis=0)
+        star = np.log1p(
+            ((outside * passed[2] * apart).sum(axis=0) - still[2]) / (still[2] + 1 - self._inherited + 1e-100)
+        )
+        star -= 2 * self.rates[node] * self._n_constant / len(star)
+        return gains - star * (star.sum() > 0)

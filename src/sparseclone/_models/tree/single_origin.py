@@ -36,7 +36,9 @@ class Characters:
     def of(cls, ancestral: Floats, derived: Floats, n_hidden: int = 0, *, mirrored: bool = False) -> Self:
         """Take log-likelihoods, each broadcast to clones × classes × characters. Classes are equally likely."""
         ancestral, derived = np.broadcast_arrays(ancestral, derived)
-        floor = np.maximum(ancestral, derived).max(axis=1, keepdims=True) - CAP
+        # One clone must be able to show that one character of them all has arisen.
+        cap = max(CAP, CAP / 2 + np.log(derived.shape[2] + 1))
+        floor = np.maximum(ancestral, derived).max(axis=1, keepdims=True) - cap
         floor[:, :, derived.shape[2] - n_hidden :] = -np.inf
         ancestral, derived = np.maximum(ancestral, floor), np.maximum(derived, floor)
         return cls(derived - ancestral, ancestral.sum(axis=0) - np.log(derived.shape[1]), n_hidden, mirrored)
@@ -56,7 +58,7 @@ class Characters:
 
 
 def _softplus(values: Floats) -> Floats:
-    return np.maximum(values, 0) + np.log1p(np.exp(-np.minimum(np.abs(values), 40)))
+    return np.maximum(values, np.log(1 + np.exp(values.clip(-40, 40))))
 
 
 def _exp(values: Floats) -> Floats:

@@ -109,11 +109,11 @@ def _search(
     held = outgroup if outgroup is not None or True in directions else 0
     if held is not None:
         tree = shape.rooted_at(tree, frozenset([held]))
-    for last in (False, True):
-        calibrated = [_calibrated(item, tree) for item in evidence]
-        if not last or any(new is not old for new, old in zip(calibrated, evidence, strict=True)):
-            evidence, climbed = calibrated, _climb(calibrated, tree, held)
-            tree = climbed.tree
+    evidence = [_calibrated(item, tree) for item in evidence]
+    climbed = _climb(first := [item.tempered() for item in evidence], tree, held)
+    evidence = [_calibrated(item, climbed.tree) for item in evidence]
+    if any(new is not old for new, old in zip(evidence, first, strict=True)):
+        climbed = _climb(evidence, climbed.tree, held)
     is_mixed = held is None and False in directions
     if is_mixed:
         climbed = _try_roots(evidence, climbed)
@@ -169,7 +169,7 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
                 continue
             clades = tuple(tree[member] for member in trio)
             scored[clades] = local[tree[node]] = known.get(clades) or [fit.resolutions(trio) for fit in fits]
-            scores = sum(gains.sum(axis=1) for gains in scored[clades])
+            scores = np.sum([gains.sum(axis=1) for gains in scored[clades]], axis=0)
             if (gain := scores.max() - scores[2]) > _LEAST_GAIN:
                 moves.append((gain, node, tree[above[node]] - clades[scores.argmax()]))
         clades_now, touched = set(tree), set[int]()
