@@ -86,7 +86,7 @@ class SnvLikelihood(Likelihood[SnvState]):
 
     def start(self) -> SnvState:
         """Return a state for a single clone."""
-        joint = np.ones((len(self.may_differ), 2, len(self.observation.levels))) * [[0.8], [0.2]]
+        joint = np.ones((len(self.may_differ), 2, len(self.observation.levels))) * [[0.95], [0.05]]
         return SnvState(Patterns.of(np.array([[True, False]]), joint, 0.0), self.observation.first_guess)
 
     def _propagates(self, n_clones: int) -> bool:

@@ -13,6 +13,10 @@ from .patterns import Patterns, Tally
 from .states import Cells, Factors
 
 
+#: Shallowly read cells share up to this many rare variants by chance.
+N_COINCIDENCES = 3
+
+
 class Exposure(NamedTuple):
     """What normalises a cell's score where entries have rates, not chances."""
 

@@ -14,7 +14,7 @@ from ..core.counts import Counts
 from ..search.residuals import Residuals
 from .degrees import Degrees, Groups, balance, depths, match_degrees
 from .entries import Entries
-from .observation import Exposure, Observation, Outcome, Terms
+from .observation import N_COINCIDENCES, Exposure, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
 from .states import N_GENOTYPES, Cells, Factors, sum_by_clone
 
@@ -144,7 +144,7 @@ class Presence(Observation[Rates]):
         degree = self.entries.per_row
         scale = np.sqrt(0.1 * degree.mean() / (degree + 2))
         offsets = self.entries.per_cell / self.n_entries, degree * scale
-        return Residuals(self.entries.matrix(scale), *(offset.astype(np.float32) for offset in offsets))
+        return Residuals(self.entries.matrix(scale), *(offset.astype(np.float32) for offset in offsets), N_COINCIDENCES)
 
 
 def _groups(tally: Tally, shape: float) -> Groups:

@@ -14,7 +14,7 @@ from ..core.overdispersion import effective_count
 from ..search.residuals import Residuals
 from .entries import Entries
 from .markers import marker_splits
-from .observation import Observation, Outcome, Terms
+from .observation import N_COINCIDENCES, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
 from .states import Cells, Factors, sum_by_clone
 from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
@@ -202,7 +202,8 @@ class AlleleCounts(Observation[Noise]):
         depth = entries.sum(weight)
         mean = entries.sum(weight * self.fraction) / depth
         scale = np.sqrt(0.1 * depth.mean() / (depth * mean * (1 - mean) + 2))
-        return Residuals(entries.matrix(weight * (self.fraction - mean[entries.variant]) * scale[entries.variant]))
+        values = weight * (self.fraction - mean[entries.variant]) * scale[entries.variant]
+        return Residuals(entries.matrix(values), n_coincidences=N_COINCIDENCES * self.is_shallow)
 
     def markers(self, parameters: Noise, emission: Floats, usage: Floats) -> Iterator[np.ndarray]:
         """Divide the cells by the deep sites that look most like a mixture of two genotypes."""
