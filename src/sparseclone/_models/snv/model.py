@@ -100,7 +100,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         cells = list_cells(posterior)
         propagates = self._propagates(n_clones) and (state.messages is not None or _are_unsure(posterior))
         parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
-        is_hint = state.age < _WARM_UP and self.is_faint and posterior.var(axis=0).sum() < 0.05 * (n_clones > 1)
+        is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
         if state.age == 0 and n_clones > 2 and not is_hint:
             # Guessed weights would scatter the cells, and unwanted patterns slow the sweep.
             factors = observation.terms(parameters, patterns, self.stratum, tally, posterior).factors
