@@ -1,30 +1,26 @@
 """Add up CpG calls within regions or windows."""
 
 from functools import partial
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
-from .._data.keys import CHROM, END, METHYLATED, POS, REGION, START, TOTAL
+from .._data.keys import METHYLATED, POS, START, TOTAL
 from .._data.layers import methylation_calls, paired_counts
 from .._data.target import Data, resolve
 from .._genome.intervals import Intervals
 from .._utils.docs import shared_docs
 from .._utils.files import PathArg
 from .._utils.types import Ints
-from ..io.methylation.calls import LAYERS, CellCalls
-from ..io.methylation.gather import Job, check_store, gather, is_store
+from ..io.methylation.calls import CellCalls
+from ..io.methylation.gather import Job, check_store, gather
+from ..io.methylation.store import cell_batches, open_store, read_var
 from ._plan import plan_features
-
-#: The calls that one task adds up.
-BATCH_CALLS = 2**22
 
 
 @overload
@@ -103,44 +99,25 @@ def aggregate(
             part = calls.of_cells(np.asarray(batch))
             return CellCalls.in_regions(part.indptr, segments[part.indices], part.hits, part.trials, cover)
 
-        job = Job(adata.obs.copy(), _batches(calls.indptr), load, table, "Aggregating")
+        job = Job(adata.obs.copy(), cell_batches(calls.indptr), load, table, "Aggregating")
         return gather(job, store=store, client=None)
     if mod is not None:
         raise ValueError(f"mod={mod!r} needs a MuData, but this is a path.")
     source = Path(data).expanduser().resolve()
-    root = _open(source)
-    var = pd.DataFrame(
-        {key: read_elem(root["var"][key]) for key in (CHROM, POS, START, END, REGION) if key in root["var"]}
-    )
+    root = open_store(source)
+    var = read_var(root)
     table, segments, cover = plan_features(var, regions, window_size)
     # Neighbouring CpGs share a segment, so the workers need only the places where it changes.
     changes = np.flatnonzero(np.diff(segments, prepend=-1))
     stream = partial(_stream, source, changes, segments[changes], cover, POS not in var and START in var)
-    job = Job(read_elem(root["obs"]), _batches(root["layers"][TOTAL]["indptr"][:]), stream, table, "Aggregating")
+    job = Job(read_elem(root["obs"]), cell_batches(root["layers"][TOTAL]["indptr"][:]), stream, table, "Aggregating")
     return gather(job, store=store, client=client)
-
-
-def _batches(indptr: Ints) -> list[range]:
-    starts = np.unique(indptr[:-1] // BATCH_CALLS, return_index=True)[1].tolist()
-    return [range(*ends) for ends in pairwise([*starts, len(indptr) - 1])]
-
-
-def _open(path: Path) -> Any:
-    import zarr
-
-    if not is_store(path):
-        raise FileNotFoundError(f"{path} is not a Zarr store; for an .h5ad file, pass anndata.read_h5ad(path).")
-    root = zarr.open_group(path, mode="r")
-    for name in LAYERS:
-        if f"layers/{name}" not in root or root[f"layers/{name}"].attrs.get("encoding-type") != "csr_matrix":
-            raise ValueError(f"{path}: layers[{name!r}] must be stored as a CSR matrix, as io.read_methylation does.")
-    return root
 
 
 def _stream(
     source: Path, changes: Ints, segments: Ints, cover: sparse.csr_matrix, aggregated: bool, batch: range
 ) -> list[CellCalls]:
-    layers = _open(source)["layers"]
+    layers = open_store(source)["layers"]
     methylated, total = (sparse_dataset(layers[name])[batch.start : batch.stop] for name in (METHYLATED, TOTAL))
     counts = paired_counts(_Rows({METHYLATED: methylated, TOTAL: total}, batch), METHYLATED)
     calls = counts if aggregated else counts.calls()

@@ -10,7 +10,6 @@ from distributed import Client, LocalCluster
 
 import sparseclone as spc
 from sparseclone.io.methylation import gather
-from sparseclone.pp import _aggregate
 
 REGIONS = pd.DataFrame({"chrom": ["2", "1", "1"], "start": [0, 50, 0], "end": [300, 400, 100]})
 
@@ -27,7 +26,7 @@ def cells(tmp_path, monkeypatch):
     """Cells of uneven size, some empty, that straddle the store's chunks."""
     monkeypatch.setattr(gather, "CHUNK", 64)
     monkeypatch.setattr(gather, "CHUNKS_PER_TASK", 2)
-    monkeypatch.setattr(_aggregate, "BATCH_CALLS", 100)
+    monkeypatch.setattr("sparseclone.io.methylation.store.BATCH_CALLS", 100)
     rng = np.random.default_rng(0)
     (folder := tmp_path / "cells").mkdir()
     for cell, size in enumerate([0, 30, 200, 0, 5, 60, 1, 0]):

@@ -12,6 +12,7 @@ from ..._data.keys import METHYLATED, REGION, Slots
 from ..._data.layers import feature_mask, is_aggregated, methylation_calls, paired_counts
 from ..._data.select import on_chromosomes
 from ..._data.target import clone_names
+from ..._models.methylation.background import Sums
 from ..._models.methylation.model import Methylation
 from ..._models.methylation.sites import sum_regions
 from ..._models.methylation.summary import Summary
@@ -31,8 +32,35 @@ MAX_REGRESSION_SIZE = 100_000_000
 _FEATURES_PER_REGION = 4
 
 
+def centred(covariates: Floats | None, rows: Ints) -> Floats:
+    """Take these rows of the covariates, less their mean."""
+    if covariates is None:
+        return np.zeros((len(rows), 0))
+    return covariates[rows] - covariates[rows[rows >= 0]].mean(axis=0)
+
+
+def fitted_models(clones: Clones, name: str) -> list[tuple[Group, Methylation]]:
+    """List the groups that have calls, with their likelihoods."""
+    return [(group, model) for group in clones.groups if isinstance(model := group.likelihoods[name], Methylation)]
+
+
+def shifts_of(clones: Clones, name: str) -> Floats:
+    """Gather the cells' global shifts; NaN for a cell without calls."""
+    shift = np.full(len(clones.labels), np.nan)
+    for group, model in fitted_models(clones, name):
+        shift[group.cells] = np.where(model.has_data, model.summary.shift, np.nan)
+    return shift
+
+
+def clone_levels(sums: Sums, membership: Floats) -> Floats:
+    """Return regions × clones: the methylated share, drawn towards that of all these clones as if by one call."""
+    hits, trials = (sums.matrix(values).T @ membership for values in (sums.hits, sums.trials))
+    mean = (hits.sum(axis=1, keepdims=True) + 0.5) / (trials.sum(axis=1, keepdims=True) + 1)
+    return (hits + mean) / (trials + 1)
+
+
 class MethylationAdapter(Adapter):
-    """An AnnData's methylation calls, summed by region. ``covariates`` is cells × regressors."""
+    """An AnnData's methylation reads, with the region of each feature. ``covariates`` is cells × regressors."""
 
     kind = METH
     unit = "regions"
@@ -52,50 +80,42 @@ class MethylationAdapter(Adapter):
         self.aggregated = is_aggregated(adata)
         self.tiled = not self.aggregated and REGION not in adata.var
         self.region, self.windows = cpg_regions(adata, mask)
-        self.covariates = np.zeros((adata.n_obs, 0)) if covariates is None else covariates
-        if len(self.windows) * self.covariates.shape[1] ** 2 > MAX_REGRESSION_SIZE:
+        self.covariates = covariates
+        if covariates is not None and len(self.windows) * covariates.shape[1] ** 2 > MAX_REGRESSION_SIZE:
             raise ValueError(
-                f"{self.covariates.shape[1]} covariate columns are too many for {len(self.windows):,} regions: regions "
+                f"{covariates.shape[1]} covariate columns are too many for {len(self.windows):,} regions: regions "
                 f"× columns² may be at most {MAX_REGRESSION_SIZE:,}. Use fewer components or categories, or mask_var."
             )
         if self.tiled and len(self.windows):
             self.region, self.windows = join_loci(adata.var, self.reads, self.region, self.windows)
 
-    def likelihood(self, rows: Ints) -> Likelihood[Any]:
-        """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
+    def summary(self, rows: Ints, *, share: float | None = None) -> Summary | None:
+        """Summarise the calls of these rows, if they have any; see `Summary.of`."""
         reads = self.reads.of_cells(rows)
         if not (self.region >= 0).take(reads.indices).any():
-            return Uninformative(len(rows))
-        covariates = self.covariates[rows] - self.covariates[rows[rows >= 0]].mean(axis=0)
-        summary = Summary.of(reads, self.region, len(self.windows), covariates, aggregated=self.aggregated)
-        return Methylation(summary, covariates, rows)
+            return None
+        covariates = centred(self.covariates, rows)
+        return Summary.of(reads, self.region, len(self.windows), covariates, aggregated=self.aggregated, share=share)
+
+    def likelihood(self, rows: Ints) -> Likelihood[Any]:
+        """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
+        summary = self.summary(rows)
+        return (
+            Uninformative(len(rows)) if summary is None else Methylation(summary, centred(self.covariates, rows), rows)
+        )
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
         """Give the cells' shifts, the windows and the clones' profiles."""
         sums = sum_regions(self.reads, self.region, len(self.windows), 0.0 if self.aggregated else 1.0)[0]
-        hits, trials = sums.matrix(sums.hits), sums.matrix(sums.trials)
-        mean = (sums.by_region(sums.hits) + 0.5) / (sums.by_region(sums.trials) + 1)
-        models = {
-            group.name: model for group in clones.groups if isinstance(model := group.likelihoods[name], Methylation)
-        }
-
-        def levels(group: Group) -> Floats:
-            """Give each clone's methylated share, drawn to the region's as if by one call."""
-            if group.name not in models:
-                return np.full((len(mean), len(group.clones)), np.nan)
-            rows = models[group.name].rows
-            weights = np.zeros((sums.shape[0], len(group.clones)), np.float32)
-            weights[rows[rows >= 0]] = group.membership[rows >= 0]
-            return (hits.T @ weights + mean[:, None]) / (trials.T @ weights + 1)
-
-        profile = clones.by_clone(levels).astype(np.float32)
-        prob, dispersion, shift = np.zeros(len(mean)), np.zeros(len(mean)), np.full(len(clones.labels), np.nan)
-        for group in clones.groups:
-            if model := models.get(group.name):
-                prob = np.maximum(prob, model.differs(group.state(name)))
-                dispersion += model.summary.dispersion / len(models)
-                shift[group.cells] = np.where(model.has_data, model.summary.shift, np.nan)
-        n_cells = np.bincount(sums.indices, minlength=len(mean))
+        models, n_regions = fitted_models(clones, name), len(self.windows)
+        profile, prob, dispersion = np.full((n_regions, clones.n_clones), np.nan, np.float32), *np.zeros((2, n_regions))
+        for group, model in models:
+            membership = np.zeros((sums.shape[0], len(group.clones)), np.float32)
+            membership[model.rows[model.rows >= 0]] = group.membership[model.rows >= 0]
+            profile[:, group.clones] = clone_levels(sums, membership)
+            prob = np.maximum(prob, model.differs(group.state(name)))
+            dispersion += model.summary.dispersion / len(models)
+        n_cells = np.bincount(sums.indices, minlength=n_regions)
         windows = self.windows.assign(n_cells=n_cells, dispersion=dispersion, prob=prob)
         uns: dict[str, Any] = {"windows": windows}
         if not self.aggregated:
@@ -103,7 +123,7 @@ class MethylationAdapter(Adapter):
         by_feature = None
         if self.aggregated or len(self.region) < _FEATURES_PER_REGION * len(windows):
             by_feature = np.where(self.region[:, None] >= 0, profile[self.region], np.nan)
-        return Description(profile=by_feature, obs={slots("shift"): shift}, uns=uns)
+        return Description(profile=by_feature, obs={slots("shift"): shifts_of(clones, name)}, uns=uns)
 
     @staticmethod
     def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:

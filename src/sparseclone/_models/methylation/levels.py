@@ -17,7 +17,7 @@ from .background import Sums, expit
 #: The logits that a level may have, evenly spaced on the arcsine scale.
 LOGITS = logit(np.sin((np.arange(16) + 0.5) * np.pi / 32) ** 2)
 #: The correlations that a cell's calls in a region may have.
-DISPERSIONS = np.array([0.002, 0.02, 0.07, 0.2, 0.5])
+DISPERSIONS = np.array([0.002, 0.025, 0.12, 0.4, 0.85])
 #: The chances that a clone has a level of its own, in three classes of regions.
 RATES = np.array([0.002, 0.08, 0.9], np.float32)
 #: The shares that these classes may have.
@@ -35,9 +35,9 @@ STRAY = 1e-4
 _TRIALS = np.unique(np.round(1.12 ** np.arange(50))).astype(int)
 _STEP, _MAX_STEPS = 0.125, 63
 _EM_STEPS = 30
-#: The most regions whose joint pattern is proposed as clones.
-_PATTERN = 4
-_PARTNERS = 3
+#: The most regions whose joint pattern is proposed as clones, and among how many they are chosen.
+_PATTERN, _CANDIDATES = 8, 24
+_PARTNERS = 6
 #: Two clones differ in a region if their methylated shares are this far apart.
 _DISTINCT = 0.15
 #: The chance that a doublet's calls in a region are all from one of its cells, as when they are one read.
@@ -97,7 +97,9 @@ class Profiles(NamedTuple):
     posterior: Floats
     log_factors: Floats  #: Regions × rates × dispersions × levels: all that is known of the background.
     fits: Floats  #: Regions × clones × dispersions × levels: each clone's likelihood, scaled to at most one.
-    scales: Floats  #: The logs of those scales.
+    #: Regions × clones × dispersions: the logs of those scales, and what a level between grid points adds to them.
+    scales: Floats
+    between: Floats
     kinds: Floats  #: Regions × kinds: the posterior.
     departs: Floats  #: Regions × clones: the chance of a level of its own.
     levels: Floats  #: Regions × (clones, then the background) × (dispersions and levels): the posterior.
@@ -157,8 +159,8 @@ class Levels(Likelihood[Profiles]):
         table = np.array([flat, np.log(flat), 1 / flat])
         outcomes = Outcomes(cells, region, row, table, as_switch, residual, (hits / trials)[row])
         log_background = np.tile(np.log(prior), (n_regions, len(RATES), chances.shape[1], 1))
-        # The Bayesian information criterion, for a second level and its share.
-        log_switch = -1.5 * np.log(n_cells + 1)
+        # The Occam factor of two levels and a share, and one nat for the further freedom.
+        log_switch = -2 * np.log(len(LOGITS)) - np.log(n_cells + 1) / 2 - 1
         has_data = np.diff(sums.indptr) > 0
         return cls(
             outcomes, has_data, log_background, log_switch, own_prior.astype(np.float32), *hyperpriors(chances.shape[1])
@@ -174,7 +176,7 @@ class Levels(Likelihood[Profiles]):
 
     def restrict(self, state: Profiles, cells: Ints, clones: Ints) -> "Levels":
         """Take these cells, under the background that the other clones give."""
-        own = _log_factors(state.fits[:, clones], state.scales[:, clones], self.own_prior)
+        own = _log_factors(state.fits[:, clones], state.scales[:, clones], state.between[:, clones], self.own_prior)
         others = np.delete(np.arange(state.posterior.shape[1]), clones)
         counts = self.outcomes.cells.T @ state.posterior[:, others].sum(axis=1)
         log_background, log_switch = state.log_factors - own, self._log_switch(counts)
@@ -191,7 +193,7 @@ class Levels(Likelihood[Profiles]):
         """Return the evidence, the posterior of the regions' kinds, and that of the background's kinds and levels."""
         n_regions, n_levels = len(log_factors), len(LOGITS)
         background, tops = _subtract_top(log_factors.reshape(-1, n_levels))
-        background = np.exp(background, out=background).reshape(n_regions, -1, n_levels)
+        background = _exp(background).reshape(n_regions, -1, n_levels)
         mass = background @ np.ones(n_levels, np.float32)
         kinds = np.column_stack([tops.reshape(mass.shape) + np.log(mass), log_switch])
         top = kinds.max(axis=1, keepdims=True)
@@ -215,11 +217,12 @@ class Levels(Likelihood[Profiles]):
         indptr, indices = outcomes.cells.indptr, outcomes.cells.indices
         counts, fits = _tally(indptr, indices, posterior, outcomes.region, outcomes.row, outcomes.table[1], n_regions)
         fits, scales = _subtract_top(fits.reshape(-1, n_levels))
-        fits = np.exp(fits, out=fits).reshape(n_regions, -1, n_dispersions, n_levels)
-        scales = scales.reshape(fits.shape[:3])
-        log_factors = self.log_background + _log_factors(fits, scales, self.own_prior)
+        shape = n_regions, posterior.shape[1], n_dispersions
+        scales, between = scales.reshape(shape), _between_points(fits).reshape(shape)
+        fits = _exp(fits).reshape(*shape, n_levels)
+        log_factors = self.log_background + _log_factors(fits, scales, between, self.own_prior)
         evidence, kinds, background = self._sum_out(log_factors, self._log_switch(counts.sum(axis=1)))
-        levels, departs = _posteriors(fits, background, self.own_prior)
+        levels, departs = _posteriors(fits, _exp(-between), background, self.own_prior)
         switch = (kinds[:, -1][outcomes.region] * np.array([outcomes.as_switch, 1 / outcomes.as_switch])).astype(
             np.float32
         )
@@ -227,7 +230,9 @@ class Levels(Likelihood[Profiles]):
             levels, departs, counts, outcomes.region, outcomes.row, outcomes.table, switch
         )
         scores = _gather(indptr, indices, posterior, np.log(predicted), np.log(left_out), leak)
-        state = Profiles(posterior, log_factors, fits, scales, kinds, departs, levels, predicted, left_out, leak, scores)
+        state = Profiles(
+            posterior, log_factors, fits, scales, between, kinds, departs, levels, predicted, left_out, leak, scores
+        )
         return Update(state, scores, evidence)
 
     def residuals(self, state: Profiles) -> Sequence[Residuals]:
@@ -239,24 +244,41 @@ class Levels(Likelihood[Profiles]):
         return [Residuals(entries.toarray() if 8 * entries.nnz > cells.shape[0] * n_regions else entries)]
 
     def propose_splits(self, state: Profiles, rng: np.random.Generator) -> Iterator[Floats]:
-        """Divide the cells by the region that one level explains worst, then by its pattern with the next worst."""
+        """Divide the cells by the pattern of ever more regions that no one level explains, the most associated first."""
         outcomes, n_regions = self.outcomes, len(self.log_switch)
         counts = outcomes.cells.T @ np.ones(len(self.has_data))
         sharp = state.fits.shape[3]
         by_region = sparse.csr_matrix((counts, (outcomes.region, outcomes.row)), (n_regions, outcomes.table.shape[1]))
         one_level = (by_region @ outcomes.table[1, :, :sharp]).max(axis=1)
         misfit = self._log_switch(counts) - self.log_switch - one_level
-        posterior = np.ones((len(self.has_data), 1))
-        for region in np.argsort(-misfit)[: min(_PATTERN, (misfit > 3).sum())]:
-            own = outcomes.region == region
-            high = outcomes.share > (outcomes.share[own].min() + outcomes.share[own].max()) / 2
-            seen, upper = outcomes.cells @ own, outcomes.cells @ (own & high)
-            chance = (upper @ posterior + 1e-3) / (seen @ posterior + 2e-3)
-            upper = upper[:, None] + np.outer(1 - seen, chance)
-            posterior = np.hstack([posterior * upper, posterior * (1 - upper)])
-            posterior = posterior[:, posterior.sum(axis=0) >= min(1.5, posterior.sum(axis=0).max())]
+        worst = np.argsort(-misfit)[: min(_CANDIDATES, (misfit > 3).sum())]
+        if not len(worst):
+            return
+        own = outcomes.region[:, None] == worst
+        middle = (
+            np.where(own, outcomes.share[:, None], 1).min(axis=0) + (own * outcomes.share[:, None]).max(axis=0)
+        ) / 2
+        seen, high = outcomes.cells @ own, outcomes.cells @ (own & (outcomes.share[:, None] > middle))
+        centred = high - seen * high.sum(axis=0) / seen.sum(axis=0)
+        association = (centred.T @ centred) ** 2 / ((centred**2).T @ centred**2 + 1e-9)
+        np.fill_diagonal(association, 0)
+        posterior, chosen = np.ones((len(self.has_data), 1)), []
+        for _ in range(min(_PATTERN, len(worst))):
+            pull = association[chosen].sum(axis=0) if chosen else association.max(axis=0)
+            pull[chosen] = -1
+            chosen.append(region := pull.argmax())
+            chance = (high[:, region] @ posterior + 1e-3) / (seen[:, region] @ posterior + 2e-3)
+            upper = high[:, [region]] + np.outer(1 - seen[:, region], chance)
+            halves, parents = (
+                np.hstack([posterior * (upper + 1e-3), posterior * (1.001 - upper)]),
+                np.tile(posterior.sum(axis=0), 2),
+            )
+            posterior = halves[:, halves.sum(axis=0) >= np.minimum(np.maximum(parents / 8, 1.5), parents / 2)]
+            posterior /= posterior.sum(axis=1, keepdims=True) + 1e-9
+            if posterior.shape[1] > _PATTERN:
+                return
             if posterior.shape[1] > 1:
-                yield (posterior / (posterior.sum(axis=1, keepdims=True) + 1e-9)).astype(np.float32)
+                yield posterior.astype(np.float32)
 
     def outliers(self, state: Profiles) -> Floats:
         """Score a new clone, and a cell that has the highest dispersion or any level."""
@@ -309,6 +331,11 @@ def _means(state: Profiles) -> Floats:
     return levels @ expit(LOGITS) / (levels.sum(axis=2) + 1e-30)
 
 
+def _exp(logs: Floats) -> Floats:
+    """Exponentiate in place, with a floor that keeps products from turning subnormal, which is slow."""
+    return np.exp(np.maximum(logs, -25, out=logs), out=logs)
+
+
 def _distinct(keys: Ints) -> tuple[Ints, Ints]:
     """Do as `numpy.unique` with its inverse, without sorting."""
     used = np.zeros(keys.max() + 1, bool)
@@ -316,27 +343,46 @@ def _distinct(keys: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[keys]
 
 
-def _log_factors(fits: Floats, scales: Floats, own_prior: Floats) -> Floats:
+def _log_factors(fits: Floats, scales: Floats, between: Floats, own_prior: Floats) -> Floats:
     """Return regions × rates × dispersions × levels: the log-likelihood of these clones, given the background."""
-    total = scales.sum(axis=1, dtype=float)[:, None, :, None]
+    total = (scales + between).sum(axis=1, dtype=float)[:, None, :, None]
     # A factor is at least the lowest rate times the lowest prior, so 32 of them cannot underflow.
     for first in range(0, max(fits.shape[1], 1), 32):
-        total = total + np.log(_multiply(np.ascontiguousarray(fits[:, first : first + 32]), own_prior))
+        some = (np.ascontiguousarray(values[:, first : first + 32]) for values in (fits, _exp(-between)))
+        total = total + np.log(_multiply(*some, own_prior))
     return total
 
 
 @numba.njit(cache=True, fastmath=True)
 def _subtract_top(logs: Floats) -> tuple[Floats, Floats]:
-    """Return each row less its highest value, and that value. A floor keeps exponentials from turning subnormal."""
+    """Return each row less its highest value, and that value."""
     below, tops = np.empty(logs.shape, np.float32), np.empty(len(logs))
     for row in range(len(logs)):
         top = logs[row, 0]
         for level in range(len(LOGITS)):
             top = max(top, logs[row, level])
         for level in range(len(LOGITS)):
-            below[row, level] = max(np.float32(logs[row, level] - top), np.float32(-30))
+            below[row, level] = logs[row, level] - top
         tops[row] = top
     return below, tops
+
+
+@numba.njit(cache=True, fastmath=True)
+def _between_points(logs: Floats) -> Floats:
+    """Return how far Laplace's approximation exceeds the grid's sum, for rows whose highest value is zero.
+
+    A large clone's peak can be narrower than the grid. Two clones at neighbouring points would then fit it better.
+    """
+    gains = np.zeros(len(logs), np.float32)
+    for row in range(len(logs)):
+        for level in range(1, len(LOGITS) - 1):
+            if logs[row, level] == 0:
+                left, right = logs[row, level - 1], logs[row, level + 1]
+                curve = -left - right
+                if curve > 4:
+                    on_grid = np.sqrt(curve / (2 * np.pi)) * (1 + np.exp(max(left, right)))
+                    gains[row] = max((left - right) ** 2 / (8 * curve) - np.log(on_grid), 0)
+    return gains
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -365,7 +411,7 @@ def _tally(
 
 
 @numba.njit(cache=True, fastmath=True)
-def _multiply(fits: Floats, own_prior: Floats) -> Floats:
+def _multiply(fits: Floats, on_grid: Floats, own_prior: Floats) -> Floats:
     n_regions, n_clones, n_dispersions, n_levels = fits.shape
     product = np.ones((n_regions, len(RATES), n_dispersions, n_levels))
     for region in range(n_regions):
@@ -376,13 +422,13 @@ def _multiply(fits: Floats, own_prior: Floats) -> Floats:
                     own += own_prior[level] * fits[region, clone, kind, level]
                 for rate in range(len(RATES)):
                     for level in range(len(LOGITS)):
-                        fit = fits[region, clone, kind, level]
+                        fit = on_grid[region, clone, kind] * fits[region, clone, kind, level]
                         product[region, rate, kind, level] *= fit + RATES[rate] * (own - fit)
     return product
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _posteriors(fits: Floats, background: Floats, own_prior: Floats) -> tuple[Floats, Floats]:
+def _posteriors(fits: Floats, on_grid: Floats, background: Floats, own_prior: Floats) -> tuple[Floats, Floats]:
     """Return the posterior of each clone's level and, last, the background's, and the chance that the two differ."""
     n_regions, n_clones, n_dispersions, n_levels = fits.shape
     levels = np.zeros((n_regions, n_clones + 1, n_dispersions * n_levels), np.float32)
@@ -400,7 +446,11 @@ def _posteriors(fits: Floats, background: Floats, own_prior: Floats) -> tuple[Fl
                     own += own_prior[level] * fits[region, clone, kind, level]
                 for rate in range(len(RATES)):
                     for level in range(len(LOGITS)):
-                        stay = (np.float32(1) - RATES[rate]) * fits[region, clone, kind, level]
+                        stay = (
+                            (np.float32(1) - RATES[rate])
+                            * on_grid[region, clone, kind]
+                            * fits[region, clone, kind, level]
+                        )
                         weight = background[region, rate, kind, level] / (stay + RATES[rate] * own)
                         levels[region, clone, first + level] += weight * stay
                         away += weight * RATES[rate]

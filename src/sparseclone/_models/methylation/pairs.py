@@ -74,7 +74,10 @@ class Pairs:
 
     @classmethod
     def of(cls, residuals: sparse.csr_matrix, *, store: bool = False) -> Self:
-        """Sum the products of residuals, with the mean and variance that shuffling each feature's cells would give."""
+        """Sum the products of residuals, with the mean and variance that shuffling each feature's cells would give.
+
+        With ``store``, only the sums are kept, so that those of other features can be added.
+        """
         values = residuals.data.astype(np.float32)
         indptr, features = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False)
         (count, squares, cubes, fourth, sixth), own = _standardise(indptr, features, values, residuals.shape[1])
@@ -90,15 +93,18 @@ class Pairs:
 
         centred = matrix(values)
         if store or len(own) <= MAX_STORED:
-            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants, tails, centred)
+            kept = sparse.csr_matrix((len(own), 0)) if store else centred
+            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants, tails, kept)
         pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
-        return cls(Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants, tails, centred)
+        return cls(
+            Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants, tails, centred
+        )
 
     def __add__(self, other: "Pairs") -> "Pairs":
         """Add the stored pairs of other features."""
-        names, nothing = ("score", "information", "own", "cumulants"), sparse.csr_matrix((len(self.own), 0))
+        names = "score", "information", "own", "cumulants"
         sums = {name: getattr(self, name) + getattr(other, name) for name in names}
-        return replace(self, tails=np.vstack([self.tails, other.tails]), residuals=nothing, **sums)
+        return replace(self, tails=np.vstack([self.tails, other.tails]), **sums)
 
     def of_cells(self, cells: Ints) -> "Pairs":
         """Take these cells."""

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numba
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Likelihood, Update
@@ -17,9 +16,11 @@ from .pairs import Pairs, block
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
 VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 2)), 0.4
-#: Priors × `VARIANCES`. Under the first no clone departs; under each other one, clones have similar variances.
-PRIORS = softmax(-(np.subtract.outer(*[np.arange(len(VARIANCES))] * 2) ** 2) / 2, axis=1) * 0.997
-PRIORS += 0.003 / len(VARIANCES)
+#: Priors × `VARIANCES`. Under the first no clone departs. Under each other one clones have similar variances; a few may
+#: be tighter, but hardly any is much looser, for that is what unrelated cells would be.
+_STEPS = np.subtract.outer(*[np.arange(len(VARIANCES))] * 2)
+PRIORS = np.exp(-(_STEPS**2) / 1.2) + np.where(_STEPS < 0, 3e-3, 1e-6)
+PRIORS /= PRIORS.sum(axis=1, keepdims=True)
 PRIORS[0] = VARIANCES == 0
 LOG_HYPERPRIOR = np.log(np.where(VARIANCES == 0, 0.5, 0.5 / (len(VARIANCES) - 1)))
 
@@ -116,12 +117,16 @@ def _by_prior(totals: Floats, constants: Constants) -> Floats:
     result, logs = np.zeros((len(totals), len(PRIORS))), np.empty(len(VARIANCES))
     for clone in range(len(totals)):
         for at in range(1, len(PRIORS)):
-            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], constants, PRIORS[at], logs)
+            result[clone, at] = _evidence(
+                totals[clone, 0], totals[clone, 1], totals[clone, 2], constants, PRIORS[at], logs
+            )
     return result
 
 
 @numba.njit(cache=True)
-def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, constants: Constants, priors: Floats) -> Floats:
+def _increments(
+    posterior: Floats, links: Floats, own: Floats, totals: Floats, constants: Constants, priors: Floats
+) -> Floats:
     """Return what each cell adds to the evidence of each clone without it."""
     result, logs = np.zeros(posterior.shape, np.float32), np.empty(len(VARIANCES))
     for clone in range(len(totals)):

@@ -58,8 +58,10 @@ class Shifts:
         seen = precision > 0
         design = np.column_stack([np.ones(len(shift)), covariates])[seen]
         values = shift[seen] - design @ np.linalg.lstsq(design, shift[seen])[0]
-        width = max(np.ptp(values) / (_BINS - 1), np.median(precision[seen]) ** -0.5)
-        bins = np.round((values - values.min()) / width).astype(int)
+        # On the arcsine scale the shifts' noise is even, and the long tails of the logit scale are gone.
+        angles = 2 * np.arcsin(np.tanh(values / 2))
+        width = max(np.ptp(angles) / (_BINS - 1), np.median(precision[seen]) ** -0.5)
+        bins = np.round((angles - angles.min()) / width).astype(int)
         counts = np.bincount(bins).astype(float)
         cuts = _basins(counts)
         basin = np.searchsorted(cuts, bins, side="right")

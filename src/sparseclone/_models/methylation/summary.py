@@ -54,20 +54,20 @@ class Summary:
         covariates: Floats,
         *,
         aggregated: bool,
-        share: float = 1.0,
+        share: float | None = None,
     ) -> Self:
-        """Summarise whole regions, which are this ``share`` of the genome. There must be a call in one."""
+        """Summarise whole regions, of which one must have a call. Given their ``share`` of the genome, it can be added."""
         sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
         background, n_cells = fit_background(sums, covariates), np.bincount(sums.indices, minlength=n_regions)
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
         order = np.lexsort((-n_cells / np.cosh(background.level), -background.excess, n_cells == 0))
         # Those also need no grid of dispersions, so more of them can be modelled in the same time.
-        n_modelled = share * N_MODELLED * (1 if sums.trials.max() >= 1.5 else len(DISPERSIONS))
+        n_modelled = (share or 1) * N_MODELLED * (1 if sums.trials.max() >= 1.5 else len(DISPERSIONS))
         is_modelled = np.zeros(n_regions, bool)
         is_modelled[order[: int(np.ceil(n_modelled))]] = True
-        pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), share < 1)]
+        pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), share is not None)]
         if not aggregated:
-            pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), share < 1))
+            pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), share is not None))
         entries, indptr, columns = _of_columns(sums, is_modelled)
         return cls(
             np.flatnonzero(is_modelled),
@@ -80,4 +80,33 @@ class Summary:
             background.shift,
             background.precision,
             sums.matrix(sums.trials) @ np.ones(n_regions),
+        )
+
+    def __add__(self, other: "Summary") -> "Summary":
+        """Append other regions of the same cells."""
+        rows = [np.repeat(np.arange(len(self.shift)), np.diff(part.sums.indptr)) for part in (self, other)]
+        order = np.argsort(np.concatenate(rows), kind="stable")
+
+        def entries(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.concatenate([first, second])[order]
+
+        mine, theirs, precision = self.sums, other.sums, self.precision + other.precision
+        sums = Sums(
+            mine.indptr + theirs.indptr,
+            entries(mine.indices, theirs.indices + mine.shape[1]),
+            entries(mine.hits, theirs.hits),
+            entries(mine.trials, theirs.trials),
+            (mine.shape[0], mine.shape[1] + theirs.shape[1]),
+        )
+        return Summary(
+            np.append(self.modelled, other.modelled + len(self.dispersion)),
+            sums,
+            np.append(self.level, other.level),
+            entries(self.offset, other.offset),
+            entries(self.residuals, other.residuals),
+            tuple(a + b for a, b in zip(self.pairs, other.pairs, strict=True)),
+            np.append(self.dispersion, other.dispersion),
+            (self.shift * self.precision + other.shift * other.precision) / (precision + 1e-12),
+            precision,
+            self.depth + other.depth,
         )

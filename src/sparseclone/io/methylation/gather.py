@@ -108,14 +108,15 @@ def _in_memory(job: Job, run: Callable[..., Iterator[Any]]) -> AnnData:
     return AnnData(obs=job.obs, var=job.features(columns), layers=layers)
 
 
-def _save(value: object, path: Path) -> None:
+def save(value: object, path: Path) -> None:
     """Leave a value for other tasks. A task that runs twice, or dies, leaves no half-written file."""
     partial_path = path.with_name(uuid4().hex)
     partial_path.write_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
     partial_path.replace(path)
 
 
-def _restore(path: Path) -> Any:
+def restore(path: Path) -> Any:
+    """Take up a value that `save` left."""
     with path.open("rb") as file:
         return pickle.load(file)
 
@@ -123,16 +124,16 @@ def _restore(path: Path) -> Any:
 def _spill(load: Callable[[range], list[CellCalls]], spill: Path, batch: range) -> tuple[list[Any], list[Any]]:
     cells = load(batch)
     for cell, calls in zip(batch, cells, strict=True):
-        _save(calls, spill / str(cell))
+        save(calls, spill / str(cell))
     return [calls.sizes() for calls in cells], Columns(calls.places() for calls in cells).places()
 
 
 def _write_chunks(store: Path, spill: Path, indptr: dict[str, Ints], task: tuple[str, int, int]) -> None:
     """Write a layer's entries from ``start`` to ``end``. No other task touches their chunks."""
     name, start, end = task
-    columns, pointer = _restore(spill / "columns"), indptr[name]
+    columns, pointer = restore(spill / "columns"), indptr[name]
     first, last = np.searchsorted(pointer, start, side="right") - 1, np.searchsorted(pointer, end)
-    rows = [columns.entries(_restore(spill / str(cell)))[name] for cell in range(first, last)]
+    rows = [columns.entries(restore(spill / str(cell)))[name] for cell in range(first, last)]
     for array, parts in zip(("indices", "data"), zip(*rows, strict=True), strict=True):
         values = np.concatenate(parts)[start - pointer[first] : end - pointer[first]]
         zarr.open_array(store / "layers" / name / array, mode="r+")[start:end] = values
@@ -179,7 +180,7 @@ def _to_store(job: Job, run: Callable[..., Iterator[Any]], store: Path, spill: P
             yield batch_places
 
     columns = job.columns(places())
-    _save(columns, spill / "columns")
+    save(columns, spill / "columns")
     indptr, dtype = _pointers(sizes)
     step = CHUNK * CHUNKS_PER_TASK
     ends = {name: int(pointer[-1]) for name, pointer in indptr.items()}
