@@ -51,7 +51,8 @@ def hyperpriors(n_dispersions: int) -> tuple[Floats, Floats]:
     centres = np.array([-4, -2, -0.5, 0.5, 1.5, 2.5, 3.5, 5])[: 8 if n_dispersions > 1 else 1]
     dispersions = softmax(-((np.arange(n_dispersions) - centres[:, None]) ** 2) / 1.5, axis=1)
     plain = np.einsum("al,bd->abld", RATE_SHARES, dispersions).reshape(-1, len(RATES) * n_dispersions)
-    priors = np.vstack([np.column_stack([(1 - share) * plain, np.full(len(plain), share)]) for share in SWITCH_SHARES])
+    shares = SWITCH_SHARES[: None if n_dispersions > 1 else 1]  # Single calls show no second level.
+    priors = np.vstack([np.column_stack([(1 - share) * plain, np.full(len(plain), share)]) for share in shares])
     return priors, -SWITCH_PRICE * (priors[:, -1] > 0) - np.log(len(plain))
 
 
@@ -95,6 +96,8 @@ class Profiles(NamedTuple):
     """The posterior of the regions, and what it predicts."""
 
     posterior: Floats
+    counts: Floats  #: Outcomes × clones.
+    log_switch: Floats
     log_factors: Floats  #: Regions × rates × dispersions × levels: all that is known of the background.
     fits: Floats  #: Regions × clones × dispersions × levels: each clone's likelihood, scaled to at most one.
     #: Regions × clones × dispersions: the logs of those scales, and what a level between grid points adds to them.
@@ -177,9 +180,8 @@ class Levels(Likelihood[Profiles]):
     def restrict(self, state: Profiles, cells: Ints, clones: Ints) -> "Levels":
         """Take these cells, under the background that the other clones give."""
         own = _log_factors(state.fits[:, clones], state.scales[:, clones], state.between[:, clones], self.own_prior)
-        others = np.delete(np.arange(state.posterior.shape[1]), clones)
-        counts = self.outcomes.cells.T @ state.posterior[:, others].sum(axis=1)
-        log_background, log_switch = state.log_factors - own, self._log_switch(counts)
+        counts = state.counts[:, clones].sum(axis=1)
+        log_background, log_switch = state.log_factors - own, state.log_switch - self._as_switches(counts)
         return replace(
             self,
             outcomes=self.outcomes.of_cells(cells),
@@ -207,9 +209,9 @@ class Levels(Likelihood[Profiles]):
         background *= (kinds[:, :-1] / mass).astype(np.float32)[..., None]
         return float(top.sum() + evidence), kinds, background.reshape(log_factors.shape)
 
-    def _log_switch(self, counts: Floats) -> Floats:
-        logs = counts * np.log(self.outcomes.as_switch)
-        return self.log_switch + np.bincount(self.outcomes.region, logs, len(self.log_switch))
+    def _as_switches(self, counts: Floats) -> Floats:
+        """Return each region's log-likelihood as a switch, given the counts of the outcomes."""
+        return np.bincount(self.outcomes.region, counts * np.log(self.outcomes.as_switch), len(self.log_switch))
 
     def update(self, state: Profiles, posterior: Floats) -> Update[Profiles]:
         """Sum over all levels, kinds and priors."""
@@ -221,7 +223,8 @@ class Levels(Likelihood[Profiles]):
         scales, between = scales.reshape(shape), _between_points(fits).reshape(shape)
         fits = _exp(fits).reshape(*shape, n_levels)
         log_factors = self.log_background + _log_factors(fits, scales, between, self.own_prior)
-        evidence, kinds, background = self._sum_out(log_factors, self._log_switch(counts.sum(axis=1)))
+        log_switch = self.log_switch + self._as_switches(counts @ np.ones(shape[1], np.float32))
+        evidence, kinds, background = self._sum_out(log_factors, log_switch)
         levels, departs = _posteriors(fits, _exp(-between), background, self.own_prior)
         switch = (kinds[:, -1][outcomes.region] * np.array([outcomes.as_switch, 1 / outcomes.as_switch])).astype(
             np.float32
@@ -231,7 +234,7 @@ class Levels(Likelihood[Profiles]):
         )
         scores = _gather(indptr, indices, posterior, np.log(predicted), np.log(left_out), leak)
         state = Profiles(
-            posterior, log_factors, fits, scales, between, kinds, departs, levels, predicted, left_out, leak, scores
+            posterior, counts, log_switch, log_factors, fits, scales, between, kinds, departs, levels, predicted, left_out, leak, scores
         )
         return Update(state, scores, evidence)
 
@@ -250,7 +253,7 @@ class Levels(Likelihood[Profiles]):
         sharp = state.fits.shape[3]
         by_region = sparse.csr_matrix((counts, (outcomes.region, outcomes.row)), (n_regions, outcomes.table.shape[1]))
         one_level = (by_region @ outcomes.table[1, :, :sharp]).max(axis=1)
-        misfit = self._log_switch(counts) - self.log_switch - one_level
+        misfit = self._as_switches(counts) - one_level
         worst = np.argsort(-misfit)[: min(_CANDIDATES, (misfit > 3).sum())]
         if not len(worst):
             return
@@ -489,16 +492,22 @@ def _gather(
 ) -> Floats:
     scores = np.zeros(posterior.shape, np.float32)
     for cell in range(len(posterior)):
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            outcome = np.uint32(outcomes[entry])
-            for clone in range(posterior.shape[1]):
-                scores[cell, clone] += predicted[outcome, clone]
-        leaked = 0.0
-        for clone in range(posterior.shape[1]):
+        mine, row, leaked = outcomes[indptr[cell] : indptr[cell + 1]], scores[cell], 0.0
+        if len(row) < 8:  # The inner loop is the long one.
+            for clone in range(len(row)):
+                total = np.float32(0)
+                for outcome in mine:
+                    total += predicted[np.uint32(outcome), clone]
+                row[clone] = total
+        else:
+            for outcome in mine:
+                for clone in range(len(row)):
+                    row[clone] += predicted[np.uint32(outcome), clone]
+        for clone in range(len(row)):
             if posterior[cell, clone] > 0:
                 own, shared = 0.0, 0.0
-                for entry in range(indptr[cell], indptr[cell + 1]):
-                    own, shared = own + left_out[outcomes[entry], clone], shared + leak[outcomes[entry], clone]
+                for outcome in mine:
+                    own, shared = own + left_out[np.uint32(outcome), clone], shared + leak[np.uint32(outcome), clone]
                 scores[cell, clone] += posterior[cell, clone] * (own + shared - scores[cell, clone])
                 leaked += posterior[cell, clone] * shared
         for clone in range(posterior.shape[1]):

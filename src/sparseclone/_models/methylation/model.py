@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,14 @@ from .random_effects import RandomEffects
 from .shifts import Gaps, Shifts
 from .summary import Summary
 
-type States = Sequence[Any]
+
+class States(NamedTuple):
+    """Each term's state, and the update that gave them, which depends on the posterior alone."""
+
+    terms: Sequence[Any]
+    posterior: Floats
+    log_likelihood: Floats
+    evidence: float
 
 
 class Terms(Likelihood[States]):
@@ -24,16 +31,18 @@ class Terms(Likelihood[States]):
         self.terms, self.has_data = terms, has_data
 
     def _each(self, states: States) -> Iterator[tuple[Likelihood[Any], Any]]:
-        return zip(self.terms, states, strict=True)
+        return zip(self.terms, states.terms, strict=True)
 
     def start(self) -> States:
         """Start each term."""
-        return [term.start() for term in self.terms]
+        return States([term.start() for term in self.terms], np.zeros(0), np.zeros(0), 0.0)
 
     def update(self, state: States, posterior: Floats) -> Update[States]:
         """Update each term."""
-        states, scores, evidence = zip(*(term.update(own, posterior) for term, own in self._each(state)), strict=True)
-        return Update(states, sum(scores), sum(evidence))
+        if not np.array_equal(posterior, state.posterior):
+            terms, scores, evidence = zip(*(t.update(own, posterior) for t, own in self._each(state)), strict=True)
+            state = States(terms, posterior.copy(), sum(scores), sum(evidence))
+        return Update(state, state.log_likelihood, state.evidence)
 
     def regroup(self, state: States, posterior: Floats, origin: Bools) -> States:
         """Carry nothing over, as an update needs nothing."""
@@ -81,5 +90,5 @@ class Methylation(Terms):
     def differs(self, state: States) -> Floats:
         """Return each region's chance of a large difference between clones."""
         chance = np.zeros(len(self.summary.dispersion))
-        chance[self.summary.modelled] = self.levels.differs(state[0])
+        chance[self.summary.modelled] = self.levels.differs(state.terms[0])
         return chance
