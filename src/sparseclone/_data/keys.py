@@ -17,6 +17,13 @@ COUNTS = "counts"
 IMPUTED = "imputed"
 
 REGION = "region"
+#: The ``var`` columns that name a variant in plots, such as "NRAS" and "G13R".
+GENE = "gene"
+CHANGE = "change"
+#: The boolean ``var`` column that marks counts of amplicons, which have no neighbours along the genome.
+AMPLICON = "amplicon"
+#: The ``uns`` flag of genotype calls: ``total`` is 1 where a call was made, and ``alt`` is 1 where it says mutated.
+GENOTYPE_CALLS = "genotype_calls"
 
 EMBEDDING = "X_methylation"
 
@@ -52,6 +59,7 @@ SUFFIXES = (
     "branch",
     "branch_prob",
     "uncertain",
+    "record",
     r"level_\d+(_branch(_prob)?)?",
 )
 
@@ -69,6 +77,12 @@ class Slots:
     """The slot names of one clustering."""
 
     key: str
+
+    @classmethod
+    def of(cls, column: str) -> "tuple[Slots, int]":
+        """Return the clustering that a column of labels belongs to, and the column's level; 0 is the finest."""
+        found = re.fullmatch(r"(.+)_level_(\d+)", column)
+        return (cls(found[1]), int(found[2])) if found else (cls(column), 0)
 
     def __call__(self, suffix: str) -> str:
         """Name the slot with this suffix."""
@@ -88,6 +102,11 @@ class Slots:
     def profile(self) -> str:
         """The ``varm`` table of features × clones."""
         return self("profile")
+
+    @property
+    def record(self) -> str:
+        """The ``obsm`` table of the labels from which the stored results were made."""
+        return self("record")
 
     @property
     def colors(self) -> str:

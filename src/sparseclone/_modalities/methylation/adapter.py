@@ -18,12 +18,13 @@ from ..._models.methylation.sites import sum_regions
 from ..._models.methylation.summary import Summary
 from ..._models.search.grouped import Clones, Group
 from ..._models.search.likelihood import Likelihood, Uninformative
-from ..._models.tree.evidence import Evidence
-from ..._models.tree.levels import methylation_evidence
 from ..._utils.types import Bools, Floats, Ints
 from ..base import Adapter, Columns, Description
 from ..quality import coverage, margin, ratio
 from ..registry import METH
+from ..tree_parts import TreePart
+from . import levels
+from .epimutations import methylation_parts
 from .windows import cpg_regions, join_loci
 
 #: The most that the number of regions times the squared number of covariate columns may be.
@@ -63,7 +64,7 @@ class MethylationAdapter(Adapter):
     """An AnnData's methylation reads, with the region of each feature. ``covariates`` is cells × regressors."""
 
     kind = METH
-    unit = "regions"
+    unit = "epimutations"
     takes_covariates = True
 
     def __init__(
@@ -126,11 +127,9 @@ class MethylationAdapter(Adapter):
         return Description(profile=by_feature, obs={slots("shift"): shifts_of(clones, name)}, uns=uns)
 
     @staticmethod
-    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> tuple[Evidence, Ints]:
-        """Sum the calls by region."""
-        region, table = cpg_regions(adata, mask)
-        sums = methylation_calls(adata).sum_features(region, len(table))
-        return methylation_evidence(sums, labels, n_clones), region
+    def tree_evidence(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
+        """Take regions and single CpGs."""
+        return methylation_parts(adata, labels, n_clones, mask)
 
     @staticmethod
     def quality(adata: AnnData) -> tuple[Columns, Columns]:
@@ -147,6 +146,8 @@ class MethylationAdapter(Adapter):
             obs["partial_share"] = ratio(partial, obs["n_sites"])
             obs["partial_share_multiread"] = ratio(partial, margin(reads.matrix(reads.trials > 1), 1))
         return obs, var
+
+    group_profile = staticmethod(levels.group_profile)
 
     @staticmethod
     def feature_noun(adata: AnnData) -> str:

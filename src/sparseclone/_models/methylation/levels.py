@@ -37,7 +37,8 @@ _STEP, _MAX_STEPS = 0.125, 63
 _EM_STEPS = 30
 #: The most regions whose joint pattern is proposed as clones, and among how many they are chosen.
 _PATTERN, _CANDIDATES = 8, 24
-_PARTNERS = 6
+#: The partners with which a cell is scored as a doublet, among few clones and among more.
+_PARTNERS, _FEW_CLONES = (6, 3), 16
 #: Two clones differ in a region if their methylated shares are this far apart.
 _DISTINCT = 0.15
 #: The chance that a doublet's calls in a region are all from one of its cells, as when they are one read.
@@ -110,6 +111,7 @@ class Profiles(NamedTuple):
     predicted: Floats
     left_out: Floats
     leak: Floats  #: Outcomes × clones: the log factor by which such a cell raises its own chance in other clones.
+    leaked: Floats  #: The sum of those for each cell.
     log_likelihood: Floats
 
 
@@ -232,9 +234,10 @@ class Levels(Likelihood[Profiles]):
         predicted, left_out, leak = _predict(
             levels, departs, counts, outcomes.region, outcomes.row, outcomes.table, switch
         )
-        scores = _gather(indptr, indices, posterior, np.log(predicted), np.log(left_out), leak)
+        scores = outcomes.cells @ np.log(predicted)
+        leaked = _leave_out(indptr, indices, posterior, np.log(left_out), leak, scores)
         state = Profiles(
-            posterior, counts, log_switch, log_factors, fits, scales, between, kinds, departs, levels, predicted, left_out, leak, scores
+            posterior, counts, log_switch, log_factors, fits, scales, between, kinds, departs, levels, predicted, left_out, leak, leaked, scores
         )
         return Update(state, scores, evidence)
 
@@ -297,8 +300,7 @@ class Levels(Likelihood[Profiles]):
             np.einsum("og,og->o", chances, levels.reshape(shape[0], -1)[outcomes.region]) + switch
             for levels in (lone, damaged)
         ]
-        leak = (state.posterior * (outcomes.cells @ state.leak)).sum(axis=1, keepdims=True)
-        return outcomes.cells @ np.log(predicted).T - leak
+        return outcomes.cells @ np.log(predicted).T - state.leaked[:, None]
 
     def doublets(self, state: Profiles, first: Ints) -> Floats:
         """Let the calls come from either clone, and score the few likeliest partners in full.
@@ -306,7 +308,7 @@ class Levels(Likelihood[Profiles]):
         The others get the mean of their two log-likelihoods, which is a lower bound.
         """
         outcomes, scores, cells = self.outcomes, state.log_likelihood, np.arange(len(first))
-        result, n_partners = (scores + scores[cells, first, None]) / 2, min(_PARTNERS, scores.shape[1])
+        result, n_partners = (scores + scores[cells, first, None]) / 2, min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
         partners = np.ascontiguousarray(np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners])
         levels = state.levels.reshape(len(state.fits), -1, *state.fits.shape[2:])
         kind = levels[:, -1].sum(axis=2).argmax(axis=1)
@@ -487,32 +489,20 @@ def _predict(
 
 
 @numba.njit(cache=True, fastmath=True)
-def _gather(
-    indptr: Ints, outcomes: Ints, posterior: Floats, predicted: Floats, left_out: Floats, leak: Floats
-) -> Floats:
-    scores = np.zeros(posterior.shape, np.float32)
+def _leave_out(indptr: Ints, outcomes: Ints, posterior: Floats, left_out: Floats, leak: Floats, scores: Floats) -> Floats:
+    """Take each cell out of its own ``scores``, in place, and return what it had added to those in other clones."""
+    leaked = np.zeros(len(posterior))
     for cell in range(len(posterior)):
-        mine, row, leaked = outcomes[indptr[cell] : indptr[cell + 1]], scores[cell], 0.0
-        if len(row) < 8:  # The inner loop is the long one.
-            for clone in range(len(row)):
-                total = np.float32(0)
-                for outcome in mine:
-                    total += predicted[np.uint32(outcome), clone]
-                row[clone] = total
-        else:
-            for outcome in mine:
-                for clone in range(len(row)):
-                    row[clone] += predicted[np.uint32(outcome), clone]
-        for clone in range(len(row)):
+        for clone in range(posterior.shape[1]):
             if posterior[cell, clone] > 0:
                 own, shared = 0.0, 0.0
-                for outcome in mine:
+                for outcome in outcomes[indptr[cell] : indptr[cell + 1]]:
                     own, shared = own + left_out[np.uint32(outcome), clone], shared + leak[np.uint32(outcome), clone]
                 scores[cell, clone] += posterior[cell, clone] * (own + shared - scores[cell, clone])
-                leaked += posterior[cell, clone] * shared
+                leaked[cell] += posterior[cell, clone] * shared
         for clone in range(posterior.shape[1]):
-            scores[cell, clone] -= leaked
-    return scores
+            scores[cell, clone] -= leaked[cell]
+    return leaked
 
 
 @numba.njit(cache=True, fastmath=True, inline="always")

@@ -15,14 +15,22 @@ from ..search.residuals import Residuals
 from .pairs import Pairs, block
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
-VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 2)), 0.4
-#: Priors × `VARIANCES`. Under the first no clone departs. Under each other one clones have similar variances; a few may
-#: be tighter, but hardly any is much looser, for that is what unrelated cells would be.
-_STEPS = np.subtract.outer(*[np.arange(len(VARIANCES))] * 2)
-PRIORS = np.exp(-(_STEPS**2) / 1.2) + np.where(_STEPS < 0, 3e-3, 1e-6)
-PRIORS /= PRIORS.sum(axis=1, keepdims=True)
-PRIORS[0] = VARIANCES == 0
-LOG_HYPERPRIOR = np.log(np.where(VARIANCES == 0, 0.5, 0.5 / (len(VARIANCES) - 1)))
+VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 1.5, 0.5)), 0.2
+
+
+def _priors() -> tuple[Floats, Floats]:
+    """List priors over `VARIANCES`, and their log weights.
+
+    Under the first no clone departs. Under the others the clones' variances are equal or similar. A few clones may be
+    tighter than the rest, but hardly any is much looser, for that is what unrelated cells would be.
+    """
+    steps = np.subtract.outer(np.arange(1, len(VARIANCES)), np.arange(len(VARIANCES)))
+    priors = np.vstack([np.exp(-((steps / width) ** 2) / 2) + np.where(steps < 0, 1e-3, 1e-6) for width in (0.4, 2)])
+    priors = np.vstack([VARIANCES == 0, priors / priors.sum(axis=1, keepdims=True)])
+    return priors, np.log(np.append(0.5, np.full(len(priors) - 1, 0.5 / (len(priors) - 1))))
+
+
+PRIORS, LOG_HYPERPRIOR = _priors()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,20 +115,16 @@ def _weigh(score: float, information: float, own: float, constants: Constants, l
 def _evidence(score: float, information: float, own: float, constants: Constants, prior: Floats, logs: Floats) -> float:
     top, total = _weigh(score, information, own, constants, logs), 1e-300
     for at in range(len(logs)):
-        if logs[at] > top - 60:
+        if logs[at] > top - 40:
             total += prior[at] * np.exp(logs[at] - top)
     return top + np.log(total)
 
 
-@numba.njit(cache=True)
 def _by_prior(totals: Floats, constants: Constants) -> Floats:
-    result, logs = np.zeros((len(totals), len(PRIORS))), np.empty(len(VARIANCES))
-    for clone in range(len(totals)):
-        for at in range(1, len(PRIORS)):
-            result[clone, at] = _evidence(
-                totals[clone, 0], totals[clone, 1], totals[clone, 2], constants, PRIORS[at], logs
-            )
-    return result
+    """Return clones × `PRIORS`: the log evidence."""
+    logs = np.empty((len(totals), len(VARIANCES)))
+    tops = np.array([[_weigh(*clone, constants, row)] for clone, row in zip(totals, logs, strict=True)]).reshape(-1, 1)
+    return np.column_stack([np.zeros(len(totals)), tops + np.log(np.exp(logs - tops) @ PRIORS[1:].T)])
 
 
 @numba.njit(cache=True)

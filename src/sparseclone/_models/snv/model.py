@@ -1,27 +1,37 @@
 """The SNV likelihood as the search sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from ..search.modality import Modality, Update
-from .bisection import best_cut
-from .ellpack import WIDTH
-from .observation import Observation
-from .patterns import Patterns
+from ..search.likelihood import Likelihood, Uninformative, Update
+from ..search.residuals import Residuals
+from .entries import Entries
+from .pooling import PooledSweep
+from .observation import Exposure, Observation
+from .patterns import Patterns, Tally, clades
 from .presence import Presence
-from .propagation import sweep
+from .propagation import PropagatedSweep
+from .states import Sweep, list_cells
 from .reads import AlleleCounts
 
-_MAX_NEW_PATTERNS = 24
-_FEW_VARIANTS = 200
-#: A variant enters a clone's subproblem if its chance of belonging there is above this.
-_LIKELY = 0.25
+#: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
+_MAX_CLONES, _MAX_MESSAGES = 24, 2_000_000
+#: Cells are sure if two draws from their posterior agree this often.
+_SURE = 0.99
+#: Cells are faint if they show fewer variants than this, on average, besides those of other clones.
+_FAINT = 10
+#: Near the limit of detection a true split grows slowly from a hint, and EM steps in these first sweeps would starve it.
+_WARM_UP = 3
+#: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
+#: are new clones, a close and a distant one. The last is a cell whose reads are in good part ambient.
+_BLENDS = np.array([[0.95, 0.0, 0.05], [0.0, 0.8, 0.2], [0.5, 0.5, 0.0]])
+#: A variant that other clones carry too is this much less likely to differ within a clone, until data say otherwise.
+_SHARED_MAY_DIFFER = 0.03
 
 
 @dataclass(frozen=True)
@@ -30,191 +40,186 @@ class SnvState:
 
     patterns: Patterns
     parameters: Any
-    messages: Floats
-    belief: Floats | None = None  #: Patterns × levels × variants, in lane order.
-    age: int = 0  #: Sweeps since the clones or the patterns last changed.
+    messages: Floats | None = None
+    age: int = 0  #: Sweeps since the clones were last split or merged.
+    tally: Tally | None = None
+    sweep: Sweep | None = None
+    exposure: Exposure | None = None
+    scores: Floats | None = None
 
 
-class SnvModel(Modality[SnvState]):
+def _are_unsure(posterior: Floats) -> bool:
+    flat = posterior.ravel()
+    return bool(flat @ flat < _SURE * flat.sum())
+
+
+def snv_likelihood(counts: Counts, *, are_calls: bool = False) -> "SnvLikelihood | Uninformative":
+    """Model these reads; by presence alone if none is a reference read."""
+    if len(counts.indices) == 0:
+        return Uninformative(counts.shape[0])
+    if (counts.hits < counts.trials).any():
+        return SnvLikelihood(AlleleCounts(counts, are_calls=are_calls))
+    return SnvLikelihood(Presence(Entries.of(counts, np.zeros(len(counts.indices), np.int32), 1)))
+
+
+class SnvLikelihood(Likelihood[SnvState]):
     """Variants carried by patterns of clones."""
 
     max_steps = 100
-    #: Sweeps after a split in which the patterns keep their weights.
-    warm_up = 0
+    #: The cells' rows in the data, for whoever built the likelihood to note.
+    rows: Ints
 
-    def __init__(self, observation: Observation[Any], locus: Ints, *, is_panel: bool) -> None:
-        self.observation, self.lanes, self.counts = observation, observation.lanes, observation.counts
-        #: Whether the variants are few or deeply read, so that single ones matter.
-        self.is_panel = is_panel
-        self.locus = locus
-        self.has_data = self.counts.per_cell > 0
-        self.is_costly = len(self.counts.indices) > 500_000
-        #: Whether cells have so few alt reads that their posterior cannot be taken at face value.
-        self.is_faint = bool(np.count_nonzero(self.counts.hits) < 40 * self.has_data.sum())
-        self.trial_steps = 3 if self.is_faint or not self.is_costly else 2
-        self.tolerance = max(0.05, 4e-6 * len(self.counts.indices))
-
-    @classmethod
-    def of(cls, counts: Counts, locus: Ints | None = None) -> Self:
-        """Model these reads; by presence alone if none is a reference read. ``locus`` groups nearby variants."""
-        observation = AlleleCounts(counts) if (counts.hits < counts.trials).any() else Presence(counts)
-        n_variants = len(observation.lanes.variants)
-        is_deep = counts.trials.sum(dtype=int) > 5 * n_variants * np.count_nonzero(counts.per_cell)
-        locus = np.arange(counts.shape[1]) if locus is None else locus
-        return cls(observation, locus, is_panel=n_variants < _FEW_VARIANTS or bool(is_deep))
-
-    def part(self, counts: Counts, parameters: Any) -> Self:
-        """Model some of the entries, to look for a cut in them."""
-        part = type(self)(self.observation.part(counts, parameters), self.locus, is_panel=self.is_panel)
-        if np.count_nonzero(counts.hits) < 10 * np.count_nonzero(part.has_data):
-            # Near the limit of detection a true split grows slowly, and early EM steps would starve it.
-            part.warm_up, part.trial_steps = 3, 10
-        else:
-            part.trial_steps = 4
-        return part
+    def __init__(self, observation: Observation[Any], elsewhere: Ints | None = None) -> None:
+        """``elsewhere`` tells for each variant whether none, some or all of the clones outside these carry it."""
+        self.observation, self.entries = observation, observation.entries
+        self.has_data, self.degree = self.entries.per_cell > 0, self.entries.sum(1.0)
+        code = 3 * observation.stratum + (0 if elsewhere is None else elsewhere)
+        used = np.bincount(code) > 0
+        self.stratum = (np.cumsum(used) - 1)[code]
+        self.may_differ = np.where(np.flatnonzero(used) % 3 == 0, 1.0, _SHARED_MAY_DIFFER)
+        self.depth = self.entries.by_cell @ observation.reads if elsewhere is None else None
+        n_entries = len(self.entries.layout.cell)
+        self.tolerance = max(0.05, 4e-6 * n_entries)
+        own = self.entries.sum(observation.shows) @ (code % 3 == 0)
+        self.is_faint = observation.is_shallow and own < _FAINT * self.has_data.sum()
+        self.trial_steps = 10 if self.is_faint else 3
 
     def start(self) -> SnvState:
         """Return a state for a single clone."""
-        joint = np.outer([0.95, 0.05], np.ones(len(self.observation.level_is_gain)))
-        messages = np.ones((len(self.lanes.cell), 1, WIDTH), np.float32)
-        return SnvState(Patterns.of(np.array([[True, False]]), joint), self.observation.first_guess, messages)
+        joint = np.ones((len(self.may_differ), 2, len(self.observation.levels))) * [[0.8], [0.2]]
+        return SnvState(Patterns.of(np.array([[True, False]]), joint, 0.0), self.observation.first_guess)
+
+    def _propagates(self, n_clones: int) -> bool:
+        """Tell whether belief propagation is worth its cost. Where the cells are sure, mean field gives the same."""
+        is_cheap = self.is_faint or n_clones * len(self.entries.layout.cell) <= _MAX_MESSAGES
+        return self.observation.is_shallow and 1 < n_clones <= _MAX_CLONES and is_cheap
 
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
-        """Sweep the variants, then learn the noise and the patterns' weights, and drop those that do not pay."""
-        if len(self.lanes.variants) == 0:
-            return Update(replace(state, belief=np.zeros((*state.patterns.joint.shape, 0))), 0 * posterior, 0.0)
-        terms = self.observation.terms(state.parameters, state.patterns, state.belief, posterior)
-        swept = sweep(
-            self.lanes,
-            posterior,
-            state.messages,
-            patterns=state.patterns.carries,
-            log_emission=terms.log_emission,
-            log_prior=terms.log_prior,
-            tally_every=self.observation.tally_every,
+        """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
+        observation, patterns, tally, n_clones = self.observation, state.patterns, state.tally, posterior.shape[1]
+        cells = list_cells(posterior)
+        propagates = self._propagates(n_clones) and (state.messages is not None or _are_unsure(posterior))
+        parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
+        is_hint = state.age < _WARM_UP and self.is_faint and posterior.var(axis=0).sum() < 0.05 * (n_clones > 1)
+        if state.age == 0 and n_clones > 2 and not is_hint:
+            # Guessed weights would scatter the cells, and unwanted patterns slow the sweep.
+            factors = observation.terms(parameters, patterns, self.stratum, tally, posterior).factors
+            belief = PooledSweep(self.entries.layout, cells, patterns.states(observation.levels), factors).belief
+            tally = patterns.tally(belief, self.stratum, self.degree)
+            patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, tally, 8)
+            patterns, tally = patterns.pruned(belief, tally, 0.25)[0], None
+
+        factors, finish = observation.terms(parameters, patterns, self.stratum, tally, posterior)
+        given = cells, patterns.states(observation.levels), factors
+        sweep = (
+            PropagatedSweep(self.entries, *given, state.messages) if propagates else PooledSweep(self.entries.layout, *given)
         )
-        cell_field, constant, parameters = terms.finish(swept)
-        price = state.patterns.price(swept.belief)
-        steps = 12 if posterior.shape[1] == 1 else 0 if state.age < self.warm_up else 4
-        patterns, belief = state.patterns.reweighed(swept.belief, steps)
-        if state.age < 4 or state.age % 4 == 0:
-            patterns, belief = patterns.pruned(belief, price * min((state.age + 1) / 2, 1))
-        new = SnvState(patterns, parameters, swept.messages, belief, state.age + 1)
-        return Update(new, swept.log_likelihood + cell_field, float(swept.log_normaliser + constant - price.sum()))
+        steps = 0 if is_hint else 12 if n_clones == 1 else 4
+        if isinstance(sweep, PooledSweep):
+            sweep.score_cells()
+        tally = patterns.tally(sweep.belief, self.stratum, self.degree)
+        parameters, constant, exposure = finish(tally, sweep.usage)
+        patterns, tally = patterns.reweighed(sweep.belief, self.stratum, self.degree, tally, steps)
+        scores = sweep.scores
+        if exposure is not None:
+            scores = scores + (field := exposure.single())
+            constant += float((field * posterior).sum(dtype=float))
+
+        names = patterns.structure_price() if patterns.names is None else patterns.names
+        evidence = sweep.evidence + constant - names.sum() - tally.occam.sum()
+        if not is_hint and (state.age < 4 or state.age % 4 == 0):
+            patterns, tally = patterns.pruned(sweep.belief, tally, min((state.age + 1) / 2, 1))
+        messages = sweep.messages if isinstance(sweep, PropagatedSweep) else None
+        new = SnvState(patterns, parameters, messages, state.age + 1, tally, sweep, exposure, scores)
+        return Update(new, scores, float(evidence))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""
-        messages = state.messages.take(origin.argmax(axis=1), axis=1)
-        for merged in np.flatnonzero(origin.sum(axis=1) > 1):
-            messages[:, merged] = state.messages[:, origin[merged]].mean(axis=1)
-        if origin.shape[0] == origin.shape[1]:
-            patterns = replace(state.patterns, carries=origin @ state.patterns.carries)
-            return replace(state, messages=messages, patterns=patterns)
-        background = self.observation.background_cells() if len(origin) > origin.shape[1] else None
-        if background and background[0] @ posterior[:, -1] > 0.999 * (self.has_data @ posterior[:, -1]):
-            carries = np.vstack([state.patterns.carries, np.zeros(len(state.patterns.joint), bool)])
-            return SnvState(replace(state.patterns, carries=carries), background[1], messages)
-        patterns = state.patterns.regrouped(origin)
-        if self.is_faint or len(self.lanes.variants) == 0:
-            return SnvState(patterns, state.parameters, messages)
-        # Guessed weights would scatter cells that hold this much evidence, and unwanted patterns slow the sweep.
-        support, fits = self.observation.support(state.parameters, posterior), []
-        for guess in self.observation.guesses(state.parameters, len(origin)):
-            score = self.observation.score_patterns(guess, patterns.carries, posterior, support)
-            fits.append((*patterns.fitted(score), guess))
-        _, patterns, parameters = max(fits, key=lambda fit: fit[0])
-        return SnvState(patterns, parameters, messages)
+        n_clones, messages = len(origin), None
+        if state.messages is not None and self._propagates(n_clones) and _are_unsure(posterior):
+            messages = (origin / origin.sum(axis=1, keepdims=True)).astype(np.float32) @ state.messages
+        if (origin.sum(axis=0) == 1).all() and (origin.sum(axis=1) == 1).all():
+            patterns = replace(state.patterns, carries=state.patterns.carries[origin.argmax(axis=1)])
+            return SnvState(patterns, state.parameters, messages, state.age, state.tally)
+        found = np.zeros((n_clones, 0), bool)
+        if n_clones > 2:
+            frequencies = self.observation.frequencies(list_cells(posterior), n_clones)
+            found = clades(frequencies.T @ frequencies)
+        may_be_free = self.observation.may_be_free and not self._propagates(n_clones)
+        patterns = state.patterns.regrouped(origin, found, self.may_differ, may_be_free=may_be_free)
+        return SnvState(patterns, state.parameters, messages)
 
-    def _by_variant(self, values: np.ndarray, missing: float) -> np.ndarray:
-        """Move the first axis from lane order to the variants' own."""
-        placed = np.full((self.counts.shape[1], *values.shape[1:]), missing, values.dtype)
-        placed[self.lanes.variants] = values
-        return placed
-
-    def _cuts(
-        self, state: SnvState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Floats, float]]:
-        """Cut a clone by the variants that no other carries, where its subclones differ most; then by all."""
-        cells = np.flatnonzero((posterior.argmax(axis=1) == clone) & self.has_data)
-        if len(cells) < 2 or state.belief is None:
-            return
-        counts, others = self.counts.of_cells(cells), np.delete(state.patterns.carries, clone, axis=0)
-        seen = np.bincount(counts.indices[counts.hits > 0], minlength=counts.shape[1]) > 0
-        own = seen & (self._by_variant(state.belief[~others.any(axis=0)].sum(axis=(0, 1)), 0) > _LIKELY)
-        for variants in [own, seen] if own.sum() < 0.95 * seen.sum() else [seen]:
-            if variants.any():
-                within, gain = best_cut(self.part(counts.of_features(variants), state.parameters), rng)
-                share = np.full(len(posterior), within.mean())
-                share[cells] = within
-                yield share, gain
-
-    def propose_splits(
-        self, state: SnvState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
-        """Yield the first cut that pays on the clone's own cells. The more clones are tested, the more it must.
-
-        Also yield the cells with background calls only, until they have a clone.
-        """
-        needed = min(1 + 3 * (posterior.shape[1] - 1), 10)
-        yield from islice((share for share, gain in self._cuts(state, posterior, clone, rng) if gain > needed), 1)
-        if background := self.observation.background_cells():
-            below = background[0] @ posterior
-            if below.argmax() == clone and below[clone] < 0.8 * np.maximum(
-                self.has_data @ posterior[:, clone], below.sum()
-            ):
-                yield background[0].astype(np.float64)
-
-    def force_splits(
-        self, state: SnvState, posterior: Floats, clone: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
-        """Yield every cut that was found."""
-        return (share for share, _ in self._cuts(state, posterior, clone, rng) if share.std() > 0)
-
-    def propose_moves(self, state: SnvState, posterior: Floats) -> Iterator[SnvState]:
-        """Add the patterns, near those in use, that the variants seem to want most."""
-        known, candidates = state.patterns, state.patterns.neighbours()
-        if candidates.size == 0 or len(self.lanes.variants) == 0:
-            return
-        support = self.observation.support(state.parameters, posterior)
-        score = self.observation.score_patterns(state.parameters, known.carries, posterior, support)
-        top = score.max(axis=0)
-        baseline = top + np.log(known.weight.astype(np.float32) @ np.exp(score - top))
-        weight, promise = 0.005, []
-        for block in np.array_split(candidates, -(-candidates.shape[1] // 64), axis=1):
-            log_ratio = self.observation.score_patterns(state.parameters, block, posterior, support) - baseline
-            promise += list(np.log1p(weight * np.expm1(log_ratio.clip(-30, 30))).sum(axis=1))
-        best = np.argsort(promise, kind="stable")[::-1][: min(_MAX_NEW_PATTERNS, np.greater(promise, 5).sum())]
-        if len(best):
-            yield SnvState(known.plus(candidates[:, best], weight), state.parameters, state.messages)
-
-    def artefacts(self, state: SnvState, posterior: Floats) -> Iterator[int]:
-        """Yield groups of doublets: small clones that carry what sets each of two larger ones apart from the other."""
-        carries, sizes = state.patterns.carries.astype(np.float64), posterior.sum(axis=0)
-        only = (carries * state.patterns.weight) @ (1 - carries).T
-        diverged = np.minimum(only, only.T) > 0.1 * (only + only.T) + 1e-3
-        for clone, size in enumerate(sizes):
-            inherits = (carries * state.patterns.weight * carries[clone]) @ (1 - carries).T > 0.7 * only
-            if (diverged & inherits & inherits.T & (size < 0.3 * np.minimum.outer(sizes, sizes))).any():
-                yield clone
-
-    def count_differences(self, state: SnvState, posterior: Floats, first: int, second: int) -> float:
-        """Return the expected number of variants that one of two clones carries and the other does not."""
-        differs = state.patterns.carries[first] != state.patterns.carries[second]
-        return float(state.patterns.weight @ differs * len(self.lanes.variants))
-
-    def adopt(self, state: SnvState, posterior: Floats) -> SnvState:
-        """Take over the patterns and the noise that a model of other variants of the same cells found."""
-        messages = np.ones((len(self.lanes.cell), posterior.shape[1], WIDTH), np.float32)
-        state = SnvState(state.patterns, state.parameters, messages)
-        for _ in range(3 if self.is_faint else 1):
+    def fitted_to(self, posterior: Floats) -> SnvState:
+        """Fit everything else to a posterior that stays as it is."""
+        state = self.update(self.start(), posterior.sum(axis=1, keepdims=True)).state
+        state = self.regroup(state, posterior, np.ones((posterior.shape[1], 1), bool))
+        for _ in range(3):
             state = self.update(state, posterior).state
         return state
 
-    def describe(self, state: SnvState) -> tuple[Floats, np.ndarray]:
-        """Return the chance of carrying, variants × clones, and the likeliest patterns; NaN and -1 where unseen."""
-        assert state.belief is not None
-        carries, is_gain = state.patterns.carries, self.observation.level_is_gain
-        chance = state.belief[:, ~is_gain].sum(axis=1)
-        # A loss of heterozygosity changes a variant's fraction in some clones, but all of them carry it.
-        chance[carries.all(axis=0)] += state.belief[:, is_gain].sum(axis=(0, 1))
-        return self._by_variant((carries @ chance).clip(0, 1).T, np.nan), self._by_variant(chance.argmax(axis=0), -1)
+    def restrict(self, state: SnvState, cells: Ints, clones: Ints) -> Likelihood[Any]:
+        """Model these cells. Variants that none, some or all of the other clones carry each have weights of their own."""
+        assert state.sweep is not None
+        states, n_others = state.sweep.states, len(state.sweep.states.carries) - len(clones)
+        here = states.carries[clones].sum(axis=0)[:, None]
+        there = states.carries.sum(axis=0)[:, None] - here
+        outer, inner = self.observation.is_carrier[states.levels.T]
+        carriers = outer * (n_others - there) + inner * there
+        is_foreign = (carriers > 0) & (outer * (len(clones) - here) + inner * here == 0) & (len(clones) > 0)
+        by_state = np.column_stack([(carriers == 0).ravel(), (carriers == n_others).ravel(), is_foreign.ravel()])
+        none, every, foreign = (state.sweep.chances @ np.vstack([by_state, np.zeros(3, np.float32)])).T
+        # Other clones' variants that these cells do not show cannot divide them, and are most of a small part's entries.
+        taken = self.entries.by_cell[cells]
+        shown = np.bincount(self.entries.variant[taken.indices], self.observation.shows[taken.indices], len(none))
+        entries = self.entries.part(taken, (foreign < 0.9) | (shown >= 2))
+        if entries.n_variants == 0:
+            return Uninformative(len(cells))
+        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))[entries.source]
+        return SnvLikelihood(self.observation.part(entries, state.parameters), elsewhere)
+
+    def residuals(self, state: SnvState) -> Sequence[Residuals]:
+        """Return one block."""
+        return [self.observation.residuals()]
+
+    def propose_splits(self, state: SnvState, rng: np.random.Generator) -> Iterable[Floats]:
+        """Yield the carriers of single variants."""
+        assert state.sweep is not None
+        return self.observation.markers(state.parameters, state.sweep.factors.emission, state.sweep.usage)
+
+    def outliers(self, state: SnvState) -> Floats:
+        """Score the cells as new clones, and as rich in ambient reads."""
+        assert state.sweep is not None and state.scores is not None
+        nearest = state.scores.argmax(axis=1)
+        cells, n_clones = state.sweep.cells, len(state.patterns.carries)
+        shares = np.bincount(cells.clone, cells.chance, n_clones) + 1
+        shares /= shares.sum()
+        blends = np.hstack([_BLENDS[:, :2], np.outer(_BLENDS[:, 2], self.observation.novelty)])
+        blends /= blends.sum(axis=1, keepdims=True)
+        scores = state.sweep.blends(nearest, shares, blends)
+        if state.exposure is not None:
+            scores += state.exposure.blend(nearest, shares, blends)
+        # Of the sum over the clones that a cell may be near to, the nearest stands for all.
+        scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0)
+        return np.column_stack([np.logaddexp(scores[:, 0], scores[:, 1]) - np.float32(np.log(2)), scores[:, 2]])
+
+    def doublets(self, state: SnvState, first: Ints) -> Floats:
+        """Score the cells as doublets."""
+        assert state.sweep is not None
+        scores = state.sweep.doublets(first, self.observation.mixed(state.parameters))
+        return scores if state.exposure is None else scores + state.exposure.doublet(first)
+
+    def count_differences(self, state: SnvState) -> float:
+        """Return the expected number of variants whose genotypes differ between the two clones."""
+        assert state.sweep is not None
+        carries, belief = state.sweep.states.carries, state.sweep.belief
+        return float(belief.chance @ (carries[0] != carries[1])[belief.state // len(self.observation.levels)])
+
+    def carried(self, state: SnvState) -> Floats:
+        """Return variants × clones: the chance of carrying. Every clone carries a site that loses heterozygosity."""
+        assert state.sweep is not None
+        (levels, carries, *_), belief, is_carrier = state.sweep.states, state.sweep.belief, self.observation.is_carrier
+        by_state = is_carrier[np.where(carries.T[:, None], levels[:, 1:], levels[:, :1])].reshape(-1, len(carries))
+        chances = state.sweep.chances
+        carried, free = chances[:, :-1] @ by_state.astype(np.float32), np.flatnonzero(belief.free_place >= 0)
+        carried[free] += chances[free, -1].toarray() * (belief.free @ is_carrier).reshape(-1, len(carries))
+        return carried.clip(0, 1)

@@ -1,38 +1,61 @@
-"""One sweep of belief propagation over the variants.
+"""A sweep of belief propagation, for cells that are unsure of their clones.
 
-A variant has a pattern (which clones carry it) and a level (what a carrier's reads look like). An entry tells its
-variant about the cell's clone by the cell's posterior without that entry, and tells its cell about each clone by the
-variant's posterior without that entry. Every innermost loop runs over the lanes of one batch.
+An entry tells its variant about the cell's clone by the cell's posterior without that entry, and tells its cell about
+each clone by the variant's posterior without that entry. Every innermost loop runs over the lanes of one batch.
 """
 
-from typing import NamedTuple
-
-import numba
 import numpy as np
-from fast_array_utils.numba import njit
 from numpy import float32 as f32
 
 from ..._utils.types import Bools, Floats, Ints
-from .ellpack import WIDTH, Lanes
+from .entries import WIDTH, Entries, Lanes
+from .states import N_GENOTYPES, Belief, Cells, Factors, States, Sweep, kernel
 
-#: No emission is below this share of its kind's largest, so that `_FOLD` of them multiply without underflow.
-FLOOR = 1e-6
-_FOLD = 6
-
-_vectorised = numba.njit(cache=True, fastmath=True, error_model="numpy")
-
-
-class Sweep(NamedTuple):
-    """What one sweep gives. Variants are in lane order."""
-
-    messages: Floats  #: Rows × clones × lanes: what each entry told its cell.
-    log_likelihood: Floats  #: Cells × clones: the sum of a cell's log messages.
-    log_normaliser: float  #: The variants' share of the Bethe free energy.
-    belief: Floats  #: Patterns × levels × variants: the posterior.
-    usage: Floats  #: Kinds × 2 × levels: expected entries of non-carriers and of carriers, in the sampled batches.
+#: No emission is below this share of its row's largest, so that `_FOLD` of them multiply without underflow.
+_FLOOR, _FOLD = 1e-6, 6
+#: The usage is that of all deep sites, and of a sample of the others with about this many lines of lanes.
+_TALLIED = 300
+#: The states with less of a variant's belief are not kept.
+_LEAST_CHANCE = 1e-3
 
 
-@_vectorised
+class PropagatedSweep(Sweep):
+    """A sweep that takes every entry on its own. It has no free state."""
+
+    def __init__(self, entries: Entries, cells: Cells, states: States, factors: Factors, old: Floats | None) -> None:
+        """``old`` holds the messages of the last sweep."""
+        self.lanes, self.cells, self.states, self.factors = entries.lanes, cells, states, factors
+        n_cells, n_clones = cells.posterior.shape
+        self.emission, log_top = _scaled(factors.emission)
+        self.offset = entries.per_cell * log_top if len(log_top) == 1 else entries.by_cell @ log_top
+        #: Rows of lanes × clones × lanes: each entry's chance in each clone, on the scale of ``emission``.
+        self.messages = np.empty((len(self.lanes.cell), n_clones, WIDTH), f32)
+        posterior, scores = np.zeros((2, n_cells + 1, n_clones), f32)
+        posterior[:-1], self.usage = cells.posterior, np.zeros(self.emission.shape)
+        dense = np.empty((len(self.lanes.variants), len(factors.scale) - 1), f32)
+        old = np.ones_like(self.messages) if old is None else old
+        given = self.lanes, posterior, states.carries, states.levels, factors, self.emission, old
+        self.evidence = _sweep(*given, self.messages, dense, scores, self.usage)
+        self.scores = scores[:-1] + self.offset.astype(f32)[:, None]
+        self.evidence += float((self.scores * cells.posterior).sum(dtype=float))
+        self.belief = _sparse(dense, entries.n_variants)
+
+    def doublets(self, partner: Ints, mixed: Floats) -> Floats:
+        """Score the cells as doublets. Most entries are single reads, so each shows one of the two cells."""
+        n_clones = self.messages.shape[1]
+        return self._mix(partner, np.column_stack([np.ones(n_clones), np.eye(n_clones, n_clones + N_GENOTYPES)]) / 2)
+
+    def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
+        """Score the cells as blends."""
+        return self._mix(nearest, np.column_stack([weights[:, 0], np.outer(weights[:, 1], shares), weights[:, 2:]]))
+
+    def _mix(self, partner: Ints, weights: Floats) -> Floats:
+        scores, padded = np.zeros((len(partner) + 1, len(weights)), f32), np.append(partner, 0).astype(np.uint32)
+        _mix(self.lanes, self.messages, self.emission, padded, weights.astype(f32), scores)
+        return scores[:-1] + self.offset.astype(f32)[:, None]
+
+
+@kernel
 def _log(x: f32) -> f32:
     """Take a logarithm to float32 precision by arithmetic alone, which vectorises where the library call does not."""
     bits = f32(x).view(np.int32)
@@ -44,7 +67,7 @@ def _log(x: f32) -> f32:
     return f32(np.int32(exponent)) * f32(0.6931471805599453) + s * series
 
 
-@_vectorised
+@kernel
 def _exp(x: f32) -> f32:
     """Exponentiate a number that is at most zero, in the manner of `_log`. The result is at least exp(-50)."""
     x = max(x, f32(-50))
@@ -54,58 +77,69 @@ def _exp(x: f32) -> f32:
     return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * series))) * np.int32((127 - halvings) << 23).view(f32)
 
 
-@_vectorised
+@kernel
+def _scaled(emission: Floats) -> tuple[Floats, Floats]:
+    scaled, log_top = np.empty(emission.shape, f32), np.empty(len(emission))
+    for row in range(len(emission)):
+        top = 0.0
+        for genotype in range(N_GENOTYPES):
+            top = max(top, emission[row, genotype])
+        for genotype in range(N_GENOTYPES):
+            scaled[row, genotype] = max(emission[row, genotype] / top, _FLOOR)
+        log_top[row] = np.log(top)
+    return scaled, log_top
+
+
+@kernel
 def _load(
-    row: int, cell: Ints, kind: Ints, posterior: Floats, messages: Floats, emission: Floats, patterns: Bools,
-    cavity: Floats, carrier: Floats, emits: Floats,
+    cell: Ints, kind: Ints, posterior: Floats, messages: Floats, emission: Floats, carries: Bools, cavity: Floats,
+    carrier: Floats, emits: Floats,
 ) -> None:  # fmt: skip
-    """For one row of entries, fill ``carrier`` (the chance that the cell is in each pattern) and ``emits``."""
-    n_clones, n_patterns = patterns.shape
-    for lane in range(WIDTH):
-        its_cell, its_kind = cell[row, lane], kind[row, lane]
-        for clone in range(n_clones):
-            cavity[clone, lane] = posterior[its_cell, clone]
-        if len(emission) > 2:
-            for column in range(len(emits)):
-                emits[column, lane] = emission[its_kind, column]
-    if len(emission) == 2:
-        for column in range(len(emits)):
-            real, padding = emission[0, column], emission[1, column]
-            for lane in range(WIDTH):
-                emits[column, lane] = real if kind[row, lane] == 0 else padding
+    """For one row of lanes, fill ``emits`` and ``carrier``: the chance of each pattern, and last that of any clone."""
+    n_clones, n_patterns = carries.shape
+    for clone in range(n_clones):
+        for lane in range(WIDTH):
+            cavity[clone, lane] = posterior[cell[lane], clone]
+    for lane in range(WIDTH if len(emission) > 1 else 0):
+        for genotype in range(N_GENOTYPES):
+            emits[genotype, lane] = emission[kind[lane], genotype]
     for lane in range(WIDTH):
         cavity[n_clones, lane] = 0
     for clone in range(n_clones):
         for lane in range(WIDTH):
-            cavity[clone, lane] /= messages[row, clone, lane]
+            cavity[clone, lane] /= messages[clone, lane]
         for lane in range(WIDTH):
             cavity[n_clones, lane] += cavity[clone, lane]
     for lane in range(WIDTH):
-        cavity[n_clones, lane] = f32(1) / cavity[n_clones, lane]
+        carrier[n_patterns, lane] = f32(cavity[n_clones, lane] > 0)
+        cavity[n_clones, lane] = f32(1) / max(cavity[n_clones, lane], f32(1e-30))
     for pattern in range(n_patterns):
         for lane in range(WIDTH):
             carrier[pattern, lane] = 0
         for clone in range(n_clones):
-            if patterns[clone, pattern]:
+            if carries[clone, pattern]:
                 for lane in range(WIDTH):
                     carrier[pattern, lane] += cavity[clone, lane]
         for lane in range(WIDTH):
             carrier[pattern, lane] = min(carrier[pattern, lane] * cavity[n_clones, lane], f32(1))
 
 
-@_vectorised
-def _multiply(carrier: Floats, emits: Floats, product: Floats) -> None:
-    """Multiply one row's factors into (patterns · levels) × lanes."""
-    n_levels = len(emits) // 2
-    for pattern in range(len(carrier)):
-        for level in range(n_levels):
-            state = pattern * n_levels + level
+@kernel
+def _multiply(carrier: Floats, emits: Floats, levels: Ints, unscale: Floats, product: Floats) -> None:
+    """Multiply one row's factors into states × lanes. A cell that is in no clone only takes back the scale."""
+    n_patterns = len(carrier) - 1
+    for pattern in range(n_patterns):
+        for level in range(len(levels)):
+            state, outer, inner = np.uint64(pattern * len(levels) + level), levels[level, 0], levels[level, 1]
+            absent = unscale[state]
             for lane in range(WIDTH):
-                chance = carrier[pattern, lane]
-                product[state, lane] *= (f32(1) - chance) * emits[level, lane] + chance * emits[n_levels + level, lane]
+                chance, placed = carrier[pattern, lane], carrier[n_patterns, lane]
+                product[state, lane] *= (
+                    (placed - chance) * emits[outer, lane] + chance * emits[inner, lane] + (f32(1) - placed) * absent
+                )
 
 
-@_vectorised
+@kernel
 def _fold(product: Floats, log_belief: Floats) -> None:
     for state in range(len(product)):
         for lane in range(WIDTH):
@@ -113,10 +147,9 @@ def _fold(product: Floats, log_belief: Floats) -> None:
             product[state, lane] = 1
 
 
-@_vectorised
-def _normalise(log_belief: Floats, belief: Floats, n_real: int) -> float:
+@kernel
+def _normalise(log_belief: Floats, belief: Floats, n_real: int, top: Floats, total: Floats) -> float:
     """Turn log beliefs into probabilities; return the sum of the log normalisers of the first ``n_real`` lanes."""
-    top, total = np.empty(WIDTH, f32), np.empty(WIDTH, f32)
     for lane in range(WIDTH):
         top[lane], total[lane] = log_belief[0, lane], 0
     for state in range(len(belief)):
@@ -135,142 +168,143 @@ def _normalise(log_belief: Floats, belief: Floats, n_real: int) -> float:
     return log_normaliser
 
 
-@_vectorised
-def _answer(carrier: Floats, emits: Floats, belief: Floats, patterns: Bools, sides: Floats, message: Floats) -> None:
-    """Write one row's messages to its cells: the chance of the entry in each clone, over its chance overall."""
-    n_levels = len(emits) // 2
+@kernel
+def _answer(
+    carrier: Floats, emits: Floats, levels: Ints, unscale: Floats, belief: Floats, carries: Bools, message: Floats,
+    used: Floats, tallies: bool, work: Floats,
+) -> float:  # fmt: skip
+    """Write one row's messages, add its genotypes to ``used``, and return the sum of the log normalisers."""
+    n_patterns = len(carrier) - 1
+    for lane in range(WIDTH):
+        work[2, lane] = 0
     for clone in range(len(message)):
         for lane in range(WIDTH):
             message[clone, lane] = 0
-    for pattern in range(len(carrier)):
+    for pattern in range(n_patterns):
         for lane in range(WIDTH):
-            sides[0, lane], sides[1, lane] = 0, 0
-        for level in range(n_levels):
-            state = pattern * n_levels + level
+            work[0, lane], work[1, lane] = 0, 0
+        for level in range(len(levels)):
+            state, outer, inner = np.uint64(pattern * len(levels) + level), levels[level, 0], levels[level, 1]
+            absent = unscale[state]
             for lane in range(WIDTH):
-                chance, low, high = carrier[pattern, lane], emits[level, lane], emits[n_levels + level, lane]
-                without = belief[state, lane] / ((f32(1) - chance) * low + chance * high)
-                sides[0, lane] += without * low
-                sides[1, lane] += without * high
+                chance, placed = carrier[pattern, lane], carrier[n_patterns, lane]
+                low, high = emits[outer, lane], emits[inner, lane]
+                without = belief[state, lane] / ((placed - chance) * low + chance * high + (f32(1) - placed) * absent)
+                work[0, lane] += without * low
+                work[1, lane] += without * high
+                work[2, lane] += without * absent
+                work[3, lane] = without
+            if tallies:
+                for lane in range(WIDTH):
+                    used[outer, lane] += work[3, lane] * emits[outer, lane] * (carrier[n_patterns, lane] - carrier[pattern, lane])
+                for lane in range(WIDTH):
+                    used[inner, lane] += work[3, lane] * emits[inner, lane] * carrier[pattern, lane]
         for clone in range(len(message)):
-            side = int(patterns[clone, pattern])
+            side = np.uint64(carries[clone, pattern])
             for lane in range(WIDTH):
-                message[clone, lane] += sides[side, lane]
-
-
-@_vectorised
-def _tally(carrier: Floats, emits: Floats, belief: Floats, kind: Ints, sides: Floats, usage: Floats) -> None:
-    n_levels = len(emits) // 2
-    for level in range(n_levels):
+                message[clone, lane] += work[side, lane]
+    for clone in range(len(message)):
         for lane in range(WIDTH):
-            sides[0, lane], sides[1, lane] = 0, 0
-        for pattern in range(len(carrier)):
-            for lane in range(WIDTH):
-                low = (f32(1) - carrier[pattern, lane]) * emits[level, lane]
-                high = carrier[pattern, lane] * emits[n_levels + level, lane]
-                weight = belief[pattern * n_levels + level, lane] / (low + high)
-                sides[0, lane] += weight * low
-                sides[1, lane] += weight * high
-        for lane in range(WIDTH):
-            usage[kind[lane], level] += sides[0, lane]
-            usage[kind[lane], n_levels + level] += sides[1, lane]
+            message[clone, lane] /= work[2, lane]
+    total = f32(0)
+    for lane in range(WIDTH):
+        total += _log(work[2, lane])
+    return total
 
 
-@_vectorised
-def _sweep_batches(
-    first: int, last: int, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
-    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
-    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
+@kernel
+def _scatter(cell: Ints, chances: Floats, column: int, logs: Floats, scores: Floats) -> None:
+    for lane in range(WIDTH):
+        logs[lane] = _log(chances[lane])
+    for lane in range(WIDTH):
+        scores[cell[lane], column] += logs[lane]
+
+
+@kernel
+def _sweep(
+    lanes: Lanes, posterior: Floats, carries: Bools, levels: Ints, factors: Factors, emission: Floats, old: Floats,
+    new: Floats, beliefs: Floats, scores: Floats, usage: Floats,
 ) -> float:  # fmt: skip
-    (n_clones, n_patterns), n_levels = patterns.shape, emission.shape[1] // 2
-    cavity, carrier = np.empty((n_clones + 1, WIDTH), f32), np.empty((n_patterns, WIDTH), f32)
-    emits, sides = np.empty((2 * n_levels, WIDTH), f32), np.empty((2, WIDTH), f32)
-    belief, log_belief = np.empty((n_patterns * n_levels, WIDTH), f32), np.empty((n_patterns * n_levels, WIDTH), f32)
-    log_normaliser = 0.0
-    for batch in range(first, last):
-        start, stop, offset = batch_start[batch], batch_start[batch + 1], np.uint64(batch * WIDTH)
-        prior_offset = offset % np.uint64(prior.shape[1])
-        for state in range(len(belief)):
-            for lane in range(WIDTH):
-                log_belief[state, lane], belief[state, lane] = prior[state, prior_offset + np.uint64(lane)], 1
+    variants, batch_start, cell, kind = lanes
+    _, occam, log_prior, prior_class, scale, _, _ = factors
+    (n_clones, n_patterns), n_states, n_variants = carries.shape, len(scale) - 1, len(occam)
+    cavity, carrier = np.empty((n_clones + 1, WIDTH), f32), np.empty((n_patterns + 1, WIDTH), f32)
+    emits, used = np.empty((N_GENOTYPES, WIDTH), f32), np.zeros((N_GENOTYPES, WIDTH), f32)
+    belief, log_belief = np.empty((n_states, WIDTH), f32), np.empty((n_states, WIDTH), f32)
+    work, unscale, log_scale, evidence = np.empty((4, WIDTH), f32), np.empty(n_states, f32), np.log(scale), 0.0
+    stride = min(len(cell) // _TALLIED + 1, len(batch_start) // 8 + 1)
+    has_outer, has_inner = np.zeros(n_patterns), np.zeros(n_patterns)
+    for pattern in range(n_patterns):
+        for clone in range(n_clones):
+            (has_inner if carries[clone, pattern] else has_outer)[pattern] = 1
+    for state in range(n_states):
+        unscale[state] = 1 / scale[state]
+    for genotype in range(N_GENOTYPES):
+        for lane in range(WIDTH):
+            emits[genotype, lane] = emission[0, genotype]
+    for batch in range(len(batch_start) - 1):
+        start, stop, tallies = batch_start[batch], batch_start[batch + 1], batch % stride == stride // 2
+        for lane in range(WIDTH):
+            variant = min(variants[batch * WIDTH + lane], np.uint32(n_variants - 1))
+            its_class, is_deep = prior_class[variant], occam[variant, N_GENOTYPES - 1] != 0
+            tallies |= is_deep
+            for state in range(n_states):
+                log_belief[state, lane] = log_prior[its_class, state] + (stop - start) * log_scale[state]
+                belief[state, lane] = 1
+            for state in range(n_states if is_deep else 0):
+                pattern, level = divmod(state, len(levels))
+                log_belief[state, lane] += has_outer[pattern] * occam[variant, levels[level, 0]]
+                log_belief[state, lane] += has_inner[pattern] * occam[variant, levels[level, 1]]
         for row in range(start, stop):
-            _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
-            _multiply(carrier, emits, belief)
+            _load(cell[row], kind[row], posterior, old[row], emission, carries, cavity, carrier, emits)
+            _multiply(carrier, emits, levels, unscale, belief)
             if (stop - 1 - row) % _FOLD == 0:
                 _fold(belief, log_belief)
-        log_normaliser += _normalise(log_belief, belief, min(WIDTH, n_variants - batch * WIDTH))
-        for state in range(len(belief)):
-            for lane in range(WIDTH):
-                beliefs[state, offset + np.uint64(lane)] = belief[state, lane]
+        evidence += _normalise(log_belief, belief, min(WIDTH, n_variants - batch * WIDTH), work[0], work[1])
+        for lane in range(WIDTH):
+            for state in range(n_states):
+                beliefs[variants[batch * WIDTH + lane], state] = belief[state, lane]
         for row in range(start, stop):
-            _load(row, cell, kind, posterior, old, emission, patterns, cavity, carrier, emits)
-            _answer(carrier, emits, belief, patterns, sides, new[row])
-            if tally_every and batch % tally_every == 0:
-                _tally(carrier, emits, belief, kind[row], sides, usage)
+            _load(cell[row], kind[row], posterior, old[row], emission, carries, cavity, carrier, emits)
+            evidence += _answer(carrier, emits, levels, unscale, belief, carries, new[row], used, tallies, work)
             for clone in range(n_clones):
-                for lane in range(WIDTH):
-                    cavity[clone, lane] = _log(new[row, clone, lane])
+                _scatter(cell[row], new[row, clone], clone, work[0], scores)
+            for lane in range(WIDTH if tallies and (len(emission) > 1 or row == stop - 1) else 0):
+                for genotype in range(N_GENOTYPES):
+                    usage[kind[row, lane] * (len(emission) > 1), genotype] += used[genotype, lane]
+                    used[genotype, lane] = 0
+    return evidence
+
+
+@kernel
+def _sparse(dense: Floats, n_variants: int) -> Belief:
+    first, count = np.zeros(n_variants + 1, np.uint32), np.uint64(0)
+    states, chances = np.empty(dense.size, np.uint32), np.empty(dense.size, f32)
+    for variant in range(n_variants):
+        for state in range(dense.shape[1]):
+            states[count], chances[count] = state, dense[variant, state]
+            count += np.uint64(dense[variant, state] > _LEAST_CHANCE)
+        first[variant + 1] = count
+    return Belief(first, states[:count], chances[:count], np.full(n_variants, -1), np.empty((0, 0, N_GENOTYPES), f32))
+
+
+@kernel
+def _mix(lanes: Lanes, messages: Floats, emission: Floats, partner: Ints, weights: Floats, scores: Floats) -> None:
+    """Score blends, whose ``weights`` are those of the partner, of each clone and of each genotype."""
+    (_, _, cell, kind), n_clones = lanes, messages.shape[1]
+    sources, work = np.empty((weights.shape[1], WIDTH), f32), np.empty((2, WIDTH), f32)
+    for row in range(len(cell)):
+        for lane in range(WIDTH):
+            sources[0, lane] = messages[row, partner[cell[row, lane]], lane]
+            for genotype in range(N_GENOTYPES):
+                sources[1 + n_clones + genotype, lane] = emission[kind[row, lane] * (len(emission) > 1), genotype]
+        for clone in range(n_clones):
             for lane in range(WIDTH):
-                its_cell = cell[row, lane]
-                for clone in range(n_clones):
-                    log_likelihood[its_cell, clone] += cavity[clone, lane]
-    return log_normaliser
-
-
-@njit
-def _sweep_chunks(
-    chunk_start: Ints, n_variants: int, tally_every: int, batch_start: Ints, cell: Ints, kind: Ints,
-    posterior: Floats, old: Floats, emission: Floats, patterns: Bools, prior: Floats,
-    new: Floats, beliefs: Floats, log_likelihood: Floats, usage: Floats,
-    normaliser: Floats,
-) -> None:  # fmt: skip
-    for chunk in numba.prange(len(normaliser)):
-        normaliser[chunk] = _sweep_batches(
-            chunk_start[chunk], chunk_start[chunk + 1], n_variants, tally_every, batch_start, cell, kind,
-            posterior, old, emission, patterns, prior,
-            new, beliefs, log_likelihood[chunk], usage[chunk],
-        )  # fmt: skip
-
-
-def sweep(
-    lanes: Lanes,
-    posterior: Floats,
-    messages: Floats,
-    *,
-    patterns: Bools,
-    log_emission: Floats,
-    log_prior: Floats,
-    tally_every: int,
-) -> Sweep:
-    """Update every variant and its messages.
-
-    ``patterns`` is clones × patterns, ``log_emission`` kinds × (non-carrier, carrier) × levels, at most zero, and
-    ``log_prior`` (patterns · levels) × variants, or × 1. Usage is tallied in every ``tally_every``-th batch, if any.
-    """
-    (n_cells, n_clones), (n_kinds, _, n_levels) = posterior.shape, log_emission.shape
-    n_variants, n_chunks, n_lanes = (
-        len(lanes.variants),
-        len(lanes.chunk_start) - 1,
-        (len(lanes.batch_start) - 1) * WIDTH,
-    )
-    cells = np.ones((n_cells + 1, n_clones), f32)
-    np.maximum(posterior, 1e-15, out=cells[:-1], casting="same_kind")
-    emission = np.ones((n_kinds + 1, 2 * n_levels), f32)
-    emission[:-1] = np.maximum(np.exp(log_emission), FLOOR).reshape(n_kinds, 2 * n_levels)
-    prior = np.zeros((len(log_prior), WIDTH if log_prior.shape[1] == 1 else n_lanes), f32)
-    prior[:, :n_variants] = log_prior
-    new, belief = np.empty_like(messages), np.empty((len(prior), n_lanes), f32)
-    log_likelihood = np.zeros((n_chunks, n_cells + 1, n_clones), f32)
-    usage, normaliser = np.zeros((n_chunks, n_kinds + 1, 2 * n_levels)), np.zeros(n_chunks)
-    _sweep_chunks(
-        lanes.chunk_start, n_variants, tally_every, lanes.batch_start, lanes.cell, lanes.kind,
-        cells, messages, emission, np.ascontiguousarray(patterns), prior,
-        new, belief, log_likelihood, usage, normaliser,
-    )  # fmt: skip
-    return Sweep(
-        new,
-        log_likelihood.sum(axis=0, dtype=np.float64)[:-1],
-        float(normaliser.sum()),
-        belief.reshape(patterns.shape[1], n_levels, n_lanes)[..., :n_variants],
-        usage.sum(axis=0)[:-1].reshape(log_emission.shape),
-    )
+                sources[1 + clone, lane] = messages[row, clone, lane]
+        for column in range(len(weights)):
+            for lane in range(WIDTH):
+                work[0, lane] = 0
+            for source in range(len(sources)):
+                for lane in range(WIDTH if weights[column, source] else 0):
+                    work[0, lane] += weights[column, source] * sources[source, lane]
+            _scatter(cell[row], work[0], column, work[1], scores)

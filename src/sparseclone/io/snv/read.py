@@ -11,14 +11,19 @@ from ..._text.stream import ContentError, fail
 from ..._utils.files import PathArg
 from .._cell_files import Sheet
 from .._format_names import format_name
+from .compass import read_compass
+from .genotypes import read_genotypes
 from .long_tables import CHISEL, PHERTILIZER, read_chisel_cells, read_columns, read_pairs
 from .lumpy import read_lumpy
-from .matrix_market import read_cellsnp, read_vartrix
+from .matrix_market import read_depths, read_vartrix
+from .mgatk import read_mgatk
+from .tapestri import read_variants
 from .variant_counts import VariantCounts
 from .vcf import read_vcf
 
 READERS: dict[str, Callable[..., VariantCounts]] = {
-    "cellsnp": read_cellsnp,
+    "cellsnp": partial(read_depths, "cellSNP.tag.AD.mtx"),
+    "mquad": partial(read_depths, "passed_ad.mtx"),
     "vartrix": read_vartrix,
     "vcf": read_vcf,
     "chisel": partial(read_columns, columns=CHISEL, width=6),
@@ -26,6 +31,10 @@ READERS: dict[str, Callable[..., VariantCounts]] = {
     "phertilizer": partial(read_columns, columns=PHERTILIZER, width=6),
     "sbmclone": read_pairs,
     "lumpy": read_lumpy,
+    "compass": read_compass,
+    "genotypes": read_genotypes,
+    "mgatk": read_mgatk,
+    "tapestri": read_variants,
 }
 
 
@@ -41,6 +50,7 @@ def read_snv(
     genotypes: PathArg | None = None,
     min_quality: float | None = None,
     shape: tuple[int, int] | None = None,
+    transpose: bool | None = None,
 ) -> AnnData:
     """Read the reads that support each variant in each cell.
 
@@ -49,13 +59,14 @@ def read_snv(
     Parameters
     ----------
     path
-        The file, or cellsnp-lite's folder.
+        The file, or the output folder of cellsnp-lite, MQuad or mgatk.
     format
-        ``"cellsnp"``, ``"vartrix"``, ``"vcf"`` (multi-sample, or BCF), ``"chisel"`` (Mutator's table),
-        ``"chisel_cells"`` (``cellmutations.tsv``), ``"phertilizer"``, ``"sbmclone"`` or ``"lumpy"``. For any other long
-        table, a dict from what a column holds to its 0-based index or its heading: ``cell``; ``chrom`` with ``pos``
-        (1-based) or ``start`` (0-based), or a ``variant`` name; optionally ``ref_base`` and ``alt_base``; and the
-        reads, ``alt`` with ``total`` or ``ref``.
+        ``"cellsnp"``, ``"vartrix"``, ``"vcf"`` (multi-sample, or BCF), ``"tapestri"`` (Mission Bio's ``.h5``),
+        ``"compass"``, ``"mgatk"`` (or maegatk), ``"mquad"``, ``"genotypes"`` (a matrix of calls, as for SCITE and
+        BnpC), ``"chisel"`` (Mutator's table), ``"chisel_cells"`` (``cellmutations.tsv``), ``"phertilizer"``,
+        ``"sbmclone"`` or ``"lumpy"``. For any other long table, a dict from what a column holds to its 0-based index
+        or its heading: ``cell``; ``chrom`` with ``pos`` (1-based) or ``start`` (0-based), or a ``variant`` name;
+        optionally ``ref_base`` and ``alt_base``; and the reads, ``alt`` with ``total`` or ``ref``.
     sample_sheet
         A CSV or TSV file, or a table, whose columns go to ``obs``. It names cells in a column ``cell``, or its first.
     mode
@@ -64,20 +75,26 @@ def read_snv(
     ref_matrix
         VarTrix's matrix of reference reads. It implies ``mode="coverage"``.
     variants
-        The VCF that VarTrix was given, or its ``--out-variants`` file. Without it, variants are numbered.
+        A VCF or a list of names. For a matrix that does not name its variants, it does: the VCF that VarTrix was
+        given, or its ``--out-variants`` file; without it they are numbered. For ``"tapestri"`` and ``"mgatk"``, only
+        these variants are read.
     barcodes
-        The barcodes that VarTrix was given. Without them, cells are numbered.
+        A list that names the cells of a matrix, such as the one that VarTrix was given. Without it, they are numbered.
     genotypes
-        SVTyper's VCF for LUMPY's calls. Calls are kept if their ``SQ`` is above `min_quality`.
+        SVTyper's VCF for LUMPY's calls. Calls are kept if the first sample's ``SQ`` is above `min_quality`.
     min_quality
         See `genotypes`; 0 by default.
     shape
         The numbers of cells and mutations of SBMClone's matrix, which otherwise ends at the highest indices.
+    transpose
+        Whether a matrix of ``"genotypes"`` has a row per cell. By default its rows are mutations, unless its names
+        show otherwise.
 
     Returns
     -------
     An AnnData of cells × variants with ``layers["alt"]``, ``layers["total"]`` if the format counts other reads too,
     and ``chrom``, ``pos`` (1-based), ``ref`` and ``alt`` in ``var`` as far as it gives them.
+    For ``"genotypes"``, ``uns["genotype_calls"]`` is true and the layers count calls, not reads.
 
     Examples
     --------
@@ -95,8 +112,8 @@ def read_snv(
         reader = partial(read_columns, columns=format)
     else:
         reader = READERS[format_name(format, READERS, columns=True)]
-    given = {"mode": mode, "ref_matrix": ref_matrix, "variants": variants, "barcodes": barcodes}
-    given |= {"genotypes": genotypes, "min_quality": min_quality, "shape": shape}  # type: ignore[dict-item]
+    given: dict[str, object] = {"mode": mode, "ref_matrix": ref_matrix, "variants": variants, "barcodes": barcodes}
+    given |= {"genotypes": genotypes, "min_quality": min_quality, "shape": shape, "transpose": transpose}
     options = {name: value for name, value in given.items() if value is not None}
     if foreign := options.keys() - inspect.signature(reader).parameters.keys():
         raise ValueError(f"{' and '.join(sorted(foreign))} cannot be used with format={format!r}.")

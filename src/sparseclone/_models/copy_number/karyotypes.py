@@ -1,0 +1,135 @@
+"""The clones' profiles: a background that all share, and for each clone the events that set it apart from a larger one."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..._utils.types import Floats, Ints
+from .events import Events, Intervals, distances, find_events, paint
+
+#: The prior variance of a bin's background and of an event's change.
+_SPREAD = 0.25
+#: The number of events that a new clone is expected to have. It is small, since another modality may define the clone.
+EVENT_RATE = 0.5
+#: The median of fewer clones tells nothing of their ancestor.
+_LEAST_FOR_ANCESTOR = 3
+#: The prior odds against a clone with any event of its own, in nats.
+_NEW_KARYOTYPE = float(__import__('os').environ.get('NK',10))
+_ONE_PAIR = np.zeros((3, 1), np.int64)
+
+
+@dataclass(frozen=True)
+class Karyotypes:
+    """Some clones' levels, as tracks × clones × bins."""
+
+    shift: Floats  #: The sum of the events from the first clone to each.
+    bias: Floats  #: What each clone's cells say of the background.
+    precision: Floats  #: How surely they say it.
+    name: Ints  #: Equal for clones that no event separates.
+    ancestor: Floats  #: Tracks × 1 × bins: the median shift, which may stand in for a parent that has died out.
+
+    @classmethod
+    def none(cls, n_tracks: int, n_bins: int) -> Self:
+        """Hold no clone."""
+        empty = np.zeros((n_tracks, 0, n_bins), np.float32)
+        return cls(empty, empty, empty, np.zeros(0, int), np.zeros((n_tracks, 1, n_bins), np.float32))
+
+    def without(self, clones: Ints) -> Self:
+        """Leave these clones out."""
+        kept = np.ones(len(self.name), bool)
+        kept[clones] = False
+        arrays = (array[:, kept] for array in (self.shift, self.bias, self.precision))
+        return type(self)(*arrays, self.name[kept], self.ancestor)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The posterior of the clones' profiles."""
+
+    clones: Karyotypes
+    background: Floats  #: Tracks × 1 × bins.
+    precision: Floats  #: Of the background.
+    n_events: Ints  #: On the way from each clone's parent.
+    price: Floats  #: Of each clone's parent and events, in nats.
+    background_price: float
+
+    @property
+    def profiles(self) -> Floats:
+        """Tracks × clones × bins."""
+        return np.ascontiguousarray(self.background + self.clones.shift, np.float32)
+
+
+class _Branch(NamedTuple):
+    change: Floats  #: Tracks × 1 × bins.
+    offset: Floats
+    n_events: int
+    price: float
+
+
+class KaryotypePrior:
+    """Each clone is a larger one with a Poisson number of further events, beside some ``known`` clones."""
+
+    def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes) -> None:
+        self.intervals, self.event_price, self.known = intervals, event_price, known
+        self.precision = known.precision.sum(axis=1, keepdims=True) + 1 / _SPREAD
+        self.background = (known.precision * known.bias).sum(axis=1, keepdims=True) / self.precision
+
+    def fit(self, means: Floats, precisions: Floats, order: Ints) -> Fitted:
+        """Take the clones in this order, each against the background and the clones that come before it."""
+        known, n_clones = self.known, len(order)
+        # The ancestor comes first among the possible parents.
+        shift = np.concatenate([known.ancestor, known.shift, np.zeros_like(means)], axis=1)
+        name = np.concatenate([[-1], known.name, known.name.max(initial=0) + 1 + np.arange(n_clones)])
+        bias, n_events, price = means.copy(), np.zeros(n_clones, int), np.zeros(n_clones)
+        background, precision = self.background, self.precision
+        for place, clone in enumerate(order, 1 + len(known.name)):
+            own = precisions[:, clone : clone + 1]
+            if place > 1:
+                gap, weight = means[:, clone : clone + 1] - background, own * precision / (own + precision)
+                first = int(place <= _LEAST_FOR_ANCESTOR)
+                parent = first + distances(gap, weight, shift[:, first:place]).argmin() if place > 2 else 1
+                branch = self._branch(gap - shift[:, parent : parent + 1], weight)
+                shift[:, place], n_events[clone] = shift[:, parent] + branch.change[:, 0], branch.n_events
+                price[clone] = branch.price - np.log((name[:place] == name[parent]).sum() / (place - first))
+                bias[:, clone] -= shift[:, place] + branch.offset
+                name[place] = name[place] if branch.n_events else name[parent]
+            if not len(known.name) and place >= _LEAST_FOR_ANCESTOR and (place + 1).bit_count() == 1:
+                shift[:, 0] = np.median(shift[:, 1 : place + 1], axis=1)
+            precision = precision + own
+            background = background + own / precision * (bias[:, clone : clone + 1] - background)
+        moved = self.precision * (background - self.background) ** 2 + np.log(precision / self.precision)
+        places = 1 + len(known.name) + np.argsort(order)
+        clones = Karyotypes(shift[:, places], bias, precisions, name[places], shift[:, :1])
+        return Fitted(clones, background, precision, n_events, price, float(moved.sum(dtype=float)) / 2)
+
+    def _branch(self, gap: Floats, weight: Floats) -> _Branch:
+        """Explain the gap between a clone and its parent.
+
+        Most of it must lie in whole copies. Where it does, every bin may also differ a little, by a variance that is
+        learned: breakpoints cut bins, and samples have biases of their own.
+        """
+        found, price, steps = self._events(gap, weight)
+        if not len(found.pair):
+            return _Branch(steps, found.offset, 0, 0.0)
+        left, n_seen = gap - steps - found.offset[..., None], np.count_nonzero(weight)
+        excess = float(np.vdot(weight * left, left)) - n_seen
+        if 0 < excess < np.vdot(weight * steps, steps):
+            variance = np.float32(excess / weight.sum())
+            found, price, steps = self._events(gap, weight / (1 + variance * weight))
+            small = (gap - steps - found.offset[..., None]) * variance * weight / (1 + variance * weight)
+            price += float(np.log1p(variance * weight).sum() + np.vdot(small, small) / variance + np.log(n_seen)) / 2
+            steps += small
+        return _Branch(steps, found.offset, max(len(found.pair), 1), price + _NEW_KARYOTYPE)
+
+    def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:
+        # Integrating an event's change out costs more, the better the cells measure it.
+        price = self.event_price + np.float32(np.log1p(_SPREAD * weight[0].sum() / weight.shape[2]) / 2)
+        steps = np.zeros(gap.shape, np.float32)
+        found = find_events(gap, weight, steps, _ONE_PAIR, self.intervals, price)
+        return found, float(price[found.interval].sum()), paint(steps, found, self.intervals)
+
+
+def clone_event_rates(intervals: Intervals) -> Floats:
+    """Return the rate of a new clone's events in each interval. All kinds are equally likely."""
+    return intervals.rates(np.full(len(intervals.n_of_kind), EVENT_RATE / len(intervals.n_of_kind)))

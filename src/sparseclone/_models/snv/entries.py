@@ -1,0 +1,117 @@
+"""The entries in the order of their variants, with equal ones side by side."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from ..._utils.types import Bools, Floats, Ints
+from ..core.counts import Counts
+
+
+#: Variants in each batch of `Lanes`.
+WIDTH = 64
+
+
+class Layout(NamedTuple):
+    """A *row* holds the entries of one variant that are of one kind, and so have one likelihood."""
+
+    first_row: Ints  #: Of each variant, and one more.
+    first_entry: Ints  #: Of each row, and one more.
+    cell: Ints  #: Of each entry.
+
+
+class Lanes(NamedTuple):
+    """Variants in order of their number of entries, in batches (the sliced ELLPACK format), for vector code.
+
+    Line ``batch_start[b] + n`` of ``cell`` and ``row`` holds the n-th entry of each variant of batch ``b``. Variants with
+    fewer entries are padded with an extra cell, and the last batch with extra variants.
+    """
+
+    variants: Ints
+    batch_start: Ints
+    cell: Ints
+    row: Ints
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The entries of some cells, at the variants that have any."""
+
+    by_cell: sparse.csr_matrix  #: Cells × rows, of ones.
+    layout: Layout
+    variant: Ints  #: Of each row, as a place in ``source``.
+    kind: Ints  #: Of each row.
+    source: Ints  #: Each variant's number in the counts, or in the entries, that these came from.
+    source_rows: Ints
+
+    @classmethod
+    def of(cls, counts: Counts, kinds: Ints, n_kinds: int) -> Self:
+        """Arrange the entries, each of which is one of ``n_kinds`` kinds of observation."""
+        code = counts.indices.astype(np.int64) * n_kinds + kinds
+        if counts.shape[1] * n_kinds <= 8 * len(code):
+            used = np.bincount(code) > 0
+            codes, rows = np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[code]
+        else:
+            codes, rows = np.unique(code, return_inverse=True)
+        ones = np.ones(len(code), np.float32)
+        by_cell = sparse.csr_matrix((ones, rows, counts.indptr), (counts.shape[0], len(codes)))
+        return cls._arrange(by_cell, *np.divmod(codes, n_kinds), np.arange(len(codes)))
+
+    @classmethod
+    def _arrange(cls, by_cell: sparse.csr_matrix, variant: Ints, kind: Ints, rows: Ints) -> Self:
+        is_first, by_row = np.diff(variant, prepend=-1) > 0, by_cell.tocsc()
+        first_row = np.append(np.flatnonzero(is_first), len(variant)).astype(np.uint32)
+        layout = Layout(first_row, by_row.indptr.astype(np.uint32), by_row.indices.astype(np.uint32))
+        return cls(by_cell, layout, np.cumsum(is_first) - 1, kind, variant[is_first], rows)
+
+    def part(self, taken: sparse.csr_matrix, variants: Bools) -> Self:
+        """Keep these variants of some rows that were ``taken`` from `by_cell`."""
+        kept, used = np.flatnonzero(variants[self.variant[taken.indices]]), np.zeros(len(self.kind), bool)
+        used[indices := taken.indices[kept]] = True
+        rows, number = np.flatnonzero(used), np.empty(len(used), np.int32)
+        number[rows] = np.arange(len(rows))
+        arrays = taken.data[: len(kept)], number[indices], np.searchsorted(kept, taken.indptr)
+        return self._arrange(sparse.csr_matrix(arrays, (taken.shape[0], len(rows))), self.variant[rows], self.kind[rows], rows)
+
+    @property
+    def n_variants(self) -> int:
+        """The number of variants."""
+        return len(self.source)
+
+    @cached_property
+    def per_cell(self) -> Ints:
+        """The number of entries of each cell."""
+        return np.diff(self.by_cell.indptr)
+
+    @cached_property
+    def per_row(self) -> Ints:
+        """The number of entries of each row."""
+        return np.diff(self.layout.first_entry).astype(np.int64)
+
+    @cached_property
+    def lanes(self) -> Lanes:
+        """The entries in batches."""
+        starts = self.layout.first_entry[self.layout.first_row].astype(np.int64)
+        degree = np.diff(starts)
+        variants = np.argsort(-degree, kind="stable")
+        batch_start, lane = np.append(0, np.cumsum(degree[variants[::WIDTH]])), np.empty_like(variants)
+        lane[variants] = np.arange(len(variants))
+        first = batch_start[lane // WIDTH] * WIDTH + lane % WIDTH
+        place = np.repeat(first - starts[:-1] * WIDTH, degree) + np.arange(starts[-1]) * WIDTH
+        cell, row = (np.full((batch_start[-1], WIDTH), pad, np.uint32) for pad in (len(self.per_cell), 0))
+        cell.ravel()[place], row.ravel()[place] = self.layout.cell, np.repeat(np.arange(len(self.kind)), self.per_row)
+        variants = np.append(variants, np.arange(len(variants), (len(batch_start) - 1) * WIDTH))
+        return Lanes(variants.astype(np.uint32), batch_start, cell, row)
+
+    def sum(self, values: Floats | float) -> Floats:
+        """Add up a value for each row over each variant's entries."""
+        return np.bincount(self.variant, self.per_row * values, self.n_variants)
+
+    def matrix(self, values: Floats) -> sparse.csr_matrix:
+        """Spread a value for each row to cells × variants."""
+        rows, shape = self.by_cell.indices, (len(self.per_cell), self.n_variants)
+        columns = self.variant.astype(np.int32)[rows]
+        return sparse.csr_matrix((values.astype(np.float32)[rows], columns, self.by_cell.indptr), shape)
