@@ -96,7 +96,12 @@ def best_split(
     for posterior in _proposals(part, everyone or whole, misfit, rng):
         if forced and posterior.shape[1] > 2:
             posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
-        trial = part.settle(part.divide(everyone or whole, posterior), part.trial_steps - 1)
+        trial = part.divide(everyone or whole, posterior)
+        if trial.n_clones > 2 and len(kept := np.flatnonzero(trial.sizes >= 2)) < trial.n_clones:
+            if len(kept) < 2:
+                continue
+            trial = part.keep(trial, kept)
+        trial = part.settle(trial, part.trial_steps - 1)
         if best is None or trial.score > best.score:
             best = trial
         if trial.is_steady and trial.score > whole.score + _BEYOND_DOUBT:

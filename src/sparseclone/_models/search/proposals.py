@@ -35,11 +35,30 @@ def kin_groups(blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Gener
     kinships = [block.kinship(cells) for block in blocks]
     if len(kinships) > 1:
         kinships.append(reduce(np.add, kinships) / len(kinships) ** 0.5)
-    for labels, _ in sorted(map(related_groups, kinships), key=lambda found: -found[1]):
+    groups = [related_groups(kinship) for kinship in kinships]
+    for number in np.argsort([-gain for _, gain in groups], kind="stable"):
+        used = range(len(blocks)) if number == len(blocks) else [number]
+        labels = _lasting(groups[number][0], cells, [(blocks[block], kinships[block]) for block in used])
         if labels.max() >= 0 and (labels != labels[0]).any():
             posterior = np.zeros((len(misfit), labels.max() + 1 + (labels < 0).any()), np.float32)
             posterior[cells, labels] = 1
             yield posterior
+
+
+def _lasting(labels: Ints, cells: Ints, blocks: Sequence[tuple[Residuals, Floats]]) -> Ints:
+    """Dissolve the groups that only coincidences hold together."""
+    if labels.max() < 0 or not any(block.n_coincidences for block, _ in blocks):
+        return labels
+    members = [np.flatnonzero(labels == group) for group in range(labels.max() + 1)]
+    sizes, total = np.bincount(labels + 1)[1:], np.zeros(len(members))
+    for block, kinship in blocks:
+        total += block.lasting_share(cells, labels) * [kinship[np.ix_(own, own)].sum() / 2 for own in members]
+    lasts = total.clip(0) ** 2 / (len(blocks) * sizes * (sizes - 1)) > _log_choices(len(cells), sizes)
+    return renumber(np.where(np.append(lasts, False)[labels], labels, -1))
+
+
+def _log_choices(n_cells: int, sizes: np.ndarray) -> Floats:
+    return gammaln(n_cells + 1) - gammaln(sizes + 1) - gammaln(n_cells - sizes + 1)
 
 
 def related_groups(kinship: Floats) -> tuple[Ints, float]:
@@ -55,8 +74,7 @@ def related_groups(kinship: Floats) -> tuple[Ints, float]:
     pairs = squareform(kinship, checks=False).astype(np.float64)
     pairs -= pairs.mean()  # Residuals that sum to zero make every pair a little unlike.
     merges = linkage(pairs.max() - pairs, "average")
-    sizes = merges[:, 3]
-    cost = gammaln(n_cells + 1) - gammaln(sizes + 1) - gammaln(n_cells - sizes + 1)
+    cost = _log_choices(n_cells, merges[:, 3])
     labels, gain = _best_nodes(merges[:, :2].astype(np.int64), pairs.max() - merges[:, 2], cost)
     return renumber(labels), gain
 

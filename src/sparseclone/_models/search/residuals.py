@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
+from ..core.pooling import membership
 
 #: A dense product does about this many multiplications in the time that a sparse one takes for one.
 _DENSE_SPEED = 40
@@ -28,6 +29,9 @@ class Residuals:
     entries: Any
     cell_offset: Floats | None = None
     feature_offset: Floats | None = None
+    #: Kin must be alike without this many of the features that they share most. Where cells have few entries, those
+    #: that share one rare feature by chance look very alike.
+    n_coincidences: int = 0
 
     @property
     def n_cells(self) -> int:
@@ -66,6 +70,17 @@ class Residuals:
             loadings -= np.outer(self.feature_offset, self.cell_offset @ scaled)
             image = self.entries @ loadings - np.outer(self.cell_offset, self.feature_offset @ loadings)
         return self._scale[:, None] * (image - self.norms[:, None] * scaled)
+
+    def lasting_share(self, cells: Ints, labels: Ints) -> Floats:
+        """Return the share of each group's similarity that is left without its coincidences; -1 is no group."""
+        shares = np.ones(labels.max() + 1)
+        if self.n_coincidences and len(shares):
+            members = sparse.csr_matrix(membership(labels, len(shares)).multiply(self._scale[cells]))
+            shared = sparse.csr_matrix(members @ self.entries[cells]).power(2) - members.power(2) @ self._squares[cells]
+            shared = sparse.csr_matrix(shared)
+            for group, values in enumerate(np.split(shared.data, shared.indptr[1:-1])):
+                shares[group] = np.sort(values)[: -self.n_coincidences].sum() / max(values.sum(), 1e-12)
+        return shares.clip(0, 1)
 
     def kinship(self, cells: Ints, others: Ints | None = None, features: slice | None = None) -> Floats:
         """Return the similarity of these cells to the others, as z scores under independent features.
