@@ -1,4 +1,7 @@
-"""The accuracy of tl.epiclones: beside Epiclomal and the oracle, on nulls, under covariates, and on real cells."""
+"""The accuracy of tl.epiclones: beside Epiclomal and the oracle, and on nulls, hard cases and real cells."""
+
+from functools import partial
+from itertools import product
 
 import anndata as ad
 import numpy as np
@@ -6,7 +9,7 @@ import pandas as pd
 from common import from_signs, report, shared, sketch, timed
 from scipy import sparse
 from scipy.special import expit, logit
-from sklearn.metrics import v_measure_score
+from sklearn.metrics import adjusted_rand_score, roc_auc_score, v_measure_score
 
 import sparseclone as spc
 
@@ -36,8 +39,18 @@ def oracle(signs, genotypes):
     return (signs @ (2.0 * genotypes - 1).T).argmax(axis=1)
 
 
+def groups(labels):
+    """Number the clones, with each unlabelled cell in a group of its own."""
+    codes = pd.Categorical(labels).codes.astype(int)
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+
+
+def is_right_number(truth, labels):
+    return labels.nunique() == len(set(truth)) and labels.notna().mean() >= 0.9
+
+
 def scores(method, truth, labels):
-    return {f"{method}_v": v_measure_score(truth, labels), f"{method}_right_k": labels.nunique() == len(set(truth))}
+    return {f"{method}_v": v_measure_score(truth, groups(labels)), f"{method}_right_k": is_right_number(truth, labels)}
 
 
 def simulations(seeds):
@@ -97,38 +110,65 @@ def cell_types(seeds, miss):
         yield {"miss": miss} | row | {"oracle_v": v_measure_score(truth, oracle(signs, genotypes))}
 
 
-def real_cells():
-    sets = {
-        key: ad.read_h5ad(shared("data", f"{key}.h5ad")) for key in ("hou2016", "smallwood2014", "angermueller2016")
+def hard_cases():
+    """Yield each case's name, its simulator and its covariate."""
+    bisulfite, epimutations = spc.datasets.simulate_bisulfite, spc.datasets.simulate_epimutations
+    plain = {"coverage": 0.1625, "extra_reads": 0, "depth_sd": 0, "cell_sd": 0, "site_sd": 0}
+    for n_cells, n_loci in product((30, 100, 300, 1000), (500, 2000, 10_000)):
+        yield f"coin flips, {n_cells} × {n_loci}", partial(bisulfite, [n_cells], n_loci=n_loci, **plain), None
+    yield "replicating cells of one clone", partial(bisulfite, [400], replicating=0.3), None
+    yield "two batches of one clone", partial(bisulfite, [400], unconverted=0.03), "batch"
+    for n_clones in (5, 30):
+        yield f"{n_clones} clones of 20", partial(bisulfite, [20] * n_clones, n_loci=2000, n_flips=40), None
+    yield "10 cells in 2,000", partial(bisulfite, [1990, 10], n_flips=100), None
+    yield "doublets", partial(bisulfite, [200] * 3, doublets=0.05), None
+    for coverage in (0.05, 0.035):
+        yield f"epimutations at {coverage:.1%}", partial(epimutations, age=100, coverage=coverage), None
+    yield "epimutations in three types", partial(epimutations, age=100, coverage=0.1, n_cell_types=3), "cell_type"
+    yield "epimutations without kin", partial(epimutations, n_clones=200, age=100), None
+    yield "panel", partial(spc.datasets.simulate_methylation_panel, 5000, 200), "cell_type"
+
+
+def hard_case(simulate, covariates, seed):
+    adata = simulate(rng=seed)
+    _, seconds = timed(spc.tl.epiclones, adata, covariates=covariates)
+    is_doublet = adata.obs["label"].isna()
+    truth, found = (adata.obs.loc[~is_doublet, key] for key in ("label", "epiclone"))
+    table = pd.crosstab(groups(truth), groups(found)).to_numpy()
+    sizes = table.sum(axis=1)
+    f1 = (2 * table / np.add.outer(sizes, table.sum(axis=0))).max(axis=1)
+    return {
+        "clones": found.nunique(),
+        "right_k": found.nunique() == max((sizes > 1).sum(), 1) and found.notna().mean() >= 0.9,
+        "assigned": found.notna().mean(),
+        "ari": adjusted_rand_score(truth, groups(found)),
+        "clones_of_10_at_f1_0.8": np.mean(f1[sizes >= 10] >= 0.8) if sizes.max() >= 10 else np.nan,
+        "doublet_auc": roc_auc_score(is_doublet, adata.obs["epiclone_doublet_prob"]) if is_doublet.any() else np.nan,
+        "seconds": seconds,
     }
-    for key in ("hou2016", "smallwood2014"):
-        sets[f"{key}, no regions"] = sets[key].copy()
-        del sets[f"{key}, no regions"].var["region"]
+
+
+def real_cells():
+    """Score the best level among the assigned cells, and fit two halves of the features on their own."""
+    keys = "hou2016", "smallwood2014", "angermueller2016", "luo2017"
+    sets = {key: ad.read_h5ad(shared("data", f"{key}.h5ad")) for key in keys}
     files = sorted(shared("data", "methscan_cells").glob("cell_*.cov.gz"))
     sets["methscan_cells"] = spc.io.read_methylation(files, format="bismark")
     sets["methscan_cells"].obs["label"] = np.arange(30) // 10
     for key, adata in sets.items():
         _, seconds = timed(spc.tl.epiclones, adata)
-        table = pd.crosstab(adata.obs["label"], adata.obs["epiclone"])
+        obs, first = adata.obs.dropna(subset="epiclone"), np.arange(adata.n_vars) < adata.n_vars // 2
+        levels = obs.filter(regex=r"^epiclone(_level_\d+)?$")
+        halves = [spc.tl.epiclones(adata, mask_var=mask, copy=True).obs["epiclone"] for mask in (first, ~first)]
         yield {
             "data": key,
-            "clones": table.shape[1],
-            "v_measure": v_measure_score(adata.obs["label"], adata.obs["epiclone"]),
-            "cells_wrong": adata.n_obs - table.max(axis=1).sum(),
+            "clones": obs["epiclone"].nunique(),
+            "assigned": len(obs) / adata.n_obs,
+            "best_level_ari": max(adjusted_rand_score(obs["label"], levels[level]) for level in levels),
+            "clones_in_halves": [half.nunique() for half in halves],
+            "halves_ari": adjusted_rand_score(*map(groups, halves)),
             "seconds": seconds,
         }
-
-
-def stability(seeds):
-    """Refit on random 80% shares of the real cells."""
-    for key in ("hou2016", "smallwood2014", "angermueller2016"):
-        adata, found = ad.read_h5ad(shared("data", f"{key}.h5ad")), []
-        for seed in seeds:
-            kept = np.sort(np.random.default_rng(seed).permutation(adata.n_obs)[: round(0.8 * adata.n_obs)])
-            obs = spc.tl.epiclones(adata[kept], copy=True).obs
-            found.append((obs["epiclone"].nunique() == 2, v_measure_score(obs["label"], obs["epiclone"])))
-        two_clones, v_measure = np.mean(found, axis=0)
-        yield {"data": key, "runs": len(found), "two_clones": two_clones, "v_measure": v_measure}
 
 
 def main(n_seeds=30):
@@ -143,8 +183,9 @@ def main(n_seeds=30):
     report("epiclones_null", nulls(seeds))
     crossed = pd.DataFrame([row for miss in (0.8, 0.95) for row in cell_types(seeds, miss)])
     report("epiclones_covariates", crossed.groupby("miss").mean().reset_index())
+    hard = [{"case": case} | hard_case(*how, seed) for case, *how in hard_cases() for seed in seeds[:20]]
+    report("epiclones_hard", pd.DataFrame(hard).groupby("case", sort=False).mean().reset_index())
     report("epiclones_real", real_cells())
-    report("epiclones_stability", stability(seeds[:10]))
 
 
 if __name__ == "__main__":

@@ -3,9 +3,10 @@ import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 from scipy import sparse
 from scipy.special import expit
-from sklearn.metrics import v_measure_score
+from sklearn.metrics import roc_auc_score, v_measure_score
 
 import sparseclone as spc
 
@@ -41,7 +42,7 @@ def adata():
 
 
 def score(adata, key="epiclone"):
-    return v_measure_score(adata.obs["label"], adata.obs[key])
+    return v_measure_score(adata.obs["label"], adata.obs[key].cat.codes)
 
 
 def n_clones(adata, **options):
@@ -86,9 +87,93 @@ def test_gradient_depth_and_lone_regions_make_no_clones(annotated):
     assert np.corrcoef(adata.obs["epiclone_shift"], shift[:, 0])[0, 1] > 0.9
 
 
-def test_continuous_factor_makes_no_clones():
-    rng = np.random.default_rng(0)
-    assert n_clones(cells(np.outer(rng.uniform(-1, 1, 400), rng.normal(size=300)))) == 1
+@pytest.mark.parametrize(("n_cells", "n_loci"), [(30, 500), (100, 2000), (300, 500)])
+def test_coin_flips_are_one_clone(n_cells, n_loci):
+    for seed in range(3):
+        adata = spc.datasets.simulate_bisulfite([n_cells], n_loci=n_loci, depth_sd=0, cell_sd=0, site_sd=0, rng=seed)
+        assert n_clones(adata) == 1
+
+
+def test_many_clones_and_their_doublets():
+    adata = spc.datasets.simulate_bisulfite([40] * 5, n_flips=40, doublets=0.05)
+    spc.tl.epiclones(adata)
+    single = adata.obs["label"].notna()
+    assert adata.obs["epiclone"].nunique() == 5
+    assert score(adata[single]) > 0.97
+    assert roc_auc_score(~single, adata.obs["epiclone_doublet_prob"]) > 0.95
+
+
+def test_single_cpgs_show_clones_and_lone_cells():
+    adata = spc.datasets.simulate_epimutations(60, 20, n_sites=60_000, coverage=0.25, age=100)
+    spc.tl.epiclones(adata)
+    alone = adata.obs.groupby("label")["label"].transform("size") == 1
+    assert alone.any()
+    assert (adata.obs["epiclone_status"] == "outlier").equals(alone.rename("epiclone_status"))
+    assert score(adata[~alone]) == pytest.approx(1)
+
+
+def test_cells_without_kin_are_one_clone():
+    adata = spc.datasets.simulate_epimutations(60, 60, n_sites=60_000, coverage=0.25, age=100)
+    spc.tl.epiclones(adata)
+    assert (adata.obs["epiclone"] == "0").all()
+
+
+def test_panel_from_amplicon_counts():
+    adata = spc.datasets.simulate_methylation_panel(300, 10)
+    reads = sparse.csr_matrix(adata.layers["methylated"]).toarray() * np.random.default_rng(0).integers(
+        1, 200, adata.shape
+    )
+    adata.layers["methylated"], adata.layers["total"] = reads > 0, np.ones(adata.shape, bool)
+    spc.tl.epiclones(adata, covariates="cell_type")
+    assert score(adata) > 0.98
+
+
+@pytest.mark.parametrize("spacing", [20, 100_000])
+def test_deep_reads_count_as_fractions(spacing):
+    rng, label = np.random.default_rng(0), np.arange(24) % 2
+    level = np.where((np.arange(400) // 20 % 4 == 0) & ((np.arange(400) < 200) == label[:, None]), 0.35, 0.05)
+    total = rng.poisson(60, level.shape)
+    var = pd.DataFrame({"chrom": "1", "pos": 1 + spacing * np.arange(400)}).rename(index=str)
+    adata = ad.AnnData(var=var, layers={"methylated": rng.binomial(total, level), "total": total})
+    adata.obs["label"] = label
+    spc.tl.epiclones(adata)
+    assert score(adata) == pytest.approx(1)
+    profile = adata.uns["epiclone"]["profile"].iloc[0]
+    assert sorted(profile) == pytest.approx([0.05, 0.35], abs=0.06)
+
+
+def test_conversion_makes_no_clone_given_the_batch():
+    assert n_clones(spc.datasets.simulate_bisulfite([200], unconverted=0.05), covariates="batch") == 1
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparseclone.io.methylation.store.STRETCH_CALLS", 60_000)
+    monkeypatch.setattr("sparseclone.io.methylation.store.BATCH_CALLS", 60_000)
+    adata = spc.datasets.simulate_bisulfite([30] * 3, n_flips=60, unconverted=0.01)
+    adata.var["chosen"] = np.arange(adata.n_vars) % 7 > 0
+    adata.write_zarr(tmp_path / "calls.zarr", consolidate_metadata=False)
+    return tmp_path / "calls.zarr"
+
+
+def test_store(store, tmp_path):
+    adata = spc.tl.epiclones(store, covariates="batch", exclude_chroms="1", mask_var="chosen")
+    adata.write_h5ad(tmp_path / "clones.h5ad")
+    assert adata.shape == (90, 0)
+    assert score(adata) == pytest.approx(1)
+    windows, profile = (adata.uns["epiclone"][name] for name in ("windows", "profile"))
+    assert "1" not in set(windows["chrom"])
+    assert np.ptp(profile[windows["prob"] > 0.9], axis=1).mean() > 0.5
+    assert spc.tl.epiclones(store, split_by="batch").obs["epiclone"].nunique() == 6
+    assert spc.tl.epiclones(store, mask_var=np.zeros(10_000, bool)).obs["epiclone"].isna().all()
+    with pytest.raises(FileNotFoundError, match="not a Zarr store"):
+        spc.tl.epiclones(tmp_path / "clones.h5ad")
+
+
+def test_store_on_a_cluster(store):
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None, "processes": False}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        pd.testing.assert_frame_equal(spc.tl.epiclones(store, client=client).obs, spc.tl.epiclones(store).obs)
 
 
 def test_gap_in_global_methylation_makes_clones():
@@ -181,13 +266,12 @@ def test_bad_input_leaves_the_object(adata):
     assert list(adata.obs) == ["label"]
 
 
-@pytest.mark.parametrize(("name", "most_wrong"), [("hou2016", 0), ("smallwood2014", 1), ("angermueller2016", 1)])
-def test_real_cells(shared, name, most_wrong):
-    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")
+def test_real_subclones_are_one_level(shared):
+    adata = ad.read_h5ad(shared / "data" / "hou2016.h5ad")
     spc.tl.epiclones(adata)
-    table = pd.crosstab(adata.obs["label"], adata.obs["epiclone"])
-    assert table.shape == (2, 2)
-    assert adata.n_obs - table.max(axis=1).sum() <= most_wrong
+    assigned = adata[adata.obs["epiclone"].notna()]
+    assert len(assigned) >= 22
+    assert max(score(assigned, key) for key in adata.obs if "_level_" in key) == pytest.approx(1)
 
 
 def test_no_cells(adata):

@@ -237,7 +237,21 @@ class Levels(Likelihood[Profiles]):
         scores = outcomes.cells @ np.log(predicted)
         leaked = _leave_out(indptr, indices, posterior, np.log(left_out), leak, scores)
         state = Profiles(
-            posterior, counts, log_switch, log_factors, fits, scales, between, kinds, departs, levels, predicted, left_out, leak, leaked, scores
+            posterior,
+            counts,
+            log_switch,
+            log_factors,
+            fits,
+            scales,
+            between,
+            kinds,
+            departs,
+            levels,
+            predicted,
+            left_out,
+            leak,
+            leaked,
+            scores,
         )
         return Update(state, scores, evidence)
 
@@ -308,7 +322,10 @@ class Levels(Likelihood[Profiles]):
         The others get the mean of their two log-likelihoods, which is a lower bound.
         """
         outcomes, scores, cells = self.outcomes, state.log_likelihood, np.arange(len(first))
-        result, n_partners = (scores + scores[cells, first, None]) / 2, min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
+        result, n_partners = (
+            (scores + scores[cells, first, None]) / 2,
+            min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1]),
+        )
         partners = np.ascontiguousarray(np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners])
         levels = state.levels.reshape(len(state.fits), -1, *state.fits.shape[2:])
         kind = levels[:, -1].sum(axis=2).argmax(axis=1)
@@ -489,7 +506,9 @@ def _predict(
 
 
 @numba.njit(cache=True, fastmath=True)
-def _leave_out(indptr: Ints, outcomes: Ints, posterior: Floats, left_out: Floats, leak: Floats, scores: Floats) -> Floats:
+def _leave_out(
+    indptr: Ints, outcomes: Ints, posterior: Floats, left_out: Floats, leak: Floats, scores: Floats
+) -> Floats:
     """Take each cell out of its own ``scores``, in place, and return what it had added to those in other clones."""
     leaked = np.zeros(len(posterior))
     for cell in range(len(posterior)):

@@ -16,6 +16,11 @@ from .pairs import Pairs, block
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
 VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 1.5, 0.5)), 0.2
+#: The share of the variance in kinship that is taken to lie within clones, as the tree of their cells. With it, more
+#: sites make that tree plainer without cutting it into ever smaller clones.
+_INNER_SHARE = 0.3
+#: The cells on which that variance is measured.
+_SAMPLE = 500
 
 
 def _priors() -> tuple[Floats, Floats]:
@@ -78,6 +83,7 @@ class Constants(NamedTuple):
     everyone: float  #: The sum of `Pairs.own` over all cells.
     skew: float  #: The third cumulant of a pair's score, over its variance.
     tail_variance: float  #: See `Pairs.tail_variance`.
+    overdispersion: float  #: The variance of a pair's score within a clone, over its information.
 
 
 class Tally(NamedTuple):
@@ -99,7 +105,7 @@ def _weigh(score: float, information: float, own: float, constants: Constants, l
     surplus = estimate * calls
     # The log-likelihood ratio at the estimate is information * estimate**2 * curve / 2.
     curve = 2 * (surplus - np.log1p(surplus)) / surplus**2 if abs(surplus) > 1e-4 else 1.0
-    precision, top = information * curve, 0.0
+    precision, top = information * curve / constants.overdispersion, 0.0
     # Residuals are taken from the mean of all cells, to which a large clone is near.
     scale = (1 - own / constants.everyone) ** 2
     for at in range(len(VARIANCES)):
@@ -172,8 +178,12 @@ class RandomEffects(Likelihood[Tally]):
     def of(cls, pairs: Pairs, covariates: Floats) -> Self:
         """Make the likelihood of all cells."""
         skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0.0)
-        constants = Constants(float(pairs.own.sum()), skew, pairs.tail_variance)
-        return cls(pairs.without(covariates), pairs.own > 0, covariates, LOG_HYPERPRIOR, constants)
+        pairs, cells = pairs.without(covariates), np.flatnonzero(pairs.own > 0)
+        cells = cells[:: -(-len(cells) // _SAMPLE)]
+        squares = (block(pairs.score, cells, cells) ** 2).sum() / (block(pairs.information, cells, cells).sum() + 1)
+        overdispersion = 1 + _INNER_SHARE * max(float(squares) - 1, 0)
+        constants = Constants(float(pairs.own.sum()), skew, pairs.tail_variance, overdispersion)
+        return cls(pairs, pairs.own > 0, covariates, LOG_HYPERPRIOR, constants)
 
     def start(self) -> Tally:
         """Begin with an empty clone."""
@@ -221,7 +231,7 @@ class RandomEffects(Likelihood[Tally]):
         score, squares, (members, clones) = totals[..., 0], np.maximum(totals[..., 2], 1e-3), posterior.nonzero()
         shrinkage = np.tile(_shrinkage(state.totals, self.constants, state.priors), (len(first), 1))
         shrinkage[members, clones] = _shrinkage(totals[members, clones], self.constants, state.priors[clones])
-        coverage = state.links[1] / squares
+        coverage = self.constants.overdispersion * state.links[1] / squares
         lengths = shrinkage**2 * np.maximum(2 * self.constants.tail_variance * score + squares, 0) * coverage
         of_first = (cells, first, None)
         across = (posterior.T @ state.links[0])[first] - posterior[of_first] * state.links[0]
