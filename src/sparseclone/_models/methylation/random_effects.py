@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numba
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Likelihood, Update
@@ -16,12 +15,27 @@ from ..search.residuals import Residuals
 from .pairs import Pairs, block
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
-VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 2)), 0.4
-#: Priors × `VARIANCES`. Under the first no clone departs; under each other one, clones have similar variances.
-PRIORS = softmax(-(np.subtract.outer(*[np.arange(len(VARIANCES))] * 2) ** 2) / 2, axis=1) * 0.997
-PRIORS += 0.003 / len(VARIANCES)
-PRIORS[0] = VARIANCES == 0
-LOG_HYPERPRIOR = np.log(np.where(VARIANCES == 0, 0.5, 0.5 / (len(VARIANCES) - 1)))
+VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 1.5, 0.5)), 0.2
+#: The share of the variance in kinship that is taken to lie within clones, as the tree of their cells. With it, more
+#: sites make that tree plainer without cutting it into ever smaller clones.
+_INNER_SHARE = 0.3
+#: The cells on which that variance is measured.
+_SAMPLE = 500
+
+
+def _priors() -> tuple[Floats, Floats]:
+    """List priors over `VARIANCES`, and their log weights.
+
+    Under the first no clone departs. Under the others the clones' variances are equal or similar. A few clones may be
+    tighter than the rest, but hardly any is much looser, for that is what unrelated cells would be.
+    """
+    steps = np.subtract.outer(np.arange(1, len(VARIANCES)), np.arange(len(VARIANCES)))
+    priors = np.vstack([np.exp(-((steps / width) ** 2) / 2) + np.where(steps < 0, 1e-3, 1e-6) for width in (0.4, 2)])
+    priors = np.vstack([VARIANCES == 0, priors / priors.sum(axis=1, keepdims=True)])
+    return priors, np.log(np.append(0.5, np.full(len(priors) - 1, 0.5 / (len(priors) - 1))))
+
+
+PRIORS, LOG_HYPERPRIOR = _priors()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +83,7 @@ class Constants(NamedTuple):
     everyone: float  #: The sum of `Pairs.own` over all cells.
     skew: float  #: The third cumulant of a pair's score, over its variance.
     tail_variance: float  #: See `Pairs.tail_variance`.
+    overdispersion: float  #: The variance of a pair's score within a clone, over its information.
 
 
 class Tally(NamedTuple):
@@ -90,7 +105,7 @@ def _weigh(score: float, information: float, own: float, constants: Constants, l
     surplus = estimate * calls
     # The log-likelihood ratio at the estimate is information * estimate**2 * curve / 2.
     curve = 2 * (surplus - np.log1p(surplus)) / surplus**2 if abs(surplus) > 1e-4 else 1.0
-    precision, top = information * curve, 0.0
+    precision, top = information * curve / constants.overdispersion, 0.0
     # Residuals are taken from the mean of all cells, to which a large clone is near.
     scale = (1 - own / constants.everyone) ** 2
     for at in range(len(VARIANCES)):
@@ -106,22 +121,22 @@ def _weigh(score: float, information: float, own: float, constants: Constants, l
 def _evidence(score: float, information: float, own: float, constants: Constants, prior: Floats, logs: Floats) -> float:
     top, total = _weigh(score, information, own, constants, logs), 1e-300
     for at in range(len(logs)):
-        if logs[at] > top - 60:
+        if logs[at] > top - 40:
             total += prior[at] * np.exp(logs[at] - top)
     return top + np.log(total)
 
 
-@numba.njit(cache=True)
 def _by_prior(totals: Floats, constants: Constants) -> Floats:
-    result, logs = np.zeros((len(totals), len(PRIORS))), np.empty(len(VARIANCES))
-    for clone in range(len(totals)):
-        for at in range(1, len(PRIORS)):
-            result[clone, at] = _evidence(totals[clone, 0], totals[clone, 1], totals[clone, 2], constants, PRIORS[at], logs)
-    return result
+    """Return clones × `PRIORS`: the log evidence."""
+    logs = np.empty((len(totals), len(VARIANCES)))
+    tops = np.array([[_weigh(*clone, constants, row)] for clone, row in zip(totals, logs, strict=True)]).reshape(-1, 1)
+    return np.column_stack([np.zeros(len(totals)), tops + np.log(np.exp(logs - tops) @ PRIORS[1:].T)])
 
 
 @numba.njit(cache=True)
-def _increments(posterior: Floats, links: Floats, own: Floats, totals: Floats, constants: Constants, priors: Floats) -> Floats:
+def _increments(
+    posterior: Floats, links: Floats, own: Floats, totals: Floats, constants: Constants, priors: Floats
+) -> Floats:
     """Return what each cell adds to the evidence of each clone without it."""
     result, logs = np.zeros(posterior.shape, np.float32), np.empty(len(VARIANCES))
     for clone in range(len(totals)):
@@ -163,8 +178,12 @@ class RandomEffects(Likelihood[Tally]):
     def of(cls, pairs: Pairs, covariates: Floats) -> Self:
         """Make the likelihood of all cells."""
         skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0.0)
-        constants = Constants(float(pairs.own.sum()), skew, pairs.tail_variance)
-        return cls(pairs.without(covariates), pairs.own > 0, covariates, LOG_HYPERPRIOR, constants)
+        pairs, cells = pairs.without(covariates), np.flatnonzero(pairs.own > 0)
+        cells = cells[:: -(-len(cells) // _SAMPLE)]
+        squares = (block(pairs.score, cells, cells) ** 2).sum() / (block(pairs.information, cells, cells).sum() + 1)
+        overdispersion = 1 + _INNER_SHARE * max(float(squares) - 1, 0)
+        constants = Constants(float(pairs.own.sum()), skew, pairs.tail_variance, overdispersion)
+        return cls(pairs, pairs.own > 0, covariates, LOG_HYPERPRIOR, constants)
 
     def start(self) -> Tally:
         """Begin with an empty clone."""
@@ -212,7 +231,7 @@ class RandomEffects(Likelihood[Tally]):
         score, squares, (members, clones) = totals[..., 0], np.maximum(totals[..., 2], 1e-3), posterior.nonzero()
         shrinkage = np.tile(_shrinkage(state.totals, self.constants, state.priors), (len(first), 1))
         shrinkage[members, clones] = _shrinkage(totals[members, clones], self.constants, state.priors[clones])
-        coverage = state.links[1] / squares
+        coverage = self.constants.overdispersion * state.links[1] / squares
         lengths = shrinkage**2 * np.maximum(2 * self.constants.tail_variance * score + squares, 0) * coverage
         of_first = (cells, first, None)
         across = (posterior.T @ state.links[0])[first] - posterior[of_first] * state.links[0]
