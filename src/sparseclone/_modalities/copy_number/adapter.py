@@ -10,6 +10,9 @@ from ..._models.copy_number import profiles
 from ..._models.copy_number.coarsen import pool, sum_columns
 from ..._models.copy_number.levels import Levels, measure
 from ..._models.copy_number.model import CopyNumber
+from ..._models.copy_number.noise import has_neighbours
+from ..._models.copy_number.replication import replicated_share
+from ..._models.copy_number.waves import Waves
 from ..._models.search.grouped import Clones, Group
 from ..._models.search.likelihood import Uninformative
 from ..._models.tree.evidence import Evidence
@@ -25,11 +28,11 @@ _MAX_BINS = 2000
 
 
 class _OfRows(CopyNumber):
-    """The likelihood, with the rows of the AnnData behind the cells that it was ``given`` data for."""
+    """The likelihood, with the AnnData's rows and the waves of the cells that have data."""
 
-    def __init__(self, levels: Levels, rows: Ints) -> None:
+    def __init__(self, levels: Levels, rows: Ints, waves: Waves) -> None:
         super().__init__(levels)
-        self.rows, self.given = rows, ~np.isnan(levels.replication)
+        self.rows, self.waves = rows, waves
 
 
 class CopyNumberAdapter(Adapter):
@@ -49,8 +52,8 @@ class CopyNumberAdapter(Adapter):
             return Uninformative(len(rows))
         rows = rows[has_data]
         baf = None if bins.baf is None else bins.baf[rows]
-        levels = measure(bins.values[rows], bins.neighbourhood, baf, are_reads=bins.layer == COUNTS)
-        return _OfRows(levels.among(has_data), rows)
+        levels, waves = measure(bins.values[rows], bins.neighbourhood, baf, are_reads=bins.layer == COUNTS)
+        return _OfRows(levels.among(has_data), rows, waves)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
         """Give each clone's copy number, and each cell's progress through S phase."""
@@ -58,11 +61,14 @@ class CopyNumberAdapter(Adapter):
         def profile(group: Group) -> Floats:
             if not isinstance(model := group.likelihoods[name], _OfRows):
                 return np.full((self.n_vars, len(group.clones)), np.nan)
-            return self.profile(model.rows, group.membership[model.given], model.levels.of_bin)
+            return self.profile(model.rows, group.membership[model.has_data], model.levels.of_bin)
 
         def replication(group: Group) -> Floats:
-            model = group.likelihoods[name]
-            return model.levels.replication if isinstance(model, _OfRows) else np.full(len(group.cells), np.nan)
+            share = np.full(len(group.cells), np.nan)
+            if isinstance(model := group.likelihoods[name], _OfRows):
+                likeliest = group.result.cells.posterior.argmax(axis=1)
+                share[model.has_data] = replicated_share(model.waves, likeliest[model.has_data])
+            return share
 
         return Description(clones.by_clone(profile), {slots("replication"): clones.by_cell(replication)})
 
@@ -70,11 +76,13 @@ class CopyNumberAdapter(Adapter):
         """Return features × clones, given the posterior of these rows and each bin's segment."""
         bins, n_clones = self.bins, posterior.shape[1]
         profile = np.full((self.n_vars, n_clones), np.nan)
-        profile[bins.features] = (
-            profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
-            if bins.layer == COUNTS
-            else profiles.from_states(bins.values[rows], np.where(posterior.any(axis=1), posterior.argmax(axis=1), -1), n_clones)
-        )
+        if bins.layer == STATE:
+            labels = np.where(posterior.any(axis=1), posterior.argmax(axis=1), -1)
+            profile[bins.features] = profiles.from_states(bins.values[rows], labels, n_clones)
+        elif has_neighbours(bins.neighbourhood):
+            profile[bins.features] = profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
+        else:
+            profile[bins.features] = profiles.from_amplicons(bins.values[rows], posterior)
         return profile
 
     @staticmethod

@@ -9,8 +9,7 @@ import numpy as np
 from ..._utils.types import Floats, Ints
 
 #: The smallest change of level that an event makes: about one more copy on top of four.
-import os
-LEAST_CHANGE = float(os.environ.get("LC", 0.2))
+LEAST_CHANGE = 0.2
 _TINY, _HALF = np.float32(1e-3), np.float32(0.5)
 
 
@@ -216,9 +215,19 @@ def _paint(steps: Floats, pair: Ints, start: Ints, end: Ints, change: Floats) ->
                 steps[track, pair[event], at] += change[event, track]
 
 
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
 def distances(values: Floats, weights: Floats, profiles: Floats) -> Floats:
     """Return rows × profiles: the weighted squares that remain without any event, once the constant is fitted."""
-    weighted, across = weights * values, profiles.mT
-    total = weighted.sum(axis=2, keepdims=True) - weights @ across
-    squares = (weighted * values).sum(axis=2, keepdims=True) - 2 * (weighted @ across) + weights @ across**2
-    return (squares - total**2 / (weights.sum(axis=2, keepdims=True) + _TINY)).sum(axis=0)
+    result = np.zeros((values.shape[1], profiles.shape[1]), np.float32)
+    for track in range(len(values)):
+        for row in range(values.shape[1]):
+            value, weight, mass = values[track, row], weights[track, row], _TINY
+            for at in range(len(weight)):
+                mass += weight[at]
+            for profile in range(profiles.shape[1]):
+                total = squares = np.float32(0)
+                for at in range(len(weight)):
+                    gap = value[at] - profiles[track, profile, at]
+                    total, squares = total + weight[at] * gap, squares + weight[at] * gap * gap
+                result[row, profile] += squares - total * total / mass
+    return result

@@ -10,12 +10,12 @@ from .events import Events, Intervals, distances, find_events, paint
 
 #: The prior variance of a bin's background and of an event's change.
 _SPREAD = 0.25
-#: The number of events that a new clone is expected to have. It is small, since another modality may define the clone.
+#: The prior rate of the events between a clone and its parent, over the whole genome.
 EVENT_RATE = 0.5
 #: The median of fewer clones tells nothing of their ancestor.
 _LEAST_FOR_ANCESTOR = 3
 #: The prior odds against a clone with any event of its own, in nats.
-_NEW_KARYOTYPE = float(__import__('os').environ.get('NK',10))
+_NEW_KARYOTYPE = 15.0
 _ONE_PAIR = np.zeros((3, 1), np.int64)
 
 
@@ -39,7 +39,7 @@ class Karyotypes:
         """Leave these clones out."""
         kept = np.ones(len(self.name), bool)
         kept[clones] = False
-        arrays = (array[:, kept] for array in (self.shift, self.bias, self.precision))
+        arrays = (array.compress(kept, axis=1) for array in (self.shift, self.bias, self.precision))
         return type(self)(*arrays, self.name[kept], self.ancestor)
 
 
@@ -79,7 +79,7 @@ class KaryotypePrior:
         """Take the clones in this order, each against the background and the clones that come before it."""
         known, n_clones = self.known, len(order)
         # The ancestor comes first among the possible parents.
-        shift = np.concatenate([known.ancestor, known.shift, np.zeros_like(means)], axis=1)
+        shift = np.ascontiguousarray(np.concatenate([known.ancestor, known.shift, np.zeros_like(means)], axis=1))
         name = np.concatenate([[-1], known.name, known.name.max(initial=0) + 1 + np.arange(n_clones)])
         bias, n_events, price = means.copy(), np.zeros(n_clones, int), np.zeros(n_clones)
         background, precision = self.background, self.precision
@@ -88,7 +88,7 @@ class KaryotypePrior:
             if place > 1:
                 gap, weight = means[:, clone : clone + 1] - background, own * precision / (own + precision)
                 first = int(place <= _LEAST_FOR_ANCESTOR)
-                parent = first + distances(gap, weight, shift[:, first:place]).argmin() if place > 2 else 1
+                parent = first + distances(gap, weight, shift)[0, first:place].argmin()
                 branch = self._branch(gap - shift[:, parent : parent + 1], weight)
                 shift[:, place], n_events[clone] = shift[:, parent] + branch.change[:, 0], branch.n_events
                 price[clone] = branch.price - np.log((name[:place] == name[parent]).sum() / (place - first))
@@ -100,7 +100,7 @@ class KaryotypePrior:
             background = background + own / precision * (bias[:, clone : clone + 1] - background)
         moved = self.precision * (background - self.background) ** 2 + np.log(precision / self.precision)
         places = 1 + len(known.name) + np.argsort(order)
-        clones = Karyotypes(shift[:, places], bias, precisions, name[places], shift[:, :1])
+        clones = Karyotypes(shift.take(places, axis=1), bias, precisions, name[places], shift[:, :1])
         return Fitted(clones, background, precision, n_events, price, float(moved.sum(dtype=float)) / 2)
 
     def _branch(self, gap: Floats, weight: Floats) -> _Branch:

@@ -7,18 +7,21 @@ from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from .coarsen import first_of, pool, sum_columns
-from .noise import RESOLUTION, variances
-from .replication import replicated_share
-from .waves import find_waves
+from .noise import RESOLUTION, has_neighbours, variances
+from .panels import inflation, panel_waves
+from .waves import Waves, find_waves
 
 #: Bins are pooled down to about this many to find waves, and then to this many for the model.
 _FINE_BINS, _WORKING_BINS = 2500, 700
 #: A longer run of working bins is cut into pieces, since time grows with the square of its length.
 _LONGEST = 80
-#: Contigs with less than this share of the reads are left out.
+#: Contigs with less than this share of the reads are left out, unless there are so many that it is a usual share.
 _LEAST_CHROMOSOME = 0.001
-#: The share of a cell's waves that is expected to remain after they are removed.
-_WAVE_ERROR = {True: 0.5, False: 2.0}
+#: The error that is expected to remain after a cell's waves are removed, against their size. In states it is larger,
+#: since rounding to whole copies has turned parts of the waves into runs of wrong states.
+_WAVE_ERROR, _ROUNDED_WAVE_ERROR = 0.5, 2.0
+#: Ratios count up to about this much above one. High amplifications vary too much within a clone for their height to tell.
+_CEILING = 1.5
 
 
 @dataclass(frozen=True)
@@ -32,41 +35,41 @@ class Levels:
     weights: Floats  #: Precisions; zero where nothing was seen.
     chrom: Ints  #: Events stay within a run of one number.
     of_bin: Ints  #: Each bin's working bin, or -1.
-    replication: Floats  #: The share of its genome that each cell has replicated.
+    instability: float  #: How much the cells of a clone differ in windows of bins; see `variances`.
 
     def among(self, has_data: Bools) -> "Levels":
         """Add cells without data, so that the present ones are those marked."""
-        if has_data.all():
-            return self
         values, weights = np.zeros((2, len(self.values), len(has_data), len(self.chrom)), np.float32)
-        replication = np.full(len(has_data), np.nan)
-        values[:, has_data], weights[:, has_data], replication[has_data] = self.values, self.weights, self.replication
-        return replace(self, values=values, weights=weights, replication=replication)
+        values[:, has_data], weights[:, has_data] = self.values, self.weights
+        return replace(self, values=values, weights=weights)
 
 
-def measure(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None, *, are_reads: bool) -> Levels:
-    """Summarise cells × bins in genome order: reads, or states with NaN where unknown. Every cell has some."""
+def measure(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None, *, are_reads: bool) -> tuple[Levels, Waves]:
+    """Summarise cells × bins in genome order: reads, or states with NaN where unknown. Every cell has some.
+
+    Also returns the waves that were removed.
+    """
     pools, observed, expected = _pooled(amounts, chrom, are_reads)
     chrom, size = first_of(chrom, pools), expected.sum(axis=0, dtype=float)
     depth = float(np.median(observed.sum(axis=1))) if are_reads else np.inf
     log_ratio = _log_ratio(observed, expected, 0.25 + 3 * len(chrom) / depth)
     log_ratio -= log_ratio.mean(axis=0)
-    waves = find_waves(log_ratio, chrom)
+    waves = find_waves(log_ratio, chrom) if has_neighbours(chrom) else panel_waves(log_ratio, chrom)
     bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
-    amplitude = bias.std(axis=1, keepdims=True)
+    remains = (_WAVE_ERROR if are_reads else _ROUNDED_WAVE_ERROR) ** 2 * bias.var(axis=1, keepdims=True)
     expected *= np.exp(bias, out=bias)
 
     working = pool(chrom, size / size.sum(), max(1 / _WORKING_BINS, 1 / depth))
-    fine_chrom, chrom, of_bin = chrom, first_of(chrom, working), np.append(working, -1)[pools]
+    chrom, of_bin = first_of(chrom, working), np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
     _match_margins(observed, expected)
-    total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth, 1.5), expected > 0
-    tracks = [_track(total, seen, chrom, np.bincount(working, size), (_WAVE_ERROR[are_reads] * amplitude) ** 2)]
+    total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth, _CEILING), expected > 0
+    tracks = [_track(total, seen, chrom, np.bincount(working, size), remains)]
     if baf is not None:
         tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0))
-    values, weights = (np.array(arrays, np.float32) for arrays in zip(*tracks, strict=True))
+    values, weights, instabilities = zip(*tracks, strict=True)
     pieces = pool(chrom, np.ones(len(chrom)), _LONGEST)
-    return Levels(values, weights, pieces, of_bin, replicated_share(waves, fine_chrom))
+    return Levels(np.array(values, np.float32), np.array(weights, np.float32), pieces, of_bin, instabilities[0]), waves
 
 
 def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: bool) -> tuple[Ints, Floats, Floats]:
@@ -78,7 +81,7 @@ def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: boo
     mean /= amounts.shape[0] if known is None else np.maximum(known.sum(axis=0), 1)
     share = mean / mean.sum()
     by_chrom = np.bincount(chrom, share)
-    share[by_chrom[chrom] < min(_LEAST_CHROMOSOME, by_chrom.max())] = 0
+    share[by_chrom[chrom] < min(_LEAST_CHROMOSOME, 0.05 / np.count_nonzero(by_chrom))] = 0
     depth = np.median(np.asarray(amounts.sum(axis=1, dtype=float))) if are_reads else np.inf
     pools = pool(chrom, share, max(1 / _FINE_BINS, 1 / depth))
     observed = sum_columns(amounts, pools, np.float32)
@@ -113,8 +116,12 @@ def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
     return sum_columns(lean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
 
 
-def _track(values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float) -> tuple[Floats, Floats]:
-    """Return centred values and their precisions."""
-    values = values - values.sum(axis=0) / np.maximum(seen.sum(axis=0), 1).astype(np.float32)
-    values = seen * (values - (values * seen).sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1).astype(np.float32))
-    return values, seen / (variances(values, seen, chrom, size) + extra + RESOLUTION**2)
+def _track(values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float) -> tuple[Floats, Floats, float]:
+    """Return centred values, their precisions and the instability."""
+    for axis in (0, 1):
+        count = np.maximum(seen.sum(axis=axis, keepdims=True, dtype=np.float32), 1)
+        values = seen * (values - values.sum(axis=axis, keepdims=True) / count)
+    variance, instability = variances(values, seen, chrom, size)
+    if not has_neighbours(chrom):
+        variance *= inflation(values / np.sqrt(variance))
+    return values, seen / (variance + extra + RESOLUTION**2), instability

@@ -23,8 +23,13 @@ from .private import PrivateEvents
 _CANDIDATES, _LEAST_SHARE = 2, 0.01
 #: The events that the only cell of a lineage is expected to have beyond its private ones.
 _LONE_EVENTS = 3.0
+#: A posterior that has moved by less than this is not fitted again.
+_SAME_SHARE = 1e-4
 #: Damage multiplies a level's variance by this, and adds that.
 _DAMAGE_FACTOR, _DAMAGE = 3.0, 0.1
+#: A clone's event covers a whole chromosome, or about this many reads of a usual cell. Fewer are far from Gaussian, and
+#: fall into groups merely by being whole numbers.
+_LEAST_PRECISION = 5.0
 #: Residuals are summed in about this many windows, since events span many bins.
 _WINDOWS = 120
 
@@ -33,7 +38,9 @@ class Scored(NamedTuple):
     """What an update found."""
 
     fitted: Fitted
-    placed: Floats  #: Each cell's share in any clone; zero without data.
+    posterior: Floats  #: Zero for the cells without data.
+    log_likelihood: Floats
+    evidence: float
     events: Events  #: Each cell's private events, against the mean of its clone.
     other: Ints  #: Each cell's likeliest clone, apart from one that it is in.
     #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
@@ -73,7 +80,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         self.clone_rates = clone_event_rates(self.intervals)
         event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
         typical = np.append(0, np.median(self.weights[0, self.has_data], axis=0).cumsum())
-        is_faint = typical[self.intervals.end] - typical[self.intervals.start] < float(__import__('os').environ.get('F',5))
+        is_faint = typical[self.intervals.end] - typical[self.intervals.start] < _LEAST_PRECISION
         event_price[is_faint & (self.intervals.n_ends < 2)] = 1e9
         known = Karyotypes.none(len(self.values), len(levels.chrom))
         self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
@@ -98,7 +105,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
         part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
         part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones))
-        outside = last.placed.copy()
+        outside = last.posterior.sum(axis=1)
         outside[cells] = 0
         part.private, part.others = state.private, self._count(last.events, outside)
         return part
@@ -112,20 +119,23 @@ class CopyNumber(Likelihood[CopyNumberState]):
 
     def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
         """Take the private events out of the cells, fit the profiles to what is left, and score the cells."""
-        cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1) * self.has_data
+        posterior, last = posterior * self.has_data[:, None], state.last
+        if last is not None and np.abs(posterior - last.posterior).max(initial=0) < _SAME_SHARE:
+            return Update(state, last.log_likelihood, last.evidence)
+        cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1)
         events = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), self.vague)
         cleaned = paint(self.values - events.offset[..., None], events._replace(change=-events.change), self.intervals)
         fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
         counts, n_cells = self._count(events, placed)
-        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1])
+        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1], self.levels.instability)
 
         scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
-        evidence = (posterior * scores).sum() - fitted.price.sum() - fitted.background_price
+        evidence = (posterior * scores).sum(dtype=float) - fitted.price.sum() - fitted.background_price
         evidence += private.log_prior(*self.others) - self.private.log_prior(*self.others)
         other = np.where(posterior > 0.5, -np.inf, scores).argmax(axis=1)
         correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, other)])
-        new = CopyNumberState(private, state.rank, Scored(fitted, placed, events, other, correction))
-        return Update(new, (scores + correction).astype(np.float32), float(evidence))
+        last = Scored(fitted, posterior, scores + correction, float(evidence), events, other, correction)
+        return Update(CopyNumberState(private, state.rank, last), last.log_likelihood, last.evidence)
 
     def _score(
         self, profiles: Floats, private: PrivateEvents, wanted: Bools, partner: Ints | None = None
@@ -135,19 +145,21 @@ class CopyNumber(Likelihood[CopyNumberState]):
         Returns the log probabilities, and the weighted squares that remain. Private events are sought in the ``wanted``
         pairs and the nearest. The other pairs gain as much from them as the least of those.
         """
-        rows, is_exact, scores = np.arange(len(wanted))[:, None], np.ones_like(wanted), np.zeros(wanted.shape)
+        rows, is_exact, scores = np.arange(len(wanted))[:, None], np.ones_like(wanted), np.zeros(wanted.shape, np.float32)
         if profiles.shape[1] > _CANDIDATES:
             scores -= distances(self.values, self.weights, profiles) / 2
             if partner is not None:
-                typical = np.broadcast_to(self.weights.mean(axis=1, keepdims=True), profiles.shape)
+                typical = self.weights.mean(axis=1, keepdims=True).repeat(profiles.shape[1], axis=1)
                 between = distances(profiles, typical, profiles)[partner] * (self.mass / self.mass.mean())[:, None]
                 scores = (scores + scores[rows, partner[:, None]]) / 2 + between / 8
                 scores[rows, partner[:, None]] = -1e30
-            is_exact = wanted.copy()
-            is_exact[rows, np.argpartition(-scores, _CANDIDATES - 1, axis=1)[:, :_CANDIDATES]] = True
+            is_exact, left = wanted.copy(), scores.copy()
+            for _ in range(_CANDIDATES):
+                nearest = left.argmax(axis=1, keepdims=True)
+                is_exact[rows, nearest], left[rows, nearest] = True, -np.inf
         cells, clones = is_exact.nonzero()
         found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), private)
-        exact, squares = found.score + private.log_prior_of_cells(found), np.zeros(wanted.shape)
+        exact, squares = found.score + private.log_prior_of_cells(found), np.zeros(wanted.shape, np.float32)
         scores += np.minimum.reduceat(exact - scores[is_exact], np.searchsorted(cells, rows[:, 0]))[:, None]
         scores[is_exact] = exact
         squares[is_exact] = -2 * (found.score + np.bincount(found.pair, private.price[found.interval], len(cells)))
@@ -163,17 +175,20 @@ class CopyNumber(Likelihood[CopyNumberState]):
         inside = np.minimum(leverage * posterior.sum(axis=1), 0.999)
         spread = 1 + leverage / (1 - inside)
         background = squares * (1 - 1 / ((1 - inside) ** 2 * spread)) - self.n_seen * np.log(spread)
-        present = posterior * self.has_data[:, None]
-        part = np.minimum(present * self.mass[:, None] / (self.mass @ present + 1e-9), 0.9)
-        alone = present * np.maximum(1 - present.sum(axis=0) + present, 0)
-        return (background[:, None] + fitted.n_events * (np.log1p(-part) - part)) / 2 - alone * fitted.price
+        correction = np.repeat(background[:, None].astype(np.float32) / 2, posterior.shape[1], axis=1)
+        cells, clones = (posterior > 0).nonzero()
+        share = posterior[cells, clones]
+        part = np.minimum(share * self.mass[cells] / ((self.mass @ posterior)[clones] + 1e-9), 0.9)
+        alone = share * np.maximum(1 - posterior.sum(axis=0)[clones] + share, 0)
+        correction[cells, clones] += fitted.n_events[clones] * (np.log1p(-part) - part) / 2 - alone * fitted.price[clones]
+        return correction
 
     def outliers(self, state: CopyNumberState) -> Floats:
         """Score each cell as a new clone, from another one or from the mean of all cells, and as damaged."""
         last, cells = state.scored, np.arange(len(self.mass))
         sizes = last.fitted.clones.precision[0].sum(axis=1) + 1e-9
         child = self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[cells, last.other]
-        child[(last.placed > 0) & (len(sizes) == 1)] = -np.inf
+        child[last.posterior.any(axis=1) & (len(sizes) == 1)] = -np.inf
         lone = np.logaddexp(child + np.log(sizes / sizes.sum())[last.other], self._unrelated[0]) - np.log(2)
         return (np.column_stack([lone, self._unrelated[1]]) * self.has_data[:, None]).astype(np.float32)
 

@@ -13,8 +13,14 @@ RESOLUTION = 0.1
 _CUT_OFF = 9.0
 #: The prior that a bin's noise follows from its size counts for this many cells.
 _IMAGINED_CELLS = 30
+#: The prior that a cell is as noisy as the others counts for this many amplicons.
+_IMAGINED_BINS = 20
 #: Noise is measured again in sums over this many bins, where it shows if neighbours vary together.
-_REACH = 6
+_WINDOW = 6
+#: Chance makes a cell's nearest cell up to this much nearer, in squares, than any other cell of its clone.
+_NEARNESS = 1.25
+#: Changes span several windows, and nearest cells share many of them, so a window's excess counts several times over.
+_INSTABILITY_WEIGHT = 5.0
 
 
 def sample_of(n_cells: int) -> Ints:
@@ -51,28 +57,30 @@ def roughness(values: Floats, seen: Bools, chrom: Ints) -> Floats:
     return typical_square(steps(values, chrom) ** 2 / 2, (seen[:, 1:] & seen[:, :-1])[:, chrom[1:] == chrom[:-1]], 1)
 
 
-def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
-    """Return the long-run variance of cells × bins: a cell's factor times a bin's.
+def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[Floats, float]:
+    """Return the long-run variance of cells × bins, as a cell's factor times a bin's, and the genome's instability.
 
-    Both come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise.
+    All come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise. The
+    instability is the variance that windows of bins have beyond what the steps between bins explain. It comes from
+    smooth noise, and from the small changes by which the cells of a clone differ.
     """
     by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
-    floor = RESOLUTION**2 / 2
-    values, windows = values / np.sqrt(by_bin), pool(chrom, np.ones(len(chrom)), _REACH)
-    near = nearest(sum_columns(values, pool(chrom, np.ones(len(chrom)), _REACH // 2), np.float32), rows)
-    own, both = roughness(values, seen, chrom) + 2 * floor, seen & seen[near]
-    squares = ((values[rows] - values[near[rows]]) ** 2 + 2 * floor) / (own + own[near])[rows]
+    values, ones = values / np.sqrt(by_bin), np.ones(len(chrom))
+    near = nearest(sum_columns(values, pool(chrom, ones, _WINDOW // 2), np.float32), rows)
+    own, both = roughness(values, seen, chrom) + RESOLUTION**2, seen & seen[near]
+    squares = ((values[rows] - values[near[rows]]) ** 2 + RESOLUTION**2) / (own + own[near])[rows]
     excess, count = typical_square(squares, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
-    own = roughness(values / np.sqrt(excess), seen, chrom) + 1e-4
-    if not has_neighbours(chrom) or len(values) == 1:
-        return own * by_bin * excess
-    gaps = (values - values[near]) * both / np.sqrt((own + own[near]) * excess)
+    values, by_bin = values / np.sqrt(excess), by_bin * excess
+    own = roughness(values, seen, chrom) + 1e-4
+    if not has_neighbours(chrom):
+        return (len(chrom) * own + _IMAGINED_BINS * own.mean()) / (len(chrom) + _IMAGINED_BINS) * by_bin, 0.0
+    gaps, windows = (values - values[near]) * both, pool(chrom, ones, _WINDOW)
     narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
-    squares = sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)
-    wide = typical_square(squares, counts > 0, 1)
-    reach = max(2 * float(np.median((wide + 0.1) / (narrow + 0.1))) - 1, 1.0)
-    return (reach * own * np.minimum(1.25 * narrow, 1) * U + V) * by_bin * excess
-
-
-U, V = 1, 0
+    wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
+    beyond = (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
+    instability = max(float(np.minimum(beyond, np.quantile(beyond, 0.9)).mean()), 0.0)
+    # Lineages differ in instability, but one cell's measure of it is rough.
+    local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 4 * instability)
+    white = own * np.minimum(_NEARNESS * narrow / (own + own[near]), 1)
+    return (white + _INSTABILITY_WEIGHT * (instability + local)) * by_bin, instability

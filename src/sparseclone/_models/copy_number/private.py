@@ -8,14 +8,15 @@ from scipy.special import gammaln
 
 from ..._utils.types import Floats
 from .events import Events, Intervals
-import os
 
 #: The prior of the rate of each kind of event, as imagined events in imagined cells.
 _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
-#: No one event arises independently in more than this share of the cells. A commoner one is inherited.
 #: One event seldom more than doubles the copies. Beyond that change of level, its prior falls at this rate.
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
-MAX_RECURRENCE = float(os.environ.get("R", 0.04))
+#: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
+_MAX_RECURRENCE = 0.04
+#: That share grows with the instability, at about twice the share of the cells that depart from their clone in a window.
+_RECURRENCE_SLOPE = 4.0
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,10 @@ class PrivateEvents:
         return cls(rates, -np.log(rates.astype(np.float32)), float(rates.sum()))
 
     @classmethod
-    def learn(cls, intervals: Intervals, counts: Floats, n_cells: float) -> Self:
+    def learn(cls, intervals: Intervals, counts: Floats, n_cells: float, instability: float) -> Self:
         """Estimate the rates by absolute discounting: an interval's first event is spread over all of its kind."""
         n_cells += _IMAGINED_CELLS
-        repeats = np.clip(counts - 1, 0, MAX_RECURRENCE * n_cells)
+        repeats = np.clip(counts - 1, 0, (_MAX_RECURRENCE + _RECURRENCE_SLOPE * instability) * n_cells)
         spread = np.bincount(intervals.kind, counts - repeats) + _IMAGINED_EVENTS
         return cls.of((repeats + intervals.rates(spread)) / n_cells)
 

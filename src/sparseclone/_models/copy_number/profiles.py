@@ -32,3 +32,21 @@ def from_counts(
     profile[seen] = density.to_numpy()[:, None] * share[segments[seen]]
     middle = pd.DataFrame(profile).where(profile > 0).median().to_numpy()
     return 2 * profile / middle
+
+
+def from_amplicons(counts: np.ndarray | sparse.csr_matrix, posterior: Floats) -> Floats:
+    """Return the copies of amplicons × clones against the normal cells, with each clone's median amplicon at two.
+
+    Copy number does not depend on an amplicon's efficiency, so gains and losses make a clone's reads more uneven. The
+    evenest clone is taken for normal if it is clearly so. Otherwise each amplicon's median over the clones stands in.
+    """
+    reads = np.asarray(counts.T @ posterior, float)
+    seen = reads.sum(axis=1) > 0
+    log_share = np.log((reads[seen] + 0.5) / (reads.sum(axis=0) + 0.5))
+    squares = (log_share - log_share.mean(axis=0)) ** 2
+    evenest, typical = squares.sum(axis=0).argmin(), np.median(log_share, axis=1)
+    excess = squares.mean(axis=1) - squares[:, evenest]
+    ratio = log_share - (log_share[:, evenest] if excess.sum() > 2 * np.linalg.norm(excess) else typical)[:, None]
+    profile = np.full(reads.shape, np.nan)
+    profile[seen] = 2 * np.exp(ratio - np.median(ratio, axis=0))
+    return profile

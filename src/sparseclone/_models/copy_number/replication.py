@@ -1,11 +1,13 @@
 """How much of its genome each cell has replicated, from the waves that replication leaves."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from scipy.stats import chi2, rankdata
 
 from ..._utils.types import Floats, Ints
 from .coarsen import steps
+from .noise import has_neighbours
 from .waves import Waves
 
 #: The stages of S phase that are compared, as the timing rank that replication has reached.
@@ -16,19 +18,22 @@ _SHARPNESS = 10.0
 _LEAST_AMPLITUDE = 0.3
 
 
-def replicated_share(waves: Waves, chrom: Ints) -> Floats:
+def replicated_share(waves: Waves, labels: Ints) -> Floats:
     """Return zero for the resting cells, and for the others the share at the stage whose pattern fits best.
 
     Resting cells are the tightest half in the waves' strengths (minimum covariance determinant) and those like them.
-    The others depart from them on average by the replication timing, with early bins high.
+    The others depart from them on average by the replication timing, with early bins high. Clones may differ in their
+    waves, so a cell is compared with its own clone, given by ``labels``.
     """
-    strengths, n_waves = waves.strengths.astype(float), len(waves.shapes)
+    strengths, n_waves, chrom = waves.strengths.astype(float), len(waves.shapes), waves.chrom
     share = np.zeros(len(strengths))
+    if not has_neighbours(chrom):
+        return share * np.nan
     if not n_waves:
         return share
     rough = steps(waves.shapes, chrom)
     gram = rough @ rough.T
-    centred = strengths - np.median(strengths, axis=0)
+    centred = strengths = strengths - pd.DataFrame(strengths).groupby(labels).transform("median").to_numpy()
     distance = ((centred @ gram) * centred).sum(axis=1)
     for _ in range(5):
         core = strengths[distance <= np.median(distance)]

@@ -25,6 +25,7 @@ class Waves(NamedTuple):
 
     strengths: Floats  #: Cells × waves.
     shapes: Floats  #: Waves × bins.
+    chrom: Ints  #: Of each bin.
 
 
 def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
@@ -41,7 +42,8 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
     sample, strengths = log_ratio[rows], np.zeros((len(log_ratio), 0), np.float32)
     root = 1 / np.sqrt((steps(sample, chrom) ** 2).sum(axis=1, keepdims=True) / len(chrom) + RESOLUTION**2)
     centre = (root**2).T @ sample / (root**2).sum()
-    sample, width, scales = (sample - centre) * root, 1, []
+    sample, width = (sample - centre) * root, 1
+    scales: list[_Steps] = []
     while True:
         windows = pool(chrom, np.ones(len(chrom)), width)
         filter_of = _Steps(windows, first_of(chrom, windows))
@@ -54,7 +56,7 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
             strengths = np.hstack([strengths, (filter_of(log_ratio) - filter_of(centre)) @ filters])
         width *= _WIDENING
     if not strengths.size:
-        return Waves(strengths, np.zeros((0, len(chrom)), np.float32))
+        return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
     # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
     own = strengths[rows]
     shapes = np.linalg.lstsq(own * root, sample)[0]
@@ -63,10 +65,12 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
         weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
         design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
         shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])
-    return Waves(strengths, shapes)
+    return Waves(strengths, shapes, chrom)
 
 
 class _Steps(NamedTuple):
+    """Takes the steps between the means of neighbouring windows."""
+
     windows: Ints
     chrom: Ints
 
@@ -80,7 +84,8 @@ class _Steps(NamedTuple):
         return steps(values, self.chrom)
 
 
-def _spread(shapes: Floats) -> Floats:
+def spread_of(shapes: Floats) -> Floats:
+    """Return the share of each row's squares that lies outside its largest fifth."""
     squares = np.sort(shapes**2, axis=1)
     return squares[:, : int(0.8 * squares.shape[1])].sum(axis=1) / (squares.sum(axis=1) + 1e-12)
 
@@ -100,8 +105,6 @@ def _wave_filters(sample: Floats, scales: list[_Steps]) -> Floats:
     edge = np.maximum(2 * noise * (1 + np.sqrt(n_steps / n_cells)) ** 2, 2 * variances[-1])
     blur = np.minimum(noise * n_steps / n_cells / np.maximum(variances, 1e-9), 0.99)
     shapes = ((rough @ vectors).T @ sample).astype(np.float32)
-    spread = np.min([_spread(scale(shapes)) for scale in scales], axis=0)
+    spread = np.min([spread_of(scale(shapes)) for scale in scales], axis=0)
     is_wave = (variances > edge) & (spread - 0.35 * blur > _LEAST_SPREAD * (1 - blur))
-    import os
-    if os.environ.get("W"): print(n_steps, (variances / edge).round(1), spread.round(2), blur.round(1), is_wave * 1, sep="\n  ")
     return (vectors[:, is_wave] / scale[:, None]).astype(np.float32)
