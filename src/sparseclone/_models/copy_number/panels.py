@@ -14,6 +14,8 @@ from .waves import Waves, components, spread_of
 _RANK, _MAX_PIECES, _LEAST_PIECE = 6, 12, 25
 #: The two halves of a cloud without a gap lie at most this many of their standard deviations apart.
 _GAP = 3.5
+#: The noise of amplicons is skewed, and a mixture would fit that skew if the variance were no more than exact.
+_MARGIN = 2.0
 #: The least share of a bias, in squares, that lies outside the fifth of the amplicons that it moves most.
 _LEAST_SPREAD = 0.15
 
@@ -56,4 +58,4 @@ def inflation(standardised: Floats) -> float:
     """Return the factor on the variances that covers the direction in which cells vary most within their islands."""
     within = _within(standardised)
     edge = len(within) * (1 + np.sqrt(within.shape[1] / len(within))) ** 2
-    return float(components(within, 1)[0].max(initial=edge) / edge)
+    return _MARGIN * float(components(within, 1)[0].max(initial=edge) / edge)

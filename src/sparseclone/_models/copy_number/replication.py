@@ -39,7 +39,8 @@ def replicated_share(waves: Waves, labels: Ints) -> Floats:
         core = strengths[distance <= np.median(distance)]
         centred = strengths - core.mean(axis=0)
         distance = ((centred @ np.linalg.pinv(np.atleast_2d(np.cov(core.T)))) * centred).sum(axis=1)
-    active = distance > np.median(distance) * chi2.isf(1e-3, n_waves) / chi2.median(n_waves)
+    usual = np.maximum(pd.Series(distance).groupby(labels).transform("median").to_numpy(), np.median(distance))
+    active = distance > usual * chi2.isf(1e-3, n_waves) / chi2.median(n_waves)
     if not active.any():
         return share
     timing = rankdata(centred[active].mean(axis=0) @ waves.shapes) / len(chrom)
