@@ -10,7 +10,6 @@ from .._data.keys import JOINT_CLONE
 from .._data.target import as_seed
 from .._modalities.in_use import Masks, adapters_for
 from .._modalities.registry import Modalities
-from .._models.tree.likelihood import MAX_CLONES
 from .._utils.docs import shared_docs
 from .._utils.types import Seed
 from ._clone_tree import clone_tree
@@ -105,6 +104,6 @@ def joint_clones(
         client=client,
     )
     data = data if copied is None else copied
-    if split_by is None and 0 < data.obs[key_added].nunique() <= MAX_CLONES:
+    if split_by is None and data.obs[key_added].notna().any():
         clone_tree(data, key_added, n_bootstrap=0, mask_var=mask_var if isinstance(mask_var, str) else None, rng=seed)
     return copied
