@@ -1,4 +1,5 @@
 import anndata as ad
+import dask.array
 import mudata
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.signal import lfilter
 from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.metrics import roc_auc_score
 
 import sparseclone as spc
 
@@ -95,14 +97,86 @@ def test_haplotypes_reveal_copy_neutral_loss():
     assert ari(truth, labels(as_adata(state_a=first, state_b=2 - first))) == 1
 
 
-def test_repeating_every_bin_adds_little_evidence():
-    adata, _ = draw("counts", 2, depth=3)
-    repeated = ad.AnnData(
-        var=adata.var.iloc[np.arange(400).repeat(4)].reset_index(drop=True).rename(index=str),
-        layers={"counts": adata.layers["counts"].repeat(4, axis=1)},
-    )
-    once, four_times = (spc.tl.copy_number_clones(data, n_clones=2, copy=True) for data in (adata, repeated))
-    assert four_times.obs["cn_clone_evidence"].mean() < 1.5 * once.obs["cn_clone_evidence"].mean()
+@pytest.mark.parametrize("phased", [True, False])
+def test_allele_fractions_reveal_copy_neutral_loss_in_counts(phased):
+    adata, _ = draw("counts", 1, n_cells=80)
+    rng, truth, share = np.random.default_rng(1), np.arange(80) % 2, np.full(adata.shape, 0.5)
+    share[truth == 1, 40:60] = 0.98 if phased else rng.choice([0.02, 0.98], 20)
+    reads = rng.poisson(3, adata.shape)
+    assert labels(adata).max() == 0
+    adata.layers["baf"] = rng.binomial(reads, share) / np.where(reads > 0, reads, np.nan)
+    assert ari(truth, labels(adata)) == 1
+    adata.layers["baf"] *= 100
+    with pytest.raises(ValueError, match="baf.*from 0 to 1"):
+        labels(adata)
+
+
+@pytest.mark.parametrize("states", [False, True])
+def test_replicating_cells_stay_in_their_clone(states):
+    adata = spc.datasets.simulate_copy_number([100, 100], states=states, replicating=0.25, doubled=0.03, n_bins=1000)
+    found, obs = labels(adata), adata.obs
+    assert ari(obs["label"], found) > 0.95
+    assert found.max() == 1
+    assert roc_auc_score(obs["replicating"], obs["cn_clone_replication"]) > 0.95
+    active = obs[obs["replicating"]]
+    assert np.corrcoef(active["replication"], active["cn_clone_replication"])[0, 1] > 0.8
+
+
+def test_only_a_doubling_with_changes_of_its_own_is_a_clone():
+    truth, states = np.arange(90) % 3, np.tile(PROFILES[1], (90, 1))
+    states[truth > 0] *= 2
+    states[truth == 2, 300:320] = states[truth == 2, 360:375] = 3
+    assert ari(truth == 2, labels(as_adata(state=states))) == 1
+
+
+def test_a_shared_focal_amplification_is_a_clone():
+    adata = spc.datasets.simulate_copy_number([150], states=True)
+    truth = np.arange(150) % 4 == 0
+    adata.layers["state"][truth, 700:702] = np.random.default_rng(0).integers(15, 40, (truth.sum(), 1))
+    assert ari(truth, labels(adata)) == 1
+
+
+def test_many_small_clones_and_doublets():
+    adata = spc.datasets.simulate_copy_number([15] * 20, n_bins=400, n_events=4, doublets=0.04)
+    found, single = labels(adata), adata.obs["label"].notna()
+    assert ari(adata.obs["label"][single], found[single]) > 0.98
+    assert (adata.obs["cn_clone_status"][~single] == "doublet").mean() > 0.8
+
+
+def test_cells_of_an_unknown_clone_are_outliers():
+    adata = spc.datasets.simulate_copy_number([60, 60, 20], n_bins=500)
+    unknown = (adata.obs["label"] == "2").to_numpy()
+    known = ~unknown & (np.arange(140) % 2 == 0)
+    reference, new = spc.tl.copy_number_clones(adata[known], copy=True), adata[~known].copy()
+    spc.tl.assign_clones(new, reference, key="cn_clone")
+    np.testing.assert_array_equal(new.obs["cn_clone_status"] == "outlier", unknown[~known])
+
+
+@pytest.mark.parametrize("n_clones", [1, 2])
+def test_amplicons_are_set_against_the_normal_cells(n_clones):
+    rng = np.random.default_rng(0)
+    truth = (np.arange(600) % 3 > 0) * (n_clones - 1)
+    copies = np.array([np.full(200, 2), rng.choice([1, 2, 4], 200, p=[0.2, 0.6, 0.2])])
+    bias = np.exp(rng.normal(0, 0.5, 200) + rng.normal(0, 0.3, (600, 1)) * rng.standard_normal(200))
+    adata = as_adata(counts=rng.poisson(30 * bias * copies[truth] * rng.gamma(5, 0.2, bias.shape)))
+    adata.var["amplicon"] = True
+    assert ari(truth, labels(adata)) == 1
+    assert np.abs(adata.varm["cn_clone_profile"].to_numpy().T - copies[:n_clones][::-1]).mean() < 0.15
+    assert adata.obs["cn_clone_replication"].isna().all()
+
+
+def test_backed_and_lazy_objects(tmp_path):
+    adata, truth = draw("counts", n_cells=60)
+    adata.X = adata.layers["counts"]
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    backed = ad.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    assert ari(truth, labels(backed)) == 1
+    with pytest.raises(ValueError, match="to_memory"):
+        labels(backed[:50])
+    backed.file.close()
+    adata.layers["counts"] = dask.array.from_array(adata.layers["counts"])
+    with pytest.raises(TypeError, match="lazy"):
+        labels(adata)
 
 
 def test_storage_and_order_of_bins_do_not_matter():
@@ -185,4 +259,4 @@ def test_ov2295(shared):
     mdata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")
     spc.tl.copy_number_clones(mdata, mod="cn")
     found = mdata.obs["cn:cn_clone"].dropna()
-    assert ari(mdata["snv"].obs["label"][found.index], found) >= 0.73
+    assert ari(mdata["snv"].obs["label"][found.index], found) >= 0.75

@@ -38,8 +38,9 @@ def copy_number_clones(
 ) -> Data | None:
     """Find clones from copy-number states or from raw read counts in bins.
 
-    Counts need no normalisation and no GC correction. Neither technical waves nor the gains and losses of single
-    cells make clones; see :doc:`/models/copy-number`.
+    Counts need no normalisation and no GC correction, and may be of bins or of amplicons. Cells in S phase, wrong
+    ploidy calls, technical waves and the gains and losses of single cells make no clones. ``layers["baf"]`` is used
+    if it exists. See :doc:`/models/copy-number`.
 
     Parameters
     ----------
@@ -72,8 +73,11 @@ def copy_number_clones(
         Ward's method has none of these.
     ``obs[K + "_level_1"]``, …
         Coarser solutions, each with one clone fewer.
+    ``obs[K + "_replication"]``
+        The share of its genome that each cell has replicated; NaN for amplicons. Ward's method does not give it.
     ``varm[K + "_profile"]``
-        Each clone's median state or, from counts, its read density with the median bin at two.
+        Each clone's median state or, from counts, its read density with the median bin at two. Amplicons are set
+        against the normal cells where those can be told, and otherwise against the median clone.
     ``uns[K]``
         ``params``, ``selection`` (the score by number of clones) and, for the model, ``splits``.
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..._data.keys import COUNTS, STATE, Slots
 from ..._models.copy_number import profiles
-from ..._models.copy_number.levels import Levels, measure
+from ..._models.copy_number.measure import Levels, measure
 from ..._models.copy_number.model import CopyNumber
 from ..._models.copy_number.noise import has_neighbours
 from ..._models.copy_number.replication import replicated_share

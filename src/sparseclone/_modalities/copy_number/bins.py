@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..._data import layers
-from ..._data.keys import CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
+from ..._data.keys import AMPLICON, CHROM, COUNTS, END, START, STATE, STATE_A, STATE_B
 from ..._genome.chromosomes import chrom_column
 from ..._utils.types import Bools, Floats, Ints
 
@@ -17,8 +17,6 @@ from ..._utils.types import Bools, Floats, Ints
 USABLE = "usable"
 #: The ``var`` column with the CpGs of each bin, which stands in for its width.
 N_SITES = "n_sites"
-#: The ``var`` column in which the readers mark amplicons.
-AMPLICON = "amplicon"
 #: The layer of B-allele fractions.
 BAF = "baf"
 #: Features are no bins if the gaps between them are on average this many times as long as they are.
@@ -67,6 +65,7 @@ def read_bins(adata: AnnData, layer: str | None = None, mask_var: str | ArrayLik
         layer = STATE if phased or STATE in adata.layers else COUNTS
     if layer not in (STATE, COUNTS):
         raise ValueError(f"layer must be {STATE!r} or {COUNTS!r}; got {layer!r}.")
+    layers.layer(adata, STATE_A if layer == STATE and phased else layer)  # A lazy object has a lazy ``var`` too.
     if mask_var is None and USABLE in adata.var:
         mask_var = USABLE
     features, *places = _genome_order(adata.var, layers.feature_mask(adata, mask_var))
@@ -124,7 +123,9 @@ def _neighbourhoods(var: pd.DataFrame, chrom: Ints, start: Floats, end: Floats) 
     """Number the chromosomes, and apart from them each feature that is no bin."""
     order = np.lexsort((start, chrom))
     gaps = (start[order][1:] - end[order][:-1])[np.diff(chrom[order]) == 0]
-    is_bin = (end > start) & ~(var[AMPLICON].to_numpy(bool, na_value=False) if AMPLICON in var else np.zeros(len(var), bool))
+    is_bin = end > start
+    if AMPLICON in var:
+        is_bin &= ~var[AMPLICON].to_numpy(bool, na_value=False)
     if is_bin.any() and np.isfinite(gaps).any() and np.nanmean(gaps) > _MAX_GAP * (end - start)[is_bin].mean():
         is_bin[:] = False
     return np.where(is_bin, chrom, chrom.max(initial=0) + 1 + np.arange(len(var)))

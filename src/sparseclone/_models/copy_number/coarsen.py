@@ -20,7 +20,9 @@ def pool(chrom: Ints, size: Floats, least: float) -> Ints:
 def sum_columns(matrix: np.ndarray | sparse.csr_matrix, groups: Ints, dtype: type = np.float64) -> Floats:
     """Add up the columns of each group, into a dense array."""
     kept = np.flatnonzero(groups >= 0)
-    members = sparse.csr_matrix((np.ones(len(kept), dtype), (kept, groups[kept])), (len(groups), groups.max(initial=-1) + 1))
+    members = sparse.csr_matrix(
+        (np.ones(len(kept), dtype), (kept, groups[kept])), (len(groups), groups.max(initial=-1) + 1)
+    )
     blocks = (matrix[start : start + 1024].astype(dtype) @ members for start in range(0, max(matrix.shape[0], 1), 1024))
     return np.vstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 

@@ -60,7 +60,9 @@ def find_events(
     The first three arrays are tracks × rows × bins. ``pairs`` has three rows: the row of levels, and two profiles whose
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
     """
-    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE))
+    score, offset, found = _partition(
+        values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE)
+    )
     found = found.reshape(-1, 2 + len(values))
     return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
 
@@ -102,7 +104,9 @@ def _upper_bound(residual: Floats, weight: Floats, first: int, last: int, least:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _forward(sums: Floats, masses: Floats, n_bins: int, price: Floats, least: np.float32, best: Floats, start: Ints) -> None:
+def _forward(
+    sums: Floats, masses: Floats, n_bins: int, price: Floats, least: np.float32, best: Floats, start: Ints
+) -> None:
     """Fill in the best gain up to each bin of a chromosome, and the start of the event that ends there, or -1."""
     gains = best[1]
     for end in range(1, n_bins + 1):
@@ -140,7 +144,9 @@ def _partition(
         row, first, second, n_events = pairs[0, pair], pairs[1, pair], pairs[2, pair], 0
         for track in range(n_tracks):
             for at in range(n_bins):
-                residuals[track, at] = values[track, row, at] - _HALF * (profiles[track, first, at] + profiles[track, second, at])
+                residuals[track, at] = values[track, row, at] - _HALF * (
+                    profiles[track, first, at] + profiles[track, second, at]
+                )
             offset[track, pair] = _centre(residuals[track], weights[track, row], np.int64(3))
         residual, weight, last_residual, last_weight = residuals[0], weights[0, row], residuals[-1], weights[-1, row]
         for chrom in range(n_chroms):

@@ -16,7 +16,7 @@ from ..search.residuals import Residuals
 from .coarsen import pool
 from .events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
 from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes, clone_event_rates
-from .levels import Levels
+from .measure import Levels
 from .private import PrivateEvents
 
 #: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
@@ -127,7 +127,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         cleaned = paint(self.values - events.offset[..., None], events._replace(change=-events.change), self.intervals)
         fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
         counts, n_cells = self._count(events, placed)
-        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1], self.levels.instability)
+        private = PrivateEvents.learn(
+            self.intervals, counts + self.others[0], n_cells + self.others[1], self.levels.instability
+        )
 
         scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
         evidence = (posterior * scores).sum(dtype=float) - fitted.price.sum() - fitted.background_price
@@ -145,7 +147,11 @@ class CopyNumber(Likelihood[CopyNumberState]):
         Returns the log probabilities, and the weighted squares that remain. Private events are sought in the ``wanted``
         pairs and the nearest. The other pairs gain as much from them as the least of those.
         """
-        rows, is_exact, scores = np.arange(len(wanted))[:, None], np.ones_like(wanted), np.zeros(wanted.shape, np.float32)
+        rows, is_exact, scores = (
+            np.arange(len(wanted))[:, None],
+            np.ones_like(wanted),
+            np.zeros(wanted.shape, np.float32),
+        )
         if profiles.shape[1] > _CANDIDATES:
             scores -= distances(self.values, self.weights, profiles) / 2
             if partner is not None:
@@ -180,14 +186,18 @@ class CopyNumber(Likelihood[CopyNumberState]):
         share = posterior[cells, clones]
         part = np.minimum(share * self.mass[cells] / ((self.mass @ posterior)[clones] + 1e-9), 0.9)
         alone = share * np.maximum(1 - posterior.sum(axis=0)[clones] + share, 0)
-        correction[cells, clones] += fitted.n_events[clones] * (np.log1p(-part) - part) / 2 - alone * fitted.price[clones]
+        correction[cells, clones] += (
+            fitted.n_events[clones] * (np.log1p(-part) - part) / 2 - alone * fitted.price[clones]
+        )
         return correction
 
     def outliers(self, state: CopyNumberState) -> Floats:
         """Score each cell as a new clone, from another one or from the mean of all cells, and as damaged."""
         last, cells = state.scored, np.arange(len(self.mass))
         sizes = last.fitted.clones.precision[0].sum(axis=1) + 1e-9
-        child = self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[cells, last.other]
+        child = (
+            self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[cells, last.other]
+        )
         child[last.posterior.any(axis=1) & (len(sizes) == 1)] = -np.inf
         lone = np.logaddexp(child + np.log(sizes / sizes.sum())[last.other], self._unrelated[0]) - np.log(2)
         return (np.column_stack([lone, self._unrelated[1]]) * self.has_data[:, None]).astype(np.float32)
@@ -202,7 +212,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         """Score each cell against all others as one clone: with further events, and with wide noise."""
         state = self.update(self.start(), self.has_data[:, None].astype(np.float32)).state
         last, widening = state.scored, _DAMAGE_FACTOR + _DAMAGE * self.weights
-        damaged = -(self.weights / widening * self.values**2 + np.log(widening) * (self.weights > 0)).sum(axis=(0, 2)) / 2
+        damaged = (
+            -(self.weights / widening * self.values**2 + np.log(widening) * (self.weights > 0)).sum(axis=(0, 2)) / 2
+        )
         return self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[:, 0], damaged
 
     def doublets(self, state: CopyNumberState, first: Ints) -> Floats:
@@ -216,7 +228,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         """Return each cell's standardised departure from the mean in windows of bins."""
         mean = _means(self.values, self.weights, np.ones((len(self.mass), 1), np.float32))[0]
         residuals = self.values - mean
-        residuals -= (self.weights * residuals).sum(axis=2, keepdims=True) / (self.weights.sum(axis=2, keepdims=True) + 1e-9)
+        residuals -= (self.weights * residuals).sum(axis=2, keepdims=True) / (
+            self.weights.sum(axis=2, keepdims=True) + 1e-9
+        )
         residuals *= self.weights / np.sqrt(self.weights.mean(axis=1, keepdims=True) + 1e-9)
         return [Residuals(np.hstack([_decorrelate(track, self.levels.chrom) for track in residuals]))]
 
@@ -243,7 +257,11 @@ def _decorrelate(residuals: Floats, chrom: Ints) -> Floats:
     """
     while True:
         adjacent = chrom[1:] == chrom[:-1]
-        correlation = np.einsum("cb,cb->b", residuals[:, 1:], residuals[:, :-1]) @ adjacent / (np.vdot(residuals, residuals) + 1e-9)
+        correlation = (
+            np.einsum("cb,cb->b", residuals[:, 1:], residuals[:, :-1])
+            @ adjacent
+            / (np.vdot(residuals, residuals) + 1e-9)
+        )
         if correlation > 0.5 or len(chrom) < 1.5 * _WINDOWS or not adjacent.any():
             break
         starts = np.flatnonzero(np.diff(pool(chrom, np.ones(len(chrom)), 2), prepend=-1))

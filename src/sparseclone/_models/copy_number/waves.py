@@ -61,7 +61,9 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
     own = strengths[rows]
     shapes = np.linalg.lstsq(own * root, sample)[0]
     for _ in range(2):
-        near = nearest(sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32), np.arange(len(rows)))
+        near = nearest(
+            sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32), np.arange(len(rows))
+        )
         weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
         design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
         shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])

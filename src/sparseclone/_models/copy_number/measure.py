@@ -44,7 +44,9 @@ class Levels:
         return replace(self, values=values, weights=weights)
 
 
-def measure(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None, *, are_reads: bool) -> tuple[Levels, Waves]:
+def measure(
+    amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None, *, are_reads: bool
+) -> tuple[Levels, Waves]:
     """Summarise cells × bins in genome order: reads, or states with NaN where unknown. Every cell has some.
 
     Also returns the waves that were removed.
@@ -116,7 +118,9 @@ def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
     return sum_columns(lean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
 
 
-def _track(values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float) -> tuple[Floats, Floats, float]:
+def _track(
+    values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float
+) -> tuple[Floats, Floats, float]:
     """Return centred values, their precisions and the instability."""
     for axis in (0, 1):
         count = np.maximum(seen.sum(axis=axis, keepdims=True, dtype=np.float32), 1)
