@@ -107,7 +107,7 @@ def test_allele_fractions_reveal_copy_neutral_loss_in_counts(phased):
     adata.layers["baf"] = rng.binomial(reads, share) / np.where(reads > 0, reads, np.nan)
     assert ari(truth, labels(adata)) == 1
     adata.layers["baf"] *= 100
-    with pytest.raises(ValueError, match="baf.*from 0 to 1"):
+    with pytest.raises(ValueError, match=r"baf.*from 0 to 1"):
         labels(adata)
 
 

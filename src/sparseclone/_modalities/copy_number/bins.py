@@ -120,7 +120,7 @@ def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Fl
 
 
 def _neighbourhoods(var: pd.DataFrame, chrom: Ints, start: Floats, end: Floats) -> Ints:
-    """Number the chromosomes, and apart from them each feature that is no bin."""
+    """Give each bin its chromosome's number, and each other feature a number of its own."""
     order = np.lexsort((start, chrom))
     gaps = (start[order][1:] - end[order][:-1])[np.diff(chrom[order]) == 0]
     is_bin = end > start

@@ -22,7 +22,6 @@ class Intervals:
     end: Ints  #: Exclusive.
     #: Intervals of a kind reach equally many ends of their chromosome, and are within twofold in length.
     kind: Ints
-    n_ends: Ints
     n_of_kind: Ints
 
     @classmethod
@@ -35,7 +34,7 @@ class Intervals:
         n_ends = (start == first[start]).astype(int) + (end == last[start])
         octave = np.where(n_ends == 2, 0, np.log2(end - start).astype(int))
         _, kind, n_of_kind = np.unique(3 * octave + n_ends, return_inverse=True, return_counts=True)
-        return cls(edges, start, end, kind, n_ends, n_of_kind)
+        return cls(edges, start, end, kind, n_of_kind)
 
     def rates(self, per_kind: Floats) -> Floats:
         """Spread the expected number of events of each kind over its intervals."""

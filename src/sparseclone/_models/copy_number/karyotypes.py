@@ -1,4 +1,4 @@
-"""The clones' profiles: a background that all share, and for each clone the events that set it apart from a larger one."""
+"""The clones' profiles: a background that all share, and the events that set each clone apart from its parent."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -68,7 +68,7 @@ class _Branch(NamedTuple):
 
 
 class KaryotypePrior:
-    """Each clone is a larger one with a Poisson number of further events, beside some ``known`` clones."""
+    """Each clone is an earlier one with a Poisson number of further events, beside some ``known`` clones."""
 
     def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes) -> None:
         self.intervals, self.event_price, self.known = intervals, event_price, known

@@ -20,7 +20,7 @@ _LEAST_CHROMOSOME = 0.001
 #: The error that is expected to remain after a cell's waves are removed, against their size. In states it is larger,
 #: since rounding to whole copies has turned parts of the waves into runs of wrong states.
 _WAVE_ERROR, _ROUNDED_WAVE_ERROR = 0.5, 2.0
-#: Ratios count up to about this much above one. High amplifications vary too much within a clone for their height to tell.
+#: Ratios count up to about this much above one, since the height of an amplification varies much within a clone.
 _CEILING = 1.5
 
 

@@ -17,6 +17,7 @@ from .coarsen import pool
 from .events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
 from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes, clone_event_rates
 from .measure import Levels
+from .noise import has_neighbours
 from .private import PrivateEvents
 
 #: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
@@ -27,8 +28,8 @@ _LONE_EVENTS = 3.0
 _SAME_SHARE = 1e-4
 #: Damage multiplies a level's variance by this, and adds that.
 _DAMAGE_FACTOR, _DAMAGE = 3.0, 0.1
-#: A clone's event covers a whole chromosome, or about this many reads of a usual cell. Fewer are far from Gaussian, and
-#: fall into groups merely by being whole numbers.
+#: A clone's event in bins covers about this many reads of a usual cell. Fewer are far from Gaussian, and fall
+#: into groups merely by being whole numbers.
 _LEAST_PRECISION = 5.0
 #: Residuals are summed in about this many windows, since events span many bins.
 _WINDOWS = 120
@@ -52,7 +53,7 @@ class CopyNumberState:
     """What carries over from one update to the next, and the last one's findings."""
 
     private: PrivateEvents
-    #: The order in which the clones' events are counted, as each one's rank. It lasts, so that a move changes little else.
+    #: Each clone's place in the order in which their events are counted. It lasts, so that a move changes little else.
     rank: Ints
     last: Scored | None = None
 
@@ -81,7 +82,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
         typical = np.append(0, np.median(self.weights[0, self.has_data], axis=0).cumsum())
         is_faint = typical[self.intervals.end] - typical[self.intervals.start] < _LEAST_PRECISION
-        event_price[is_faint & (self.intervals.n_ends < 2)] = 1e9
+        event_price[is_faint & has_neighbours(levels.chrom)] = 1e9
         known = Karyotypes.none(len(self.values), len(levels.chrom))
         self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
         #: The private events of the cells in clones outside a part, by interval, and the number of those cells.

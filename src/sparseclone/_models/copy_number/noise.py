@@ -13,7 +13,7 @@ RESOLUTION = 0.1
 _CUT_OFF = 9.0
 #: The prior that a bin's noise follows from its size counts for this many cells.
 _IMAGINED_CELLS = 30
-#: The prior that a cell is as noisy as the others counts for this many amplicons.
+#: The prior that a cell is as noisy as the others counts for this many bins.
 _IMAGINED_BINS = 20
 #: Noise is measured again in sums over this many bins, where it shows if neighbours vary together.
 _WINDOW = 6
@@ -73,8 +73,10 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     values, by_bin = values / np.sqrt(excess), by_bin * excess
     own = roughness(values, seen, chrom) + 1e-4
+    # A cell that looks quiet in a few bins is mostly so by chance.
+    own = np.maximum(own, (len(chrom) * own + _IMAGINED_BINS * own.mean()) / (len(chrom) + _IMAGINED_BINS))
     if not has_neighbours(chrom):
-        return (len(chrom) * own + _IMAGINED_BINS * own.mean()) / (len(chrom) + _IMAGINED_BINS) * by_bin, 0.0
+        return own * by_bin, 0.0
     gaps, windows = (values - values[near]) * both, pool(chrom, ones, _WINDOW)
     narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
     wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
@@ -82,5 +84,5 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
     instability = max(float(np.minimum(beyond, np.quantile(beyond, 0.9)).mean()), 0.0)
     # Lineages differ in instability, but one cell's measure of it is rough.
     local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 4 * instability)
-    white = own * np.minimum(_NEARNESS * narrow / (own + own[near]), 1)
+    white = own * np.minimum(_NEARNESS * narrow / (own + own[near]) + _IMAGINED_BINS / len(chrom), 1)
     return (white + _INSTABILITY_WEIGHT * (instability + local)) * by_bin, instability

@@ -15,7 +15,7 @@ _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
 #: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
 _MAX_RECURRENCE = 0.04
-#: That share grows with the instability, at about twice the share of the cells that depart from their clone in a window.
+#: That share grows with the instability, to about twice the share of cells that depart from their clone in a window.
 _RECURRENCE_SLOPE = 4.0
 
 
