@@ -1,7 +1,5 @@
 """Gains and losses as intervals of the genome, and the most probable set of them by optimal partitioning."""
 
-#: The smallest change of level that an event makes: about one more copy on top of four.
-import os
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -10,7 +8,8 @@ import numpy as np
 
 from ..._utils.types import Floats, Ints
 
-LEAST_CHANGE = float(os.environ.get("LC", 0.2))
+#: The smallest change of level that an event makes: about one more copy on top of four.
+LEAST_CHANGE = 0.2
 _TINY, _HALF = np.float32(1e-3), np.float32(0.5)
 
 
@@ -23,7 +22,6 @@ class Intervals:
     end: Ints  #: Exclusive.
     #: Intervals of a kind reach equally many ends of their chromosome, and are within twofold in length.
     kind: Ints
-    n_ends: Ints
     n_of_kind: Ints
 
     @classmethod
@@ -36,7 +34,7 @@ class Intervals:
         n_ends = (start == first[start]).astype(int) + (end == last[start])
         octave = np.where(n_ends == 2, 0, np.log2(end - start).astype(int))
         _, kind, n_of_kind = np.unique(3 * octave + n_ends, return_inverse=True, return_counts=True)
-        return cls(edges, start, end, kind, n_ends, n_of_kind)
+        return cls(edges, start, end, kind, n_of_kind)
 
     def rates(self, per_kind: Floats) -> Floats:
         """Spread the expected number of events of each kind over its intervals."""
@@ -61,7 +59,9 @@ def find_events(
     The first three arrays are tracks × rows × bins. ``pairs`` has three rows: the row of levels, and two profiles whose
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
     """
-    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE))
+    score, offset, found = _partition(
+        values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE)
+    )
     found = found.reshape(-1, 2 + len(values))
     return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
 
@@ -103,7 +103,9 @@ def _upper_bound(residual: Floats, weight: Floats, first: int, last: int, least:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _forward(sums: Floats, masses: Floats, n_bins: int, price: Floats, least: np.float32, best: Floats, start: Ints) -> None:
+def _forward(
+    sums: Floats, masses: Floats, n_bins: int, price: Floats, least: np.float32, best: Floats, start: Ints
+) -> None:
     """Fill in the best gain up to each bin of a chromosome, and the start of the event that ends there, or -1."""
     gains = best[1]
     for end in range(1, n_bins + 1):
@@ -141,7 +143,9 @@ def _partition(
         row, first, second, n_events = pairs[0, pair], pairs[1, pair], pairs[2, pair], 0
         for track in range(n_tracks):
             for at in range(n_bins):
-                residuals[track, at] = values[track, row, at] - _HALF * (profiles[track, first, at] + profiles[track, second, at])
+                residuals[track, at] = values[track, row, at] - _HALF * (
+                    profiles[track, first, at] + profiles[track, second, at]
+                )
             offset[track, pair] = _centre(residuals[track], weights[track, row], np.int64(3))
         residual, weight, last_residual, last_weight = residuals[0], weights[0, row], residuals[-1], weights[-1, row]
         for chrom in range(n_chroms):
@@ -216,9 +220,19 @@ def _paint(steps: Floats, pair: Ints, start: Ints, end: Ints, change: Floats) ->
                 steps[track, pair[event], at] += change[event, track]
 
 
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
 def distances(values: Floats, weights: Floats, profiles: Floats) -> Floats:
     """Return rows × profiles: the weighted squares that remain without any event, once the constant is fitted."""
-    weighted, across = weights * values, profiles.mT
-    total = weighted.sum(axis=2, keepdims=True) - weights @ across
-    squares = (weighted * values).sum(axis=2, keepdims=True) - 2 * (weighted @ across) + weights @ across**2
-    return (squares - total**2 / (weights.sum(axis=2, keepdims=True) + _TINY)).sum(axis=0)
+    result = np.zeros((values.shape[1], profiles.shape[1]), np.float32)
+    for track in range(len(values)):
+        for row in range(values.shape[1]):
+            value, weight, mass = values[track, row], weights[track, row], _TINY
+            for at in range(len(weight)):
+                mass += weight[at]
+            for profile in range(profiles.shape[1]):
+                total = squares = np.float32(0)
+                for at in range(len(weight)):
+                    gap = value[at] - profiles[track, profile, at]
+                    total, squares = total + weight[at] * gap, squares + weight[at] * gap * gap
+                result[row, profile] += squares - total * total / mass
+    return result
