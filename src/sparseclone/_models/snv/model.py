@@ -46,6 +46,7 @@ class SnvState:
     sweep: Sweep | None = None
     exposure: Exposure | None = None
     scores: Floats | None = None
+    sizes: Floats | None = None
 
 
 def _are_unsure(posterior: Floats) -> bool:
@@ -110,13 +111,14 @@ class SnvLikelihood(Likelihood[SnvState]):
             patterns, tally = patterns.pruned(belief, tally, 0.25)[0], None
 
         factors, finish = observation.terms(parameters, patterns, self.stratum, tally, posterior)
-        given = cells, patterns.states(observation.levels), factors
-        sweep = (
-            PropagatedSweep(self.entries, *given, state.messages) if propagates else PooledSweep(self.entries.layout, *given)
-        )
+        states = patterns.states(observation.levels)
+        sweep: Sweep
+        if propagates:
+            sweep = PropagatedSweep(self.entries, posterior, states, factors, state.messages)
+        else:
+            sweep = PooledSweep(self.entries.layout, cells, states, factors)
+            sweep.score_cells(posterior)
         steps = 0 if is_hint else 12 if n_clones == 1 else 4
-        if isinstance(sweep, PooledSweep):
-            sweep.score_cells()
         tally = patterns.tally(sweep.belief, self.stratum, self.degree)
         parameters, constant, exposure = finish(tally, sweep.usage)
         patterns, tally = patterns.reweighed(sweep.belief, self.stratum, self.degree, tally, steps)
@@ -130,7 +132,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         if not is_hint and (state.age < 4 or state.age % 4 == 0):
             patterns, tally = patterns.pruned(sweep.belief, tally, min((state.age + 1) / 2, 1))
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) else None
-        new = SnvState(patterns, parameters, messages, state.age + 1, tally, sweep, exposure, scores)
+        new = SnvState(patterns, parameters, messages, state.age + 1, tally, sweep, exposure, scores, posterior.sum(axis=0, dtype=float))
         return Update(new, scores, float(evidence))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
@@ -188,11 +190,9 @@ class SnvLikelihood(Likelihood[SnvState]):
 
     def outliers(self, state: SnvState) -> Floats:
         """Score the cells as new clones, and as rich in ambient reads."""
-        assert state.sweep is not None and state.scores is not None
+        assert state.sweep is not None and state.scores is not None and state.sizes is not None
         nearest = state.scores.argmax(axis=1)
-        cells, n_clones = state.sweep.cells, len(state.patterns.carries)
-        shares = np.bincount(cells.clone, cells.chance, n_clones) + 1
-        shares /= shares.sum()
+        shares = (state.sizes + 1.0) / (state.sizes + 1.0).sum()
         blends = np.hstack([_BLENDS[:, :2], np.outer(_BLENDS[:, 2], self.observation.novelty)])
         blends /= blends.sum(axis=1, keepdims=True)
         scores = state.sweep.blends(nearest, shares, blends)

@@ -21,10 +21,11 @@ class PooledSweep(Sweep):
         self.log_emission = np.log(factors.emission)
         self.belief, self.evidence = infer(layout, cells, states, factors, self.log_emission)
 
-    def score_cells(self) -> None:
-        """Fill ``scores`` and ``usage``, from the belief as it is now."""
+    def score_cells(self, posterior: Floats) -> None:
+        """Fill ``scores`` and ``usage``, and correct the evidence for what ``cells`` leaves out of the posterior."""
         self.usage = np.zeros_like(self.log_emission)
         self.scores = self._answer(_SINGLE, len(self.states.carries), self.cells.label, self.usage, np.zeros(0))
+        self.evidence += float(np.einsum("ck,ck->", posterior - self.cells.posterior, self.scores, dtype=float))
 
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:
         """Score the cells as doublets."""

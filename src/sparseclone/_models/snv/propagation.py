@@ -9,7 +9,7 @@ from numpy import float32 as f32
 
 from ..._utils.types import Bools, Floats, Ints
 from .entries import WIDTH, Entries, Lanes
-from .states import N_GENOTYPES, Belief, Cells, Factors, States, Sweep, kernel
+from .states import N_GENOTYPES, Belief, Factors, States, Sweep, kernel
 
 #: No emission is below this share of its row's largest, so that `_FOLD` of them multiply without underflow.
 _FLOOR, _FOLD = 1e-6, 6
@@ -22,22 +22,22 @@ _LEAST_CHANCE = 1e-3
 class PropagatedSweep(Sweep):
     """A sweep that takes every entry on its own. It has no free state."""
 
-    def __init__(self, entries: Entries, cells: Cells, states: States, factors: Factors, old: Floats | None) -> None:
-        """``old`` holds the messages of the last sweep."""
-        self.lanes, self.cells, self.states, self.factors = entries.lanes, cells, states, factors
-        n_cells, n_clones = cells.posterior.shape
+    def __init__(self, entries: Entries, chances: Floats, states: States, factors: Factors, old: Floats | None) -> None:
+        """``chances`` is the cells' posterior, and ``old`` holds the messages of the last sweep."""
+        self.lanes, self.states, self.factors = entries.lanes, states, factors
+        n_cells, n_clones = chances.shape
         self.emission, log_top = _scaled(factors.emission)
         self.offset = entries.per_cell * log_top if len(log_top) == 1 else entries.by_cell @ log_top
         #: Rows of lanes × clones × lanes: each entry's chance in each clone, on the scale of ``emission``.
         self.messages = np.empty((len(self.lanes.cell), n_clones, WIDTH), f32)
         posterior, scores = np.zeros((2, n_cells + 1, n_clones), f32)
-        posterior[:-1], self.usage = cells.posterior, np.zeros(self.emission.shape)
+        posterior[:-1], self.usage = chances, np.zeros(self.emission.shape)
         dense = np.empty((len(self.lanes.variants), len(factors.scale) - 1), f32)
         old = np.ones_like(self.messages) if old is None else old
         given = self.lanes, posterior, states.carries, states.levels, factors, self.emission, old
         self.evidence = _sweep(*given, self.messages, dense, scores, self.usage)
         self.scores = scores[:-1] + self.offset.astype(f32)[:, None]
-        self.evidence += float((self.scores * cells.posterior).sum(dtype=float))
+        self.evidence += float((self.scores * chances).sum(dtype=float))
         self.belief = _sparse(dense, entries.n_variants)
 
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:

@@ -202,8 +202,9 @@ class AlleleCounts(Observation[Noise]):
         depth = entries.sum(weight)
         mean = entries.sum(weight * self.fraction) / depth
         scale = np.sqrt(0.1 * depth.mean() / (depth * mean * (1 - mean) + 2))
+        # At a deep site, the cells that lose one allele are alike by chance.
         values = weight * (self.fraction - mean[entries.variant]) * scale[entries.variant]
-        return Residuals(entries.matrix(values), n_coincidences=N_COINCIDENCES * self.is_shallow)
+        return Residuals(entries.matrix(values), n_coincidences=N_COINCIDENCES if self.is_shallow else 1)
 
     def markers(self, parameters: Noise, emission: Floats, usage: Floats) -> Iterator[np.ndarray]:
         """Divide the cells by the deep sites that look most like a mixture of two genotypes."""

@@ -21,17 +21,19 @@ REF, HET, HOM = range(3)
 _ERRORS = np.geomspace(5e-5, 0.08, 31)
 CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 38) * 0.06), 1 - _ERRORS[::-1]])
 _FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
-#: The concentrations round the centre of a heterozygote; three kinds of dropout follow them.
+#: The concentrations round the centre of a heterozygote; four kinds of dropout follow them.
 _CONCENTRATIONS = 2, 6, 20, 60, 400
+#: Dropout may take one allele up to this many times as often as the other, as where a variant lies under a primer.
+_LOPSIDED = 3.0
 #: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
-_SHAPES, _TAILS = (0.05, 0.3, 1, 4, 20), (100, 30, 8)
+_SHAPES, _TAILS = (0.05, 0.3, 1, 4, 20, 100), (100, 30, 8)
 #: The chance that an entry has any fraction at all.
 STRAY = 1e-4
 _FIRST_WEIGHTS = np.array(
     [
-        [0.1, 0.2, 0.2, 0.2, 0.28, 0.015, 0.004, 0.001],
-        [0.05, 0.2, 0.3, 0.25, 0.1, 0.04, 0.02, 0.04],
-        [0.1, 0.2, 0.2, 0.2, 0.2, 0.06, 0.03, 0.01],
+        [0.1, 0.2, 0.2, 0.2, 0.14, 0.14, 0.015, 0.004, 0.001],
+        [0.05, 0.2, 0.3, 0.25, 0.1, 0.035, 0.015, 0.035, 0.015],
+        [0.1, 0.2, 0.2, 0.2, 0.1, 0.1, 0.06, 0.03, 0.01],
     ]
 )
 #: The prior sample size of the weights, in entries.
@@ -61,8 +63,7 @@ def components(alt: Ints, ref: Ints) -> Floats:
     for column, concentration in enumerate(_CONCENTRATIONS):
         rows[..., column] = beta_binomial(alt, ref, centre * concentration, (1 - centre) * concentration)
     none, every = (beta_binomial(*counts, [0.2, 1], [100, 25]) for counts in ((alt, ref), (ref, alt)))
-    rows[..., -3:-1] = (none + every).T / 2
-    rows[..., -1] = np.outer(1 - centre, none[0]) + np.outer(centre, every[0])
+    rows[..., len(_CONCENTRATIONS) :] = np.vstack([none + _LOPSIDED * every, _LOPSIDED * none + every]).T / (1 + _LOPSIDED)
     table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
     return table
 

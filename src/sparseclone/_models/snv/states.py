@@ -18,11 +18,14 @@ from .entries import Layout
 #: The kernels are unrolled for this many genotypes.
 N_GENOTYPES = 5
 
+#: Mean field leaves out a cell's clones that are this much less likely than its best, and adds them to first order.
+_LEAST_CHANCE = 0.01
+
 kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
 class Cells(NamedTuple):
-    """The cells' posterior, also without its zeros."""
+    """The cells' posterior without its small chances, dense and as lists."""
 
     posterior: Floats
     first: Ints
@@ -68,7 +71,6 @@ class Belief(NamedTuple):
 class Sweep(ABC):
     """Every variant's posterior, and every cell's score under the posteriors without its own entries."""
 
-    cells: Cells
     states: States
     factors: Factors
     belief: Belief
@@ -101,19 +103,25 @@ class Sweep(ABC):
 
 @kernel
 def list_cells(posterior: Floats) -> Cells:
-    """Find the non-zero chances."""
+    """List the chances that matter, scaled to sum to one."""
     n_cells, n_clones = posterior.shape
     first, label = np.zeros(n_cells + 1, np.uint32), np.empty(n_cells, np.uint32)
     clones, chances, count = np.empty(posterior.size, np.uint32), np.empty(posterior.size, np.float32), 0
+    rounded = np.zeros_like(posterior)
     for cell in range(n_cells):
-        label[cell] = n_clones
+        top, mass, label[cell] = np.float32(0), 0.0, n_clones
         for clone in range(n_clones):
-            if posterior[cell, clone] > 0:
-                clones[count], chances[count] = clone, posterior[cell, clone]
+            top = max(top, posterior[cell, clone])
+        for clone in range(n_clones):
+            if posterior[cell, clone] > _LEAST_CHANCE * top:
+                clones[count], chances[count], mass = clone, posterior[cell, clone], mass + posterior[cell, clone]
                 label[cell] = clone if count == first[cell] else n_clones + 1
                 count += 1
+        for at in range(first[cell], count):
+            chances[at] /= mass
+            rounded[cell, clones[at]] = chances[at]
         first[cell + 1] = count
-    return Cells(posterior, first, clones[:count], chances[:count], label)
+    return Cells(rounded, first, clones[:count], chances[:count], label)
 
 
 @kernel
