@@ -23,6 +23,7 @@ class Intervals:
     end: Ints  #: Exclusive.
     #: Intervals of a kind reach equally many ends of their chromosome, and are within twofold in length.
     kind: Ints
+    n_ends: Ints
     n_of_kind: Ints
 
     @classmethod
@@ -35,7 +36,7 @@ class Intervals:
         n_ends = (start == first[start]).astype(int) + (end == last[start])
         octave = np.where(n_ends == 2, 0, np.log2(end - start).astype(int))
         _, kind, n_of_kind = np.unique(3 * octave + n_ends, return_inverse=True, return_counts=True)
-        return cls(edges, start, end, kind, n_of_kind)
+        return cls(edges, start, end, kind, n_ends, n_of_kind)
 
     def rates(self, per_kind: Floats) -> Floats:
         """Spread the expected number of events of each kind over its intervals."""
@@ -53,14 +54,14 @@ class Events(NamedTuple):
 
 
 def find_events(
-    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats, least: float = LEAST_CHANGE
+    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats
 ) -> Events:
     """Explain rows of levels as a profile, a constant, and events that do not overlap.
 
     The first three arrays are tracks × rows × bins. ``pairs`` has three rows: the row of levels, and two profiles whose
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
     """
-    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(least))
+    score, offset, found = _partition(values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE))
     found = found.reshape(-1, 2 + len(values))
     return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
 

@@ -57,17 +57,22 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> Floats:
     Both come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise.
     """
     by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
+    floor = RESOLUTION**2 / 2
     values, windows = values / np.sqrt(by_bin), pool(chrom, np.ones(len(chrom)), _REACH)
     near = nearest(sum_columns(values, pool(chrom, np.ones(len(chrom)), _REACH // 2), np.float32), rows)
-    own, both = roughness(values, seen, chrom) + 1e-4, seen & seen[near]
-    gaps = (values - values[near]) * both / np.sqrt(own + own[near])
-    excess, count = typical_square(gaps[rows] ** 2, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
+    own, both = roughness(values, seen, chrom) + 2 * floor, seen & seen[near]
+    squares = ((values[rows] - values[near[rows]]) ** 2 + 2 * floor) / (own + own[near])[rows]
+    excess, count = typical_square(squares, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     own = roughness(values / np.sqrt(excess), seen, chrom) + 1e-4
     if not has_neighbours(chrom) or len(values) == 1:
         return own * by_bin * excess
     gaps = (values - values[near]) * both / np.sqrt((own + own[near]) * excess)
-    narrow, counts = roughness(gaps, both, chrom), sum_columns(both[rows], windows)
-    wide = typical_square(sum_columns(gaps[rows], windows) ** 2 / np.maximum(counts, 1), counts > 0, 1)
-    reach = max(float(np.median((wide + 0.1) / (narrow[rows] + 0.1))), 1.0)
-    return reach * own * np.minimum(narrow, 1) * by_bin * excess
+    narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
+    squares = sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)
+    wide = typical_square(squares, counts > 0, 1)
+    reach = max(2 * float(np.median((wide + 0.1) / (narrow + 0.1))) - 1, 1.0)
+    return (reach * own * np.minimum(1.25 * narrow, 1) * U + V) * by_bin * excess
+
+
+U, V = 1, 0

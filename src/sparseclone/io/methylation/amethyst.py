@@ -24,7 +24,7 @@ FIRST_POSITION = {"amethyst": 1, "scalemethyl": 0}
 
 def _groups(path: Path, file: h5py.File, wanted: SequenceContext | None) -> list[str]:
     """Return the groups that may hold a context, without any that lies within another, as CHH does within CH."""
-    contexts = {}
+    contexts: dict[str, SequenceContext] = {}
     for name in file:
         with suppress(ValueError):
             contexts |= {name: SequenceContext.parse(name)} if isinstance(file[name], h5py.Group) else {}
@@ -46,7 +46,7 @@ def amethyst_cells(paths: list[Path], wanted: SequenceContext | None) -> list[tu
         cells += [(name, path) for name in sorted(sorted(names), key=natural_order)]
     if not cells:
         raise ValueError(f"{paths[0]}: the file holds no cells." if paths else "No files were given.")
-    check_distinct(*zip(*cells, strict=True), advice="read each sample on its own, and join them with pp.concat")
+    check_distinct(cells, "read each sample on its own, and join them with pp.concat")
     return cells
 
 
@@ -66,9 +66,10 @@ def _blocks(path: Path, groups: dict[str, h5py.Group], cell: str, first: int) ->
         if min(pos.min(), methylated.min(), unmethylated.min()) < 0 or pos.max() > MAX_WHOLE:
             fail(path, None, f"{table.name} has a negative count, or a position outside 1 to {MAX_WHOLE:,}.")
         starts = np.append(True, sites["chr"][1:] != sites["chr"][:-1])
-        chrom = pl.Series(sites["chr"][starts]).cast(pl.String).gather(np.cumsum(starts) - 1)
+        names = pl.Series(sites["chr"][starts]).cast(pl.String)
+        chrom = names.cast(pl.Enum(names.unique())).gather(np.cumsum(starts, dtype=np.uint32) - 1)
         rows = pl.DataFrame({"chrom": chrom, "pos": pos, "methylated": methylated, "total": methylated + unmethylated})
-        yield rows.with_columns(context=pl.lit(context), line=None)
+        yield rows.with_columns(context=pl.lit(context, pl.Enum([context])), line=None)
 
 
 def read_amethyst(cells: list[tuple[str, Path]], first: int, reader: CellReader, batch: range) -> list[CellCalls]:
