@@ -98,7 +98,7 @@ class SnvLikelihood(Likelihood[SnvState]):
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
         """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
         observation, patterns, tally, n_clones = self.observation, state.patterns, state.tally, posterior.shape[1]
-        cells = list_cells(posterior)
+        cells = list_cells(posterior := np.ascontiguousarray(posterior, np.float32))
         propagates = self._propagates(n_clones) and (state.messages is not None or _are_unsure(posterior))
         parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
         is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
