@@ -38,6 +38,8 @@ _FIRST_WEIGHTS = np.array(
 )
 #: The prior sample size of the weights, in entries.
 _STRENGTH = 10.0
+#: The most entries that other cells count for in a part's prior, since the noise was fitted with the part's own too.
+_MAX_OTHERS = 30.0
 #: The prior of a centre: its standard deviation in steps of the grid, and the share that is spread over all of it.
 _SPREAD, _FLAT = np.array([4.0, 4.0, 5.0]), np.array([0.05, 0.3, 0.05])
 
@@ -112,7 +114,7 @@ class Sites:
     def given_others(self, sites: Ints, own: Floats) -> Self:
         """Take some sites for cells that have ``own`` of their entries; the other cells' entries become the prior."""
         prior, size = Prior(*(values[sites] for values in self.prior)), self.size[sites]
-        centre, weights, others = self.centre[sites], self.weights[sites], np.maximum(size - own, 0)
+        centre, weights, others = self.centre[sites], self.weights[sites], np.clip(size - own, 0, _MAX_OTHERS)
         share, strength = others / (others + 1), prior.strength + others
         precision = self.curvature[sites] * others / (size + 1e-9) + prior.spread**-2
         prior = Prior(
