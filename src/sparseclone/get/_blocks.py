@@ -13,8 +13,8 @@ def blocks(
 ) -> pd.DataFrame:
     """Return the block probabilities: the share of each block of cells × variants in which the variant was called.
 
-    They are counted from the cells and variants now present. A call is an alt read or, with ``total``, alt reads
-    that are at least a tenth of the cell's reads at the site.
+    They are counted from the cells and variants now present. A call is an alt read or, with ``total``, more alt
+    reads than the site's own errors explain.
 
     Parameters
     ----------
