@@ -21,6 +21,9 @@ def allele_evidence(
     carried = genotypes.contrast([HET, HOM, PARTIAL], covered)
     is_subclonal = posterior[PARTIAL][:, covered] * nuclear[covered]
     carried[0] = np.log(np.exp(carried[0]) + _MISPLACED * is_subclonal)
+    # All clones share a site's errors, so slight signs of a variant in each of them do not add up to one on the trunk.
+    is_absent = (posterior[REF][:, covered] > SURE).all(axis=0)
+    carried[1][:, is_absent] = carried[:, :, is_absent].min(axis=0)
     mutations = Evidence(carried, covered, founder=_founder(genotypes, sizes, chrom), are_alleles=True)
     was_het = (posterior[HET] > SURE).any(axis=0) | (autosomal & (posterior[HOM] < 1 - SURE).any(axis=0))
     sites = np.flatnonzero(was_het & (posterior[HOM] > SURE).any(axis=0))

@@ -118,7 +118,7 @@ class Recurrent(Histories):
         self._flipped[-1] = self._high[-1] * self._polarised
         related = below + np.log(root.sum(axis=0)) + self._offset + np.log(rates[-1])
         unrelated = self._unrelated + np.log1p(-rates[-1])
-        self._n_constant, adjustment = _left_out(len(related), self._most_constant, rates[:-1].sum())
+        self._n_constant, adjustment = _left_out(len(related), self._most_constant, float(rates[:-1].sum()))
         self.log_likelihood = float(np.logaddexp(related, unrelated).sum() + adjustment)
         self._inherited = expit(related - unrelated)
         _descend(self._inside, self.above, rates, self._level, self._high, self._flipped)
