@@ -39,7 +39,13 @@ html_title = f"{project} {release}"
 html_show_copyright = False
 
 #: The tutorials that need a download, and their loaders.
-REAL_DATA = {"epiclones": spc.datasets.smallwood2014, "snv-clones": spc.datasets.ov2295}
+REAL_DATA = {
+    "leukaemia": spc.datasets.aml,
+    "snv-clones": spc.datasets.ov2295,
+    "donors": spc.datasets.vireo_donors,
+    "epiclones": spc.datasets.smallwood2014,
+    "files-to-regions": spc.datasets.methscan_cells,
+}
 skipped = set()
 
 for name, load in REAL_DATA.items():

@@ -91,6 +91,5 @@ def test_readme_example_runs(tmp_path, monkeypatch):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)[1]
     monkeypatch.chdir(tmp_path)
     exec(example, names := {})
-    assert names["meth"].obs["epiclone"].nunique() == 3
-    assert names["snv"].obs["snv_clone"].nunique() == 2
-    assert len(list(tmp_path.glob("*.png"))) == 2
+    assert names["mdata"].obs["joint_clone"].nunique() == 4
+    assert (tmp_path / "clones.png").is_file()

@@ -1,4 +1,4 @@
-"""Simulate methylation and SNV data, find their clones, and compare them with the truth. Nothing is downloaded."""
+"""Simulate three experiments, find their clones, and compare them with the truth. Nothing is downloaded."""
 
 import argparse
 from pathlib import Path
@@ -37,11 +37,12 @@ def main(folder):
     save(spc.pl.blocks(snv).figure, folder / "snv.png")
     snv.write_h5ad(folder / "snv.h5ad")
 
-    figure, (left, right) = plt.subplots(1, 2, figsize=(12, 3.8), layout="constrained", gridspec_kw={"wspace": 0.08})
-    spc.pl.methylation(meth, ax=left).set(title="Epiclones in simulated methylation", xticks=[])
-    spc.pl.blocks(snv, ax=right).set(title="Clones in simulated SNVs")
-    save(figure, folder / "overview.png", dpi=110)
-    print(f"\nThe .h5ad files and figures are in {folder.resolve()}")
+    mdata = spc.datasets.simulate_joint()
+    spc.tl.joint_clones(mdata)
+    report(mdata, "joint_clone", "Methylation, SNVs and copy number together", "features")
+    save(spc.pl.clones(mdata), folder / "overview.png", dpi=110)
+    mdata.write(folder / "joint.h5mu")
+    print(f"\nThe results and figures are in {folder.resolve()}")
 
 
 if __name__ == "__main__":
