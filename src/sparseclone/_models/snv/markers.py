@@ -1,8 +1,9 @@
-"""Propose the carriers of single deep variants as clones."""
+"""Propose the carriers of deep variants as clones."""
 
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import expit, logit
 
 from ..._utils.types import Floats, Ints
 from .entries import Entries
@@ -16,6 +17,8 @@ _SHARES = np.array([0.004, 0.03, 0.15, 0.5, 0.85, 0.97], np.float32)
 _MAX_EXAMINED, _MAX_ALONE = 200, 4
 #: The nats that a marker must promise, to be proposed on its own and together with others.
 _PROMISING, _GOOD = 1.0, 5.0
+#: The most sites whose pairs are compared, the z score that makes a pair worth a cut, and the EM steps spent on it.
+_MAX_LINKED, _LINKED, _CLASS_STEPS = 30, 3.0, 8
 
 
 def marker_splits(entries: Entries, sites: Ints, table: Floats, present: Floats) -> Iterator[Floats]:
@@ -54,3 +57,33 @@ def marker_splits(entries: Entries, sites: Ints, table: Floats, present: Floats)
         yield (labels[:, None] == np.unique(labels)).astype(np.float32)
     for _, chance in found[:_MAX_ALONE]:
         yield np.column_stack([1 - chance, chance])
+
+
+def linked_splits(entries: Entries, sites: Ints, fraction: Floats) -> Iterator[Floats]:
+    """Yield cuts by the sites whose alleles go missing in the same cells, which dropout would not make them do.
+
+    Each starts from the cells that two sites agree on, and is refined by latent class analysis of the calls.
+    """
+    call = 3 * entries.variant + np.digitize(fraction, [0.1, 0.9])
+    counts = np.bincount(call, entries.per_row, 3 * entries.n_variants).reshape(-1, 3)[sites]
+    sites = sites[np.argsort(counts.max(axis=1) - counts.sum(axis=1), kind="stable")[:_MAX_LINKED]]
+    (first_row, first_entry, cell), n_cells = entries.layout, len(entries.per_cell)
+    calls = np.zeros((n_cells, len(sites), 3), np.float32)
+    for place, (start, stop) in enumerate(zip(first_row[sites], first_row[sites + 1], strict=True)):
+        own = np.repeat(call[start:stop] % 3, entries.per_row[start:stop])
+        calls[cell[first_entry[start] : first_entry[stop]], place, own] = 1
+    flat = calls.reshape(n_cells, -1)
+    both = (flat.T @ flat).reshape(len(sites), 3, len(sites), 3)
+    expected = both.sum(1, keepdims=True) * both.sum(3, keepdims=True) / (both.sum((1, 3), keepdims=True) + 1e-3)
+    excess = 2 * (np.sqrt(both + 0.5) - np.sqrt(expected + 0.5)) * np.tri(len(sites), k=-1)[:, None, :, None]
+    known: list[Floats] = []
+    for pair in np.argsort(-excess, axis=None, kind="stable")[: min((excess > _LINKED).sum(), _MAX_ALONE)]:
+        first, second = divmod(pair, flat.shape[1])
+        chance = flat[:, first] * flat[:, second]
+        for _ in range(_CLASS_STEPS):
+            shares = (np.array([1 - chance, chance]) @ flat + 0.1).reshape(2, -1, 3)
+            logs = np.log(shares / shares.sum(axis=2, keepdims=True)).reshape(2, -1)
+            chance = expit(flat @ (logs[1] - logs[0]) + logit(chance.mean(dtype=float))).astype(np.float32)
+        if all(np.abs(chance - other).sum() > 0.2 * chance.sum() for other in known):
+            known.append(chance)
+            yield np.column_stack([1 - chance, chance])

@@ -13,7 +13,7 @@ from ..core.counts import Counts
 from ..core.overdispersion import effective_count
 from ..search.residuals import Residuals
 from .entries import Entries
-from .markers import marker_splits
+from .markers import linked_splits, marker_splits
 from .observation import N_COINCIDENCES, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
 from .states import Cells, Factors, sum_by_clone
@@ -210,4 +210,5 @@ class AlleleCounts(Observation[Noise]):
         """Divide the cells by the deep sites that look most like a mixture of two genotypes."""
         if len(self.deep):
             present = (emission * usage).sum(axis=1) / (usage.sum(axis=1) + 1e-9) + 1e-12
+            yield from linked_splits(self.entries, self.deep, self.fraction)
             yield from marker_splits(self.entries, self.deep, self.kinds.components, present)

@@ -270,13 +270,13 @@ def _fit(
                     if value > here:
                         at, here = start, value
             for _ in range(20):
-                for _ in range(30):
+                for _ in range(100):
                     here, pull = _expect(table, kinds, counts, n_rows, at, own, expected), 0.0
                     moved = 0.0
                     for part in range(n_parts):
                         target = (expected[part] * own[part] + strength * means[site, genotype, part]) / (n + strength)
                         moved += (target - own[part]) ** 2 / target
-                    if moved * (n + strength) < 0.01:
+                    if moved * (n + strength) < 0.002:
                         break
                     for part in range(n_parts):
                         own[part] = (expected[part] * own[part] + strength * means[site, genotype, part]) / (n + strength)
