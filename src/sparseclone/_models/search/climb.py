@@ -17,6 +17,7 @@ from .mixture import Fit, Mixture
 from .moves import Move
 from .placement import Placement, without_kin
 from .proposals import apart
+from .status import DAMAGED, DOUBLET, LONE
 
 #: What was tried on a clone is not tried again while this share of its cells stays the same.
 _SAME_CLONE = 0.9
@@ -24,6 +25,8 @@ _SAME_CLONE = 0.9
 _MAX_FAILURES = 3
 #: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
 _NEAR_MISS = 15.0
+#: Above this rate of doublets, they are tried as clones.
+_MANY_DOUBLETS = 0.15
 
 
 @dataclass(frozen=True)
@@ -180,8 +183,13 @@ class _Search:
         return False
 
     def take_kin(self) -> bool:
-        move = moves.kin_among_outliers(self.mixture, self.fit, self.rng) if self.is_new("kin") else None
-        return move is not None and self.accept([move])
+        """Seek clones among the outliers, and among the doublets if they are many: a clone may be the mean of two."""
+        assert self.fit.status is not None
+        for kinds in [[LONE, DAMAGED], [DOUBLET]][: 1 + int(self.fit.status.rates[0] > _MANY_DOUBLETS)]:
+            move = moves.kin_outside(self.mixture, self.fit, kinds, self.rng) if self.is_new("kin", *kinds) else None
+            if move is not None and self.accept([move]):
+                return True
+        return False
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""

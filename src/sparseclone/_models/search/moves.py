@@ -62,10 +62,11 @@ class Part(Mixture):
         return replace(fit, inside=self.covered & (misfit <= 0), status_gain=gain, gain=pace)
 
     def one_clone(self, fit: Fit, cells: Ints) -> Fit:
-        """Fit one clone to the cells that are in the whole fit's, and from now on let cells leave or join."""
+        """Fit one clone to the cells that are in the whole fit's, and from now on let the others join."""
         assert fit.status is not None
         whole, share = self.settle(self.start(fit.inside[cells] & self.covered)), fit.status.share_outside
-        self.outside = whole.marginal + fit.status.misfit[cells] - logit(share)
+        # An outlier may be much like the clone as it is now, so cells that could leave would keep a copy of it for free.
+        self.outside = whole.marginal + np.where(fit.inside[cells], -_BEYOND_DOUBT, fit.status.misfit[cells] - logit(share))
         n_imagined = min(len(fit.labels) - len(cells), _MAX_IMAGINED)
         self.imagined = n_imagined * np.array([1 - share, share]) + [1, 0.1]
         return replace(whole, status_gain=weigh_outside(self.outside - whole.marginal, self.covered, self.imagined)[1])
@@ -106,7 +107,11 @@ def best_split(
                 continue
             trial = part.keep(trial, kept)
         trial = part.settle(trial, 1)
-        if trial.score > whole.score + _BEYOND_DOUBT and (trial := part.settle(trial, 2)).is_steady:
+        if trial.score > whole.score + _BEYOND_DOUBT:
+            trial = part.settle(trial, 2)
+        if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > whole.score:
+            continue  # It has only fitted the one clone better.
+        if trial.score > whole.score + _BEYOND_DOUBT and trial.is_steady:
             trials = [max([*trials, trial], key=_SCORE)]
             break
         trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
@@ -124,10 +129,10 @@ def best_split(
     return Move(best.score - whole.score, (clone,), cells, posterior)
 
 
-def kin_among_outliers(mixture: Mixture, fit: Fit, rng: np.random.Generator) -> Move | None:
-    """Propose the groups of kin among all outliers, who may each lie nearest to a different clone."""
+def kin_outside(mixture: Mixture, fit: Fit, kinds: Sequence[int], rng: np.random.Generator) -> Move | None:
+    """Propose the groups of kin among all cells of these kinds, who may each lie nearest to a different clone."""
     assert fit.status is not None
-    cells = np.flatnonzero(mixture.covered & ~fit.inside & (fit.status.chance[:, 2:].sum(axis=1) > 0.5))
+    cells = np.flatnonzero(mixture.covered & ~fit.inside & (fit.status.chance[:, kinds].sum(axis=1) > 0.5))
     if len(cells) < 2 or fit.n_clones < 2 or not (part := Part(mixture, fit, cells, [])).covered.any():
         return None
     blocks = part.residuals(part.start())
