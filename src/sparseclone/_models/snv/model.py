@@ -29,7 +29,9 @@ _FAINT = 10
 _WARM_UP = 3
 #: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
 #: are new clones, a close and a distant one. The last is a cell whose reads are in good part ambient.
-_BLENDS = np.array([[0.95, 0.0, 0.05], [0.0, 0.8, 0.2], [0.5, 0.5, 0.0]])
+_BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.5, 0.5, 0.0]])
+#: An outlier draws at least this many genotypes of its own, or in a small panel it would be an ordinary cell.
+_LEAST_NOVEL = 2.0
 #: A variant that other clones carry too is this much less likely to differ within a clone, until data say otherwise.
 _SHARED_MAY_DIFFER = 0.03
 
@@ -193,7 +195,8 @@ class SnvLikelihood(Likelihood[SnvState]):
         assert state.sweep is not None and state.scores is not None and state.sizes is not None
         nearest = state.scores.argmax(axis=1)
         shares = (state.sizes + 1.0) / (state.sizes + 1.0).sum()
-        blends = np.hstack([_BLENDS[:, :2], np.outer(_BLENDS[:, 2], self.observation.novelty)])
+        novel = np.maximum(_BLENDS[:, 2:], min(_LEAST_NOVEL * self.has_data.sum() / self.degree.sum(), 0.5))
+        blends = np.hstack([_BLENDS[:, :2] * (1 - novel), novel * self.observation.novelty])
         blends /= blends.sum(axis=1, keepdims=True)
         scores = state.sweep.blends(nearest, shares, blends)
         if state.exposure is not None:

@@ -130,18 +130,18 @@ class AlleleCounts(Observation[Noise]):
         part.is_whole, part.first_guess = False, Noise(parameters.shared, sites)
         return part
 
-    def _fit_sites(self, sites: Sites, usage: Floats) -> Sites:
+    def _fit_sites(self, sites: Sites, usage: Floats, *, afresh: bool) -> Sites:
         if len(self.deep) == 0:
             return sites
         rows = self.entries.layout.first_row, self.entries.kind, self.fraction
-        return sites.fitted(self.kinds.components, rows, self.deep, usage)
+        return sites.fitted(self.kinds.components, rows, self.deep, usage, afresh=afresh)
 
     def restart(self, parameters: Noise, cells: Cells, n_clones: int) -> Noise:
         """Fit the sites to the genotypes that the clones' mean fractions suggest."""
         if len(self.deep) == 0:
             return parameters
         usage = count_genotypes(self.entries.layout, cells, self.deep, self.frequencies(cells, n_clones))
-        return replace(parameters, sites=self._fit_sites(parameters.sites, usage))
+        return replace(parameters, sites=self._fit_sites(parameters.sites, usage, afresh=True))
 
     def terms(
         self, parameters: Noise, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
@@ -167,7 +167,7 @@ class AlleleCounts(Observation[Noise]):
 
     def _learn(self, noise: Noise, usage: Floats) -> Noise:
         """Take an EM step, in which each shared parameter may move to a neighbour on its grid."""
-        shared, sites = noise.shared, self._fit_sites(noise.sites, usage)
+        shared, sites = noise.shared, self._fit_sites(noise.sites, usage, afresh=False)
         if self.is_whole and len(self.deep):
             sites = sites.with_shared_prior()
         if self.is_whole and len(rows := self.shallow_rows):

@@ -126,11 +126,11 @@ class Sites:
         )
         return type(self)(prior, centre, weights, own, self.curvature[sites], self.occam[sites])
 
-    def fitted(self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats) -> Self:
+    def fitted(self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats, *, afresh: bool) -> Self:
         """Fit these sites to the expected entries of rows × genotypes. ``rows`` holds first rows, kinds, fractions."""
         fitted = [values.copy() for values in (self.centre, self.weights, self.size, self.curvature, self.occam)]
         usage = np.ascontiguousarray(usage[:, :3])
-        _fit(table, *rows, sites, usage, self.usage, self.prior, CENTRES, _FIRST, *fitted)
+        _fit(table, *rows, sites, usage, self.usage, self.prior, CENTRES, _FIRST, afresh, *fitted)
         return type(self)(self.prior, *fitted, usage)
 
     def mixed(self) -> tuple[Ints, Floats]:
@@ -175,13 +175,18 @@ def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats)
         top = 0.0
         for clone in range(len(genotype)):
             top = max(top, fraction[site, clone])
+        # Where no clone stands out, a low fraction may as well be errors, so both genotypes get the entries.
+        is_either = abs(top - 0.5) > 0.25
         for clone in range(len(genotype)):
             value = fraction[site, clone]
             genotype[clone] = HOM if value > 0.8 else REF if value < min(max(top / 3, 0.01), 0.15) else HET
+            is_either &= genotype[clone] == HET
         for row in range(first_row[site], first_row[site + 1]):
             for entry in range(first_entry[row], first_entry[row + 1]):
                 for at in range(first[cell_of[entry]], first[cell_of[entry] + 1]):
                     usage[row, genotype[clone_of[at]]] += chance_of[at]
+            if is_either:
+                usage[row, REF if top < 0.5 else HOM] = usage[row, HET]
     return usage
 
 
@@ -229,72 +234,89 @@ def _log_precision(
 
 
 @kernel
-def _log_prior(step: float, spread: float, flat: float, n_centres: int) -> float:
+def _log_prior(at: int, prior: Floats, n_centres: int) -> float:
+    """Return the log prior of a centre: a normal with this mean and spread, and a flat share."""
+    step, spread, flat = at - prior[0], prior[1], prior[2]
     return np.log((1 - flat) * np.exp(-0.5 * min((step / spread) ** 2, 1e3)) / (2.5066 * spread) + flat / n_centres)
+
+
+@kernel
+def _climb(
+    table: Floats, kinds: Ints, counts: Floats, n_rows: int, mean: Floats, strength: float, centre_prior: Floats,
+    bounds: Ints, at: int, weights: Floats, work: Floats,
+) -> tuple[int, float, float, float]:  # fmt: skip
+    """Climb from this centre and these weights, which change in place, by EM and by steps on the grid.
+
+    Returns the centre, and there the log-likelihood, its curvature, and the weights' log prior against their best.
+    """
+    low, high, n, expected, spare = bounds[0], bounds[1] - 1, 0.0, work[0], work[1]
+    for row in range(n_rows):
+        n += counts[row]
+    while True:
+        for _ in range(100):
+            here, moved = _expect(table, kinds, counts, n_rows, at, weights, expected), 0.0
+            for part in range(len(weights)):
+                spare[part] = (expected[part] * weights[part] + strength * mean[part]) / (n + strength)
+                moved += (spare[part] - weights[part]) ** 2 / spare[part]
+            if moved * (n + strength) < 0.002:
+                break
+            for part in range(len(weights)):
+                weights[part] = spare[part]
+        lower, upper = max(at - 1, low), min(at + 1, high)
+        below = _expect(table, kinds, counts, n_rows, lower, weights, spare)
+        above = _expect(table, kinds, counts, n_rows, upper, weights, spare)
+        bend, here_too = max(2 * here - below - above, 0.0), here + _log_prior(at, centre_prior, high - low)
+        below, above = below + _log_prior(lower, centre_prior, high - low), above + _log_prior(upper, centre_prior, high - low)
+        step = upper if above > below else lower
+        if step == at or not max(below, above) > here_too + 0.02:
+            break
+        at = step
+    pull = 0.0
+    for part in range(len(weights)):
+        pull += strength * mean[part] * np.log(weights[part] / mean[part])
+    return at, here, bend, pull
 
 
 @kernel
 def _fit(
     table: Floats, first_row: Ints, kind: Ints, fraction: Floats, sites: Ints, usage: Floats, before: Floats,
-    prior: Prior, centres: Floats, bounds: Ints, centre: Ints, weights: Floats, size: Floats, curvature: Floats,
-    occam: Floats,
+    prior: Prior, centres: Floats, bounds: Ints, afresh: bool, centre: Ints, weights: Floats, size: Floats,
+    curvature: Floats, occam: Floats,
 ) -> None:  # fmt: skip
-    """Climb to the mode in place, by EM on the weights and steps of the centre, and apply Laplace's method."""
+    """Find the mode in place, and apply Laplace's method. ``afresh``, the mean fraction and the prior are starts too."""
     kinds, counts, n_parts = np.empty(table.shape[1], np.int64), np.empty(table.shape[1]), table.shape[2]
-    expected, spare, own = np.empty(n_parts), np.empty(n_parts), np.empty(n_parts)
-    matrix = np.empty((n_parts + 1, n_parts))
-    means, strengths, prior_centres, spreads, flats = prior
+    work, own, centre_prior = np.empty((n_parts + 1, n_parts)), np.empty(n_parts), np.empty(3)
+    means, strengths, middles, spreads, flats = prior
     for site, variant in enumerate(sites):
         for genotype in range(3):
-            n_rows, n, mean, low, high = 0, 0.0, 0.0, bounds[genotype], bounds[genotype + 1] - 1
-            moved = 0.0
+            n_rows, n, total, moved = 0, 0.0, 0.0, 0.0
             for row in range(first_row[variant], first_row[variant + 1]):
                 moved += abs(usage[row, genotype] - before[row, genotype]) if len(before) else 1.0
                 if usage[row, genotype] > 1e-3:
                     kinds[n_rows], counts[n_rows], n_rows = kind[row], usage[row, genotype], n_rows + 1
-                    n, mean = n + usage[row, genotype], mean + usage[row, genotype] * fraction[row]
+                    n, total = n + usage[row, genotype], total + usage[row, genotype] * fraction[row]
             if moved < 0.02:
                 continue
-            middle, spread, flat = prior_centres[site, genotype], spreads[site, genotype], flats[site, genotype]
-            at, strength, last, bend, width = centre[site, genotype], strengths[site, genotype], -1e300, 0.0, high - low
-            for part in range(n_parts):
-                own[part] = weights[site, genotype, part]
-            by_moment = low
-            while by_moment < high and centres[by_moment] * n < mean:
+            mean, strength, spread = means[site, genotype], strengths[site, genotype], spreads[site, genotype]
+            centre_prior[0], centre_prior[1], centre_prior[2] = middles[site, genotype], spread, flats[site, genotype]
+            limits, middle, best = bounds[genotype : genotype + 2], int(middles[site, genotype] + 0.5), -1e300
+            by_moment = limits[0]
+            while by_moment < limits[1] - 1 and centres[by_moment] * n < total:
                 by_moment += 1
-            here = _expect(table, kinds, counts, n_rows, at, own, spare) + _log_prior(at - middle, spread, flat, width)
-            for start in (by_moment, int(middle + 0.5)):
-                if abs(start - at) > 2:
-                    value = _expect(table, kinds, counts, n_rows, start, own, spare)
-                    value += _log_prior(start - middle, spread, flat, width)
-                    if value > here:
-                        at, here = start, value
-            for _ in range(20):
-                for _ in range(100):
-                    here, pull = _expect(table, kinds, counts, n_rows, at, own, expected), 0.0
-                    moved = 0.0
-                    for part in range(n_parts):
-                        target = (expected[part] * own[part] + strength * means[site, genotype, part]) / (n + strength)
-                        moved += (target - own[part]) ** 2 / target
-                    if moved * (n + strength) < 0.002:
-                        break
-                    for part in range(n_parts):
-                        own[part] = (expected[part] * own[part] + strength * means[site, genotype, part]) / (n + strength)
+            for attempt, start in enumerate((centre[site, genotype] if n_rows else middle, by_moment, middle)):
+                if attempt and not (afresh and genotype == HET and n_rows and abs(start - centre[site, genotype]) > 8):
+                    continue
                 for part in range(n_parts):
-                    pull += strength * means[site, genotype, part] * np.log(own[part] / means[site, genotype, part])
-                below = _expect(table, kinds, counts, n_rows, max(at - 1, low), own, spare)
-                above = _expect(table, kinds, counts, n_rows, min(at + 1, high), own, spare)
-                bend, last = max(2 * here - below - above, 0.0), _log_prior(at - middle, spread, flat, width)
-                below += _log_prior(max(at - 1, low) - middle, spread, flat, width)
-                above += _log_prior(min(at + 1, high) - middle, spread, flat, width)
-                if max(below, above) < here + last + 0.02:
-                    break
-                at += 1 if above > below else -1
-            for part in range(n_parts):
-                weights[site, genotype, part] = own[part]
-            centre[site, genotype], size[site, genotype], curvature[site, genotype] = at, n, bend
-            last += max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
-            occam[site, genotype] = min(last, 0.0) + pull - _log_precision(table, kinds, counts, n_rows, at, own, strength, matrix) / 2
+                    own[part] = mean[part] if attempt else weights[site, genotype, part]
+                at, fit, bend, pull = _climb(table, kinds, counts, n_rows, mean, strength, centre_prior, limits, start, own, work)
+                width = max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
+                cost = min(_log_prior(at, centre_prior, limits[1] - 1 - limits[0]) + width, 0.0) + pull
+                cost -= _log_precision(table, kinds, counts, n_rows, at, own, strength, work) / 2
+                if fit + cost > best:
+                    best, centre[site, genotype], occam[site, genotype] = fit + cost, at, cost
+                    size[site, genotype], curvature[site, genotype] = n, bend
+                    for part in range(n_parts):
+                        weights[site, genotype, part] = own[part]
 
 
 def typical(table: Floats, genotype: int, fraction: float) -> Floats:
