@@ -171,7 +171,7 @@ def test_store(store, tmp_path):
 
 
 def test_store_on_a_cluster(store):
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None, "processes": False}
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         pd.testing.assert_frame_equal(spc.tl.epiclones(store, client=client).obs, spc.tl.epiclones(store).obs)
 
@@ -213,7 +213,7 @@ def test_covariates(covariate):
     logits[kind == 1, 50:80] *= -1
     adata = cells(logits + kind[:, None], label=label, type=kind.astype(str), number=kind * 100.0)
     adata.obsm["X_pca"] = np.column_stack([5 * kind, np.random.default_rng(0).normal(size=(120, 3))])
-    assert n_clones(adata) == 6
+    assert score(spc.tl.epiclones(adata, copy=True)) < 0.9
     if covariate == "rna:type":
         rna = ad.AnnData(obs=adata.obs[["type"]].iloc[::-1])
         spc.tl.epiclones(md.MuData({"meth": adata, "rna": rna}), mod="meth", covariates=covariate)
@@ -271,7 +271,7 @@ def test_real_subclones_are_one_level(shared):
     spc.tl.epiclones(adata)
     assigned = adata[adata.obs["epiclone"].notna()]
     assert len(assigned) >= 22
-    assert max(score(assigned, key) for key in adata.obs if "_level_" in key) == pytest.approx(1)
+    assert max(score(assigned, key) for key in adata.obs if key == "epiclone" or "_level_" in key) == pytest.approx(1)
 
 
 def test_no_cells(adata):

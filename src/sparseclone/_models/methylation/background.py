@@ -13,7 +13,7 @@ from .shifts import Shifts
 _PLAIN_ROUNDS, _ROUNDS = 3, 6
 #: Prior standard deviations, in logits: of a region's level, of a covariate's effect on it, and of its own slopes on
 #: the global shift and on its square.
-_LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (0.5, 0.25)
+_LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.0, 0.25)
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
 #: A region's dispersion is drawn to that of all regions, as if by this many pairs of calls.

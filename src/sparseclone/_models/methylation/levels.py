@@ -21,10 +21,9 @@ DISPERSIONS = np.array([0.002, 0.025, 0.12, 0.4, 0.85])
 #: The chances that a clone has a level of its own, in three classes of regions.
 RATES = np.array([0.002, 0.08, 0.9], np.float32)
 #: The shares that these classes may have.
-RATE_SHARES = np.array(
-    [[1 - some - most, some, most] for some, most in
-     [(0.003, 1e-4), (0.03, 0.003), (0.15, 0.003), (0.5, 0.003), (0.95, 0.01), (0.1, 0.08), (0.1, 0.3), (0.6, 0.3), (0.1, 0.8)]]
-)  # fmt: skip
+_SOME = np.array([0.003, 0.03, 0.15, 0.5, 0.95, 0.1, 0.1, 0.6, 0.1])
+_MOST = np.array([1e-4, 0.003, 0.003, 0.003, 0.01, 0.08, 0.3, 0.3, 0.8])
+RATE_SHARES = np.column_stack([1 - _SOME - _MOST, _SOME, _MOST])
 #: The shares that switches may have: regions in which each cell takes a level of its own, from any distribution.
 SWITCH_SHARES = np.array([0, 0.03, 0.3])
 #: The log prior odds against there being any switches. Below it, a lone region with two states is read as clones.
@@ -48,7 +47,7 @@ _BELOW, _WAY = np.divmod(np.interp(np.arange(256) / 255, expit(LOGITS), np.arang
 
 
 def hyperpriors(n_dispersions: int) -> tuple[Floats, Floats]:
-    """List the priors over a region's kind, which is a rate and a dispersion or else a switch, and their log weights."""
+    """List the priors over a region's kind (a rate and a dispersion, or a switch), and their log weights."""
     centres = np.array([-4, -2, -0.5, 0.5, 1.5, 2.5, 3.5, 5])[: 8 if n_dispersions > 1 else 1]
     dispersions = softmax(-((np.arange(n_dispersions) - centres[:, None]) ** 2) / 1.5, axis=1)
     plain = np.einsum("al,bd->abld", RATE_SHARES, dispersions).reshape(-1, len(RATES) * n_dispersions)
@@ -264,7 +263,7 @@ class Levels(Likelihood[Profiles]):
         return [Residuals(entries.toarray() if 8 * entries.nnz > cells.shape[0] * n_regions else entries)]
 
     def propose_splits(self, state: Profiles, rng: np.random.Generator) -> Iterator[Floats]:
-        """Divide the cells by the pattern of ever more regions that no one level explains, the most associated first."""
+        """Divide the cells by the pattern of ever more regions with two levels, the most associated first."""
         outcomes, n_regions = self.outcomes, len(self.log_switch)
         counts = outcomes.cells.T @ np.ones(len(self.has_data))
         sharp = state.fits.shape[3]

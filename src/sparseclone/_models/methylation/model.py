@@ -53,7 +53,7 @@ class Terms(Likelihood[States]):
         return Terms([term.restrict(own, cells, clones) for term, own in self._each(state)], self.has_data[cells])
 
     def residuals(self, state: States) -> Sequence[Residuals]:
-        """Return the blocks of the most variable regions, the other regions and single CpGs, as far as there are any."""
+        """Return the blocks of the most variable regions, then of any other regions and single CpGs."""
         return [block for term, own in self._each(state) for block in term.residuals(own)]
 
     def propose_splits(self, state: States, rng: np.random.Generator) -> Iterator[Floats]:

@@ -155,7 +155,7 @@ class Pairs:
 def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats]:
     """Give the cells equal noise and centre the features, in place.
 
-    Returns the features' counts and sums of the powers 2, 3, 4 and 6, and the sum of the variances that each cell covers.
+    Returns the features' counts and sums of the powers 2, 3, 4 and 6, and each cell's sum of their variances.
     """
     moments, own = np.zeros((n_features, 6), np.float32), np.zeros(len(indptr) - 1)
     count, variance, mean = moments[:, 0], moments[:, 1], moments[:, 5]

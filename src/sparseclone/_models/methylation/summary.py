@@ -56,7 +56,7 @@ class Summary:
         aggregated: bool,
         share: float | None = None,
     ) -> Self:
-        """Summarise whole regions, of which one must have a call. Given their ``share`` of the genome, it can be added."""
+        """Summarise whole regions, one at least with a call. Only a ``share`` of the genome can be added to others."""
         sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
         background, n_cells = fit_background(sums, covariates), np.bincount(sums.indices, minlength=n_regions)
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
