@@ -110,8 +110,8 @@ def test_the_prior_of_private_events_sums_to_one():
     prior = PrivateEvents.learn(intervals, counts, 100, 0.0)
     assert prior.total == pytest.approx((counts.sum() + 0.1 * len(intervals.n_of_kind)) / 102)
     numbers = np.arange(30)
-    none = np.zeros((numbers.sum(), 1))
-    found = Events(numbers * 0.0, none, numbers.repeat(numbers), none, none)
+    none = np.zeros(numbers.sum(), int)
+    found = Events(numbers * 0.0, none, numbers.repeat(numbers), none, none, none[:, None])
     # All sets of n events together have the product of their rates total^n / n!.
     mass = prior.log_prior_of_cells(found) + numbers * np.log(prior.total) - gammaln(numbers + 1)
     assert np.exp(mass).sum() == pytest.approx(1)

@@ -48,6 +48,7 @@ class Events(NamedTuple):
     offset: Floats  #: Tracks × pairs: the constant by which the row differs from the profile.
     pair: Ints  #: Of each event.
     interval: Ints
+    weight: Floats  #: Of each event's bins, in the first track.
     change: Floats  #: Events × tracks.
 
 
@@ -62,8 +63,8 @@ def find_events(
     score, offset, found = _partition(
         values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE)
     )
-    found = found.reshape(-1, 2 + len(values))
-    return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2:].copy())
+    found = found.reshape(-1, 3 + len(values))
+    return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2], found[:, 3:].copy())
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
@@ -127,7 +128,7 @@ def _forward(
 def _partition(
     values: Floats, weights: Floats, profiles: Floats, pairs: Ints, edges: Ints, price: Floats, least: np.float32
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the scores, the offsets, and a row for each event: its pair, its interval and its changes."""
+    """Return the scores, the offsets, and a row for each event: its pair, interval, weight and changes."""
     n_tracks, n_bins, n_pairs, n_chroms = values.shape[0], values.shape[2], pairs.shape[1], len(edges) - 1
     score, offset, found = np.zeros(n_pairs), np.zeros((n_tracks, n_pairs), np.float32), [0.0][:0]
     residuals, best = np.zeros((n_tracks, n_bins), np.float32), np.zeros((2, n_bins + 1), np.float32)
@@ -174,6 +175,9 @@ def _partition(
             score[pair] -= price[spans[event, 2]]
             found.append(float(pair))
             found.append(float(spans[event, 2]))
+            found.append(0.0)
+            for at in range(spans[event, 0], spans[event, 1]):
+                found[-1] += weight[at]
             for track in range(n_tracks):
                 found.append(float(sums[track, 1 + event]))
     table = np.empty(len(found))

@@ -43,6 +43,7 @@ class Scored(NamedTuple):
     log_likelihood: Floats
     evidence: float
     events: Events  #: Each cell's private events, against the mean of its clone.
+    shares: Floats  #: What each of those counts for.
     other: Ints  #: Each cell's likeliest clone, apart from one that it is in.
     #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
     correction: Floats
@@ -88,6 +89,8 @@ class CopyNumber(Likelihood[CopyNumberState]):
         #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
         self.others = np.zeros(len(event_price)), 0.0
         self.private = self.vague = PrivateEvents.of(self.clone_rates * _LONE_EVENTS / EVENT_RATE)
+        #: The prior under which events are counted, so that noise gives few.
+        self.strict = PrivateEvents.of(self.vague.rates / _LONE_EVENTS)
 
     def start(self) -> CopyNumberState:
         """Begin with the prior's rates of private events or, in a part, with the whole's."""
@@ -106,13 +109,24 @@ class CopyNumber(Likelihood[CopyNumberState]):
         part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
         part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
         part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones))
-        outside = last.posterior.sum(axis=1)
-        outside[cells] = 0
-        part.private, part.others = state.private, self._count(last.events, outside)
+        outside = last.posterior.any(axis=1)
+        outside[cells] = False
+        counts = np.bincount(last.events.interval, last.shares * outside[last.events.pair], len(self.clone_rates))
+        part.private, part.others = state.private, (counts, float(outside.sum()))
         return part
 
-    def _count(self, found: Events, share: Floats) -> tuple[Floats, float]:
-        return np.bincount(found.interval, share[found.pair], len(self.intervals.kind)), float(share.sum())
+    def _clean(self, posterior: Floats) -> tuple[Events, Floats, Floats]:
+        """Find the cells' events against the plain means of their clones.
+
+        Returns those by cell, the cell's share in the clone that each was found in, and the levels without them.
+        """
+        cells, clones = (posterior > _LEAST_SHARE).nonzero()
+        found = self._events(_means(self.values, self.weights, posterior)[0], (cells, clones, clones), self.strict)
+        share = posterior[cells, clones]
+        offset = np.array([np.bincount(cells, share * track, len(posterior)) for track in found.offset], np.float32)
+        share, found = share[found.pair], found._replace(pair=cells[found.pair])
+        undone = found._replace(change=-share[:, None] * found.change)
+        return found, share, paint(self.values - offset[..., None], undone, self.intervals)
 
     def _events(self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents) -> Events:
         rows = np.array(pairs, np.int64)
@@ -124,10 +138,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         if last is not None and np.abs(posterior - last.posterior).max(initial=0) < _SAME_SHARE:
             return Update(state, last.log_likelihood, last.evidence)
         cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1)
-        events = self._events(_means(self.values, self.weights, posterior)[0], (cells, own, own), self.vague)
-        cleaned = paint(self.values - events.offset[..., None], events._replace(change=-events.change), self.intervals)
+        events, shares, cleaned = self._clean(posterior)
         fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
-        counts, n_cells = self._count(events, placed)
+        counts, n_cells = np.bincount(events.interval, shares, len(self.clone_rates)), float(placed.sum())
         private = PrivateEvents.learn(
             self.intervals, counts + self.others[0], n_cells + self.others[1], self.levels.instability
         )
@@ -137,7 +150,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         evidence += private.log_prior(*self.others) - self.private.log_prior(*self.others)
         other = np.where(posterior > 0.5, -np.inf, scores).argmax(axis=1)
         correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, other)])
-        last = Scored(fitted, posterior, scores + correction, float(evidence), events, other, correction)
+        last = Scored(fitted, posterior, scores + correction, float(evidence), events, shares, other, correction)
         return Update(CopyNumberState(private, state.rank, last), last.log_likelihood, last.evidence)
 
     def _score(

@@ -14,9 +14,9 @@ _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
 #: One event seldom more than doubles the copies. Beyond that change of level, its prior falls at this rate.
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
 #: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
-_MAX_RECURRENCE = 0.04
+_MAX_RECURRENCE = 0.02
 #: That share grows with the instability, to about twice the share of cells that depart from their clone in a window.
-_RECURRENCE_SLOPE = 4.0
+_RECURRENCE_SLOPE = 5.0
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,11 @@ class PrivateEvents:
     def log_prior_of_cells(self, found: Events) -> Floats:
         """Return, for each pair, the part of its events' log prior that their prices leave out."""
         number = np.bincount(found.pair, minlength=len(found.score))
-        amplified = np.bincount(found.pair, np.maximum(found.change[:, 0] - _DOUBLING, 0), len(number))
-        return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - _AMPLIFICATION * amplified
+        rise = found.change[:, 0]
+        # An event that would not pay for its size is as good as none.
+        extra = np.minimum(_AMPLIFICATION * (rise - _DOUBLING), found.weight * rise**2 / 2 - self.price[found.interval])
+        sizes = np.bincount(found.pair, np.maximum(extra, 0), len(number))
+        return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - sizes
 
     def log_prior(self, counts: Floats, n_cells: float) -> float:
         """Return what depends on the rates in the log prior of these events of so many cells."""
