@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import chain
 
 import numba
 import numpy as np
@@ -22,6 +23,8 @@ _SAMPLE_SIZES = 300, 4000
 _LANCZOS_STEPS = 24
 #: Two groups this many standard deviations apart hardly overlap.
 _CLEAR_GAP = 4.0
+#: Two directions with a cosine above this give the same cut.
+_SAME_DIRECTION = 0.7
 
 
 def kin_groups(blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Generator) -> Iterator[Floats]:
@@ -35,11 +38,30 @@ def kin_groups(blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Gener
     kinships = [block.kinship(cells) for block in blocks]
     if len(kinships) > 1:
         kinships.append(reduce(np.add, kinships) / len(kinships) ** 0.5)
-    for labels, _ in sorted(map(related_groups, kinships), key=lambda found: -found[1]):
+    groups = [related_groups(kinship) for kinship in kinships]
+    for number in np.argsort([-gain for _, gain in groups], kind="stable"):
+        used = range(len(blocks)) if number == len(blocks) else [number]
+        labels = _lasting(groups[number][0], cells, [(blocks[block], kinships[block]) for block in used])
         if labels.max() >= 0 and (labels != labels[0]).any():
             posterior = np.zeros((len(misfit), labels.max() + 1 + (labels < 0).any()), np.float32)
             posterior[cells, labels] = 1
             yield posterior
+
+
+def _lasting(labels: Ints, cells: Ints, blocks: Sequence[tuple[Residuals, Floats]]) -> Ints:
+    """Dissolve the groups that only coincidences hold together."""
+    if labels.max() < 0 or not any(block.n_coincidences for block, _ in blocks):
+        return labels
+    members = [np.flatnonzero(labels == group) for group in range(labels.max() + 1)]
+    sizes, total = np.bincount(labels + 1)[1:], np.zeros(len(members))
+    for block, kinship in blocks:
+        total += block.lasting_share(cells, labels) * [kinship[np.ix_(own, own)].sum() / 2 for own in members]
+    lasts = total.clip(0) ** 2 / (len(blocks) * sizes * (sizes - 1)) > _log_choices(len(cells), sizes)
+    return renumber(np.where(np.append(lasts, False)[labels], labels, -1))
+
+
+def _log_choices(n_cells: int, sizes: np.ndarray) -> Floats:
+    return gammaln(n_cells + 1) - gammaln(sizes + 1) - gammaln(n_cells - sizes + 1)
 
 
 def related_groups(kinship: Floats) -> tuple[Ints, float]:
@@ -55,8 +77,7 @@ def related_groups(kinship: Floats) -> tuple[Ints, float]:
     pairs = squareform(kinship, checks=False).astype(np.float64)
     pairs -= pairs.mean()  # Residuals that sum to zero make every pair a little unlike.
     merges = linkage(pairs.max() - pairs, "average")
-    sizes = merges[:, 3]
-    cost = gammaln(n_cells + 1) - gammaln(sizes + 1) - gammaln(n_cells - sizes + 1)
+    cost = _log_choices(n_cells, merges[:, 3])
     labels, gain = _best_nodes(merges[:, :2].astype(np.int64), pairs.max() - merges[:, 2], cost)
     return renumber(labels), gain
 
@@ -84,24 +105,26 @@ def cuts(blocks: Sequence[Residuals], rng: np.random.Generator) -> Iterator[Floa
     """Yield posteriors that cut the cells in two along the leading eigenvectors of their similarity.
 
     Where the first shows two groups, that is all. Otherwise the signal is weak, and grows best from a faint hint: once
-    for halves of equal size, and once for a small subclone.
+    for halves of equal size, and once for a small subclone. Of several blocks, each also cuts on its own.
     """
     if not blocks:
         return
-    directions = [_directions([block], rng) for block in blocks]
-    if len(blocks) > 1:
-        directions.insert(0, _directions(blocks, rng))
-    for rank in range(2):
-        for number, direction in enumerate(found[rank] for found in directions if len(found) > rank):
-            upper, is_clear = _two_sides(direction)
-            yield _halves(upper)
-            if rank == number == 0:
-                if is_clear:
-                    return
-                centred = direction - np.median(direction)
-                hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
-                yield _halves(0.5 + 0.12 * hint)
-                yield _halves(0.15 + 0.02 * hint * np.sign((centred**3).sum()))
+    directions = list(_directions(blocks, rng))
+    alone = (found for block in blocks for found in _directions([block], rng)[:1]) if len(blocks) > 1 else ()
+    tried: list[Floats] = []
+    for direction in chain(directions, alone):
+        if any(abs(direction @ other) > _SAME_DIRECTION for other in tried):
+            continue
+        upper, is_clear = _two_sides(direction)
+        yield _halves(upper)
+        if not tried:
+            if is_clear and len(blocks) == 1:
+                return
+            centred = direction - np.median(direction)
+            hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
+            yield _halves(0.5 + 0.12 * hint)
+            yield _halves(0.15 + 0.02 * hint * np.sign((centred**3).sum()))
+        tried.append(direction)
 
 
 def apart(cells: np.ndarray) -> Floats:
