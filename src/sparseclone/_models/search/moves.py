@@ -98,6 +98,7 @@ def best_split(
     misfit = fit.status.misfit[cells]
     everyone = None if fit.inside[cells].all() else part.settle(part.start())
     whole, trials = part.one_clone(fit, cells), list[Fit]()
+    to_beat = max(whole.score, (everyone or whole).score)
     for posterior in _proposals(part, everyone or whole, misfit, rng):
         if forced and posterior.shape[1] > 2:
             posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
@@ -107,26 +108,26 @@ def best_split(
                 continue
             trial = part.keep(trial, kept)
         trial = part.settle(trial, 1)
-        if trial.score > whole.score + _BEYOND_DOUBT:
+        if trial.score > to_beat + _BEYOND_DOUBT:
             trial = part.settle(trial, 2)
-        if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > whole.score:
+        if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > to_beat:
             continue  # It has only fitted the one clone better.
-        if trial.score > whole.score + _BEYOND_DOUBT and trial.is_steady:
+        if trial.score > to_beat + _BEYOND_DOUBT and trial.is_steady:
             trials = [max([*trials, trial], key=_SCORE)]
             break
         trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
     if not trials:
         return None
-    best = max((part.settle(trial, part.trial_steps - 2, to_beat=whole.score) for trial in trials), key=_SCORE)
-    best = part.settle(best, to_beat=-np.inf if forced else whole.score)
+    best = max((part.settle(trial, part.trial_steps - 2, to_beat=to_beat) for trial in trials), key=_SCORE)
+    best = part.settle(best, to_beat=-np.inf if forced else to_beat)
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:
             return None
         best = part.keep(best, kept)
-        best = part.settle(best, to_beat=whole.score)
+        best = part.settle(best, to_beat=to_beat)
     posterior = best.membership
     posterior[~part.covered] = posterior.sum(axis=0) / max(float(posterior.sum()), 1)
-    return Move(best.score - whole.score, (clone,), cells, posterior)
+    return Move(best.score - to_beat, (clone,), cells, posterior)
 
 
 def kin_outside(mixture: Mixture, fit: Fit, kinds: Sequence[int], rng: np.random.Generator) -> Move | None:
