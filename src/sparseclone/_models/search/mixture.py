@@ -212,7 +212,9 @@ class Mixture:
             is_slow = pace < self.tolerance and (before < 10 * self.tolerance or fit.moved < 1e-4)
             is_closing = pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance
             # More steps may gain the last pace up to 30 times, and the one before three times.
-            is_hopeless = pace <= before < np.inf and fit.score + pace * min(self.max_steps - done, 30) + 3 * before < to_beat
+            is_hopeless = (
+                pace <= before < np.inf and fit.score + pace * min(self.max_steps - done, 30) + 3 * before < to_beat
+            )
             drops += fit.gain < -max(before / 2, self.tolerance)
             if is_slow or is_closing or is_hopeless or drops == _MAX_DROPS:
                 break

@@ -66,7 +66,9 @@ class Part(Mixture):
         assert fit.status is not None
         whole, share = self.settle(self.start(fit.inside[cells] & self.covered)), fit.status.share_outside
         # An outlier may be much like the clone as it is now, so cells that could leave would keep a copy of it for free.
-        self.outside = whole.marginal + np.where(fit.inside[cells], -_BEYOND_DOUBT, fit.status.misfit[cells] - logit(share))
+        self.outside = whole.marginal + np.where(
+            fit.inside[cells], -_BEYOND_DOUBT, fit.status.misfit[cells] - logit(share)
+        )
         n_imagined = min(len(fit.labels) - len(cells), _MAX_IMAGINED)
         self.imagined = n_imagined * np.array([1 - share, share]) + [1, 0.1]
         return replace(whole, status_gain=weigh_outside(self.outside - whole.marginal, self.covered, self.imagined)[1])

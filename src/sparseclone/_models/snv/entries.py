@@ -10,7 +10,6 @@ from scipy import sparse
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 
-
 #: Variants in each batch of `Lanes`.
 WIDTH = 64
 
@@ -74,7 +73,9 @@ class Entries:
         rows, number = np.flatnonzero(used), np.empty(len(used), np.int32)
         number[rows] = np.arange(len(rows))
         arrays = taken.data[: len(kept)], number[indices], np.searchsorted(kept, taken.indptr)
-        return self._arrange(sparse.csr_matrix(arrays, (taken.shape[0], len(rows))), self.variant[rows], self.kind[rows], rows)
+        return self._arrange(
+            sparse.csr_matrix(arrays, (taken.shape[0], len(rows))), self.variant[rows], self.kind[rows], rows
+        )
 
     @property
     def n_variants(self) -> int:

@@ -60,7 +60,7 @@ def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_em
         n_entries = first_entry[first_row[variant + 1]] - first_entry[first_row[variant]] + 0.0
         for row in range(first_row[variant], first_row[variant + 1]):
             logs = log_emission[row if len(log_emission) > 1 else np.uint32(0)]
-            values = logs[0], logs[1], logs[2], logs[3], logs[4]
+            values = logs[0], logs[1], logs[2], logs[3], logs[4], logs[5]
             for entry in range(first_entry[row], first_entry[row + 1]):
                 cell = cell_of[entry]
                 own = label[cell]

@@ -11,16 +11,18 @@ from ..core.counts import Counts
 from ..search.likelihood import Likelihood, Uninformative, Update
 from ..search.residuals import Residuals
 from .entries import Entries
-from .pooling import PooledSweep
 from .observation import Exposure, Observation
 from .patterns import Patterns, Tally, clades
+from .pooling import PooledSweep
 from .presence import Presence
 from .propagation import PropagatedSweep
-from .states import Sweep, list_cells
 from .reads import AlleleCounts
+from .states import Sweep, list_cells
 
 #: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
 _MAX_CLONES, _MAX_MESSAGES = 24, 2_000_000
+#: Up to this many clones, patterns can list every set. Beyond, mean field serves if this share of variants is free.
+_FEW, _OFTEN_FREE = 4, 0.25
 #: Cells are sure if two draws from their posterior agree this often.
 _SURE = 0.99
 #: Cells are faint if they show fewer variants than this, on average, besides those of other clones.
@@ -29,7 +31,7 @@ _FAINT = 10
 _WARM_UP = 3
 #: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
 #: are new clones, a close and a distant one. The last is a cell whose reads are in good part ambient.
-_BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.5, 0.5, 0.0]])
+_BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.3, 0.7, 0.0]])
 #: An outlier draws at least this many genotypes of its own, or in a small panel it would be an ordinary cell.
 _LEAST_NOVEL = 2.0
 #: A variant that other clones carry too is this much less likely to differ within a clone, until data say otherwise.
@@ -101,7 +103,6 @@ class SnvLikelihood(Likelihood[SnvState]):
         """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
         observation, patterns, tally, n_clones = self.observation, state.patterns, state.tally, posterior.shape[1]
         cells = list_cells(posterior := np.ascontiguousarray(posterior, np.float32))
-        propagates = self._propagates(n_clones) and (state.messages is not None or _are_unsure(posterior))
         parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
         is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
         if state.age == 0 and n_clones > 2 and not is_hint:
@@ -112,6 +113,13 @@ class SnvLikelihood(Likelihood[SnvState]):
             patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, tally, 8)
             patterns, tally = patterns.pruned(belief, tally, 0.25)[0], None
 
+        # Belief propagation knows only patterns, and the genotypes of many unrelated clones follow none.
+        is_free = n_clones > _FEW and patterns.free[self.stratum].mean() > _OFTEN_FREE
+        propagates = (
+            self._propagates(n_clones) and not is_free and (state.messages is not None or _are_unsure(posterior))
+        )
+        if propagates and patterns.free.any():
+            patterns = replace(Patterns.of(patterns.carries, patterns.joint, 0.0), names=patterns.names)
         factors, finish = observation.terms(parameters, patterns, self.stratum, tally, posterior)
         states = patterns.states(observation.levels)
         sweep: Sweep
@@ -134,7 +142,17 @@ class SnvLikelihood(Likelihood[SnvState]):
         if not is_hint and (state.age < 4 or state.age % 4 == 0):
             patterns, tally = patterns.pruned(sweep.belief, tally, min((state.age + 1) / 2, 1))
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) else None
-        new = SnvState(patterns, parameters, messages, state.age + 1, tally, sweep, exposure, scores, posterior.sum(axis=0, dtype=float))
+        new = SnvState(
+            patterns,
+            parameters,
+            messages,
+            state.age + 1,
+            tally,
+            sweep,
+            exposure,
+            scores,
+            posterior.sum(axis=0, dtype=float),
+        )
         return Update(new, scores, float(evidence))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
@@ -149,7 +167,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         if n_clones > 2:
             frequencies = self.observation.frequencies(list_cells(posterior), n_clones)
             found = clades(frequencies.T @ frequencies)
-        may_be_free = self.observation.may_be_free and not self._propagates(n_clones)
+        may_be_free = self.observation.may_be_free and (n_clones > _FEW or not self._propagates(n_clones))
         patterns = state.patterns.regrouped(origin, found, self.may_differ, may_be_free=may_be_free)
         return SnvState(patterns, state.parameters, messages)
 

@@ -12,7 +12,6 @@ from .entries import Entries
 from .patterns import Patterns, Tally
 from .states import Cells, Factors
 
-
 #: Shallowly read cells share up to this many rare variants by chance.
 N_COINCIDENCES = 3
 

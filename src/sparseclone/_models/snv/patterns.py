@@ -130,10 +130,18 @@ class Patterns:
         if not names.any():
             return replace(self, names=names), tally
         price, joint, shape = strictness * (names + tally.occam), self.joint, (len(belief.first) - 1, len(kept) + 1)
-        chance = sparse.csr_matrix((belief.chance, (belief.state // joint.shape[2]).astype(np.int32), belief.first.astype(np.int32)), shape, copy=True)
+        chance = sparse.csr_matrix(
+            (belief.chance, (belief.state // joint.shape[2]).astype(np.int32), belief.first.astype(np.int32)),
+            shape,
+            copy=True,
+        )
         chance.sum_duplicates()
         keep, scale = _prune(
-            chance.indptr.astype(np.int64), chance.indices.astype(np.int64), chance.data.astype(float), price, ~self.fixed
+            chance.indptr.astype(np.int64),
+            chance.indices.astype(np.int64),
+            chance.data.astype(float),
+            price,
+            ~self.fixed,
         )
         kept = np.flatnonzero(keep)
         joint = joint.take(kept, axis=1) * scale[kept, None]
@@ -156,7 +164,9 @@ def clades(similarity: Floats) -> Bools:
 
 
 @kernel
-def _reweigh(belief: Belief, stratum: Ints, degree: Floats, start: Floats, n_levels: int, steps: int) -> tuple[Floats, Floats, Floats]:
+def _reweigh(
+    belief: Belief, stratum: Ints, degree: Floats, start: Floats, n_levels: int, steps: int
+) -> tuple[Floats, Floats, Floats]:
     first, states, chance, _, _ = belief
     (n_strata, n_states), weights = start.shape, start.copy()
     change, expected, overall = np.ones(start.shape), np.zeros(start.shape), np.empty(n_levels)

@@ -187,7 +187,9 @@ def _answer(
                         paired[genotype] = 0 if mode == _DOUBLET else emission[kind, genotype]
                         for its in range(N_GENOTYPES if mode == _DOUBLET else 0):
                             if without[partner[cell], its] > 0:
-                                paired[genotype] += without[partner[cell], its] * _pair(emission, table, kind, its, genotype)
+                                paired[genotype] += without[partner[cell], its] * _pair(
+                                    emission, table, kind, its, genotype
+                                )
                     for clone in range(n_clones):
                         for genotype in range(N_GENOTYPES):
                             value[clone + 1] += weight * without[clone, genotype] * paired[genotype]

@@ -111,7 +111,9 @@ class Presence(Observation[Rates]):
             cells = np.array([clone_depth @ ~patterns.carries, clone_depth @ patterns.carries])
             exposure = inside * rate * cells @ depth.reshape(-1, 2)
             learned = Rates(
-                *_learn_rates(parameters, usage[0, :4].reshape(2, 2) * placed.entries.sum() / (usage.sum() + 1e-9), exposure),
+                *_learn_rates(
+                    parameters, usage[0, :4].reshape(2, 2) * placed.entries.sum() / (usage.sum() + 1e-9), exposure
+                ),
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(pattern_mean, after),
             )
@@ -123,7 +125,7 @@ class Presence(Observation[Rates]):
         log_prior = np.zeros((prior.shape[0] * prior.shape[2], len(weight) + 1))
         log_prior[:, :-1] = prior.transpose(0, 2, 1).reshape(-1, len(weight))
         factors = Factors(
-            np.append(parameters.rates, 1)[None],
+            np.append(parameters.rates, np.ones(N_GENOTYPES - 4))[None],
             np.zeros((n_variants, N_GENOTYPES)),
             log_prior,
             stratum * prior.shape[2] + self.variants.index,

@@ -196,7 +196,9 @@ def _answer(
                 work[3, lane] = without
             if tallies:
                 for lane in range(WIDTH):
-                    used[outer, lane] += work[3, lane] * emits[outer, lane] * (carrier[n_patterns, lane] - carrier[pattern, lane])
+                    used[outer, lane] += (
+                        work[3, lane] * emits[outer, lane] * (carrier[n_patterns, lane] - carrier[pattern, lane])
+                    )
                 for lane in range(WIDTH):
                     used[inner, lane] += work[3, lane] * emits[inner, lane] * carrier[pattern, lane]
         for clone in range(len(message)):

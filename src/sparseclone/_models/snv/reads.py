@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from ..core.overdispersion import effective_count
 from ..search.residuals import Residuals
@@ -16,17 +16,17 @@ from .entries import Entries
 from .markers import linked_splits, marker_splits
 from .observation import N_COINCIDENCES, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
-from .states import Cells, Factors, sum_by_clone
 from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
+from .states import Cells, Factors, sum_by_clone
 
-#: Where reads are too few to show a site's own noise, two more genotypes stand for it: a low fraction, and mostly one
-#: allele in each cell.
-LOW, MONOALLELIC = 3, 4
-_FRACTIONS = np.array([0, 0.5, 1, 0.2, 0.5])
+#: Where reads are too few to show a site's own noise, three more genotypes stand for it: a low fraction, a high one,
+#: and mostly one allele in each cell.
+LOW, HIGH, MONOALLELIC = 3, 4, 5
+_FRACTIONS = np.array([0, 0.5, 1, 0.22, 0.75, 0.5])
 #: Counts are rounded to these values, which is far finer than their overdispersion.
 _COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
-#: A site shows its own noise if it has this many reads in an entry, on average.
-_DEEP = 3.0
+#: A site shows its own noise if it has this many reads in an entry, on average, or this many entries with each allele.
+_DEEP, _WELL_READ = 3.0, 100
 #: The correlation of two reads of one entry, for weighing residuals.
 _RESIDUAL_CORRELATION = 0.3
 _GRIDS = {
@@ -72,7 +72,9 @@ class Kinds:
             none, every = beta_binomial(self.alt, self.ref, 50 * ends, 50 * (1 - ends))
             mean, fraction = self.fractions.clip(0.01, 0.99), self.fractions[:, None]
             both = beta_binomial(self.alt, self.ref, mean * noise.concentration, (1 - mean) * noise.concentration)
-            dropout = np.array([1, noise.dropout, 1, noise.dropout, min(3 * noise.dropout + 0.2, 0.9)])[:, None]
+            dropout = np.array([1, noise.dropout, 1, noise.dropout, noise.dropout, min(3 * noise.dropout + 0.2, 0.9)])[
+                :, None
+            ]
             chance = (1 - dropout) * both + dropout * ((1 - fraction) * none + fraction * every)
             self.known[noise] = np.ascontiguousarray((chance + STRAY / (self.alt + self.ref + 1)).T)
         return self.known[noise]
@@ -94,53 +96,55 @@ def _rounded(counts: Counts) -> tuple[Ints, Ints, Ints]:
 class AlleleCounts(Observation[Noise]):
     """Entries with reference reads as well, or genotype calls."""
 
-    is_carrier = np.arange(5) != REF
+    is_carrier = np.arange(len(_FRACTIONS)) != REF
     may_be_free = True
-    novelty = np.array([0.4, 0.4, 0.2, 0, 0])
+    novelty = np.array([0.4, 0.4, 0.2, 0, 0, 0])
 
     def __init__(self, counts: Counts, *, are_calls: bool = False) -> None:
         kinds, alt, ref = _rounded(counts)
-        gains = [(REF, genotype) for genotype in (HET, HOM, LOW, MONOALLELIC)]
+        gains = [(REF, genotype) for genotype in (HET, HOM, LOW, HIGH, MONOALLELIC)]
         self.levels = np.array([*gains, (HET, REF)] + [(HET, HOM)] * (not are_calls))
         # A call is one read, whose chance of showing a carried variant is the site's sensitivity.
-        self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.4, 0.62]) if are_calls else _FRACTIONS)
+        self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.3, 0.48, 0.65]) if are_calls else _FRACTIONS)
         self.is_whole, entries = True, Entries.of(counts, kinds, max(len(alt), 1))
-        self._observe(entries, entries.sum((alt + ref)[entries.kind] - _DEEP) >= 0)
-        self.first_guess = Noise(Shared(), Sites.first(len(self.deep)))
+        is_deep = entries.sum((alt + ref)[entries.kind] - _DEEP) >= 0
+        rarer = np.minimum(*(entries.sum(reads[entries.kind] > 0) for reads in (alt, ref)))
+        self._observe(entries, is_deep, is_deep | ((rarer >= _WELL_READ) & (not are_calls)))
+        self.first_guess = Noise(Shared(), Sites.first(len(self.own)))
 
-    def _observe(self, entries: Entries, is_deep: np.ndarray) -> None:
-        self.entries, self.is_deep, self.deep = entries, is_deep, np.flatnonzero(is_deep)
-        self.stratum = is_deep.astype(np.int64)
+    def _observe(self, entries: Entries, is_deep: Bools, has_own: Bools) -> None:
+        self.entries, self.is_deep, self.has_own, self.own = entries, is_deep, has_own, np.flatnonzero(has_own)
+        self.stratum = has_own.astype(np.int64)
         self.alt, self.total = self.kinds.alt[entries.kind], (self.kinds.alt + self.kinds.ref)[entries.kind]
         self.fraction, self.reads = self.alt / self.total, np.sqrt(self.total)
         self.is_shallow = 2 * entries.sum(1.0) @ is_deep < entries.per_cell.sum()
         self.shows = self.alt > is_deep[entries.variant]
         self.cutoff = np.where(is_deep, 1e-7, 1e-4)
-        self.shallow_rows = np.flatnonzero(~is_deep[entries.variant])
+        self.shallow_rows = np.flatnonzero(~has_own[entries.variant])
 
     def part(self, entries: Entries, parameters: Noise) -> Self:
         """Observe some of the entries. The shared noise is held, and the other cells' entries are a site's prior."""
         part = copy(self)
-        part._observe(entries, self.is_deep[entries.source])
-        own, usage = np.zeros((entries.n_variants, 3)), parameters.usage
-        if usage is not None and len(part.deep):
+        part._observe(entries, self.is_deep[entries.source], self.has_own[entries.source])
+        held, usage = np.zeros((entries.n_variants, 3)), parameters.usage
+        if usage is not None and len(part.own):
             share = entries.per_row / self.entries.per_row[entries.source_rows]
-            own = np.add.reduceat(usage[entries.source_rows, :3] * share[:, None], entries.layout.first_row[:-1])
-        sites = parameters.sites.given_others(np.searchsorted(self.deep, entries.source[part.deep]), own[part.deep])
+            held = np.add.reduceat(usage[entries.source_rows, :3] * share[:, None], entries.layout.first_row[:-1])
+        sites = parameters.sites.given_others(np.searchsorted(self.own, entries.source[part.own]), held[part.own])
         part.is_whole, part.first_guess = False, Noise(parameters.shared, sites)
         return part
 
     def _fit_sites(self, sites: Sites, usage: Floats, *, afresh: bool) -> Sites:
-        if len(self.deep) == 0:
+        if len(self.own) == 0:
             return sites
         rows = self.entries.layout.first_row, self.entries.kind, self.fraction
-        return sites.fitted(self.kinds.components, rows, self.deep, usage, afresh=afresh)
+        return sites.fitted(self.kinds.components, rows, self.own, usage, afresh=afresh)
 
     def restart(self, parameters: Noise, cells: Cells, n_clones: int) -> Noise:
         """Fit the sites to the genotypes that the clones' mean fractions suggest."""
-        if len(self.deep) == 0:
+        if len(self.own) == 0:
             return parameters
-        usage = count_genotypes(self.entries.layout, cells, self.deep, self.frequencies(cells, n_clones))
+        usage = count_genotypes(self.entries.layout, cells, self.own, self.frequencies(cells, n_clones))
         return replace(parameters, sites=self._fit_sites(parameters.sites, usage, afresh=True))
 
     def terms(
@@ -150,17 +154,17 @@ class AlleleCounts(Observation[Noise]):
         entries, sites = self.entries, parameters.sites
         emission = self.kinds.emission(parameters.shared).take(entries.kind, axis=0)
         occam = np.zeros((entries.n_variants, len(_FRACTIONS)))
-        if len(self.deep):
+        if len(self.own):
             table = self.kinds.components
-            emit(table, entries.layout.first_row, entries.kind, self.deep, sites.centre, sites.weights, emission)
-            occam[self.deep, :3], occam[self.deep, 3:] = sites.occam, -1e4
+            emit(table, entries.layout.first_row, entries.kind, self.own, sites.centre, sites.weights, emission)
+            occam[self.own, :3], occam[self.own, 3:] = sites.occam, -1e4
         factors = Factors(
             emission,
             occam,
             np.log(patterns.weights + 1e-300),
             stratum,
             np.ones(patterns.weights.shape[1]),
-            np.array([0.45, 0.35, 0.15, 0.025, 0.025] if patterns.free.any() else [], float),
+            np.array([0.45, 0.35, 0.15, 0.015, 0.015, 0.02] if patterns.free.any() else [], float),
             self.cutoff,
         )
         return Terms(factors, lambda _, usage: Outcome(self._learn(parameters, usage)))
@@ -168,7 +172,7 @@ class AlleleCounts(Observation[Noise]):
     def _learn(self, noise: Noise, usage: Floats) -> Noise:
         """Take an EM step, in which each shared parameter may move to a neighbour on its grid."""
         shared, sites = noise.shared, self._fit_sites(noise.sites, usage, afresh=False)
-        if self.is_whole and len(self.deep):
+        if self.is_whole and len(self.own):
             sites = sites.with_shared_prior()
         if self.is_whole and len(rows := self.shallow_rows):
             kind, n_kinds = self.entries.kind[rows], len(self.kinds.alt)
@@ -182,10 +186,18 @@ class AlleleCounts(Observation[Noise]):
 
     def mixed(self, parameters: Noise) -> Floats:
         """Take two genotypes for a heterozygote without dropout, at the mean of their fractions."""
-        mixed = np.zeros((len(self.alt) if len(self.deep) else 0, 3))
-        if len(self.deep):
+        mixed = np.zeros((len(self.alt) if len(self.own) else 0, 3))
+        if len(self.own):
             centre, weights = parameters.sites.mixed()
-            emit(self.kinds.components, self.entries.layout.first_row, self.entries.kind, self.deep, centre, weights, mixed)
+            emit(
+                self.kinds.components,
+                self.entries.layout.first_row,
+                self.entries.kind,
+                self.own,
+                centre,
+                weights,
+                mixed,
+            )
         return mixed
 
     def frequencies(self, cells: Cells, n_clones: int) -> Floats:
@@ -208,7 +220,7 @@ class AlleleCounts(Observation[Noise]):
 
     def markers(self, parameters: Noise, emission: Floats, usage: Floats) -> Iterator[np.ndarray]:
         """Divide the cells by the deep sites that look most like a mixture of two genotypes."""
-        if len(self.deep):
+        if len(deep := np.flatnonzero(self.is_deep)):
             present = (emission * usage).sum(axis=1) / (usage.sum(axis=1) + 1e-9) + 1e-12
-            yield from linked_splits(self.entries, self.deep, self.fraction)
-            yield from marker_splits(self.entries, self.deep, self.kinds.components, present)
+            yield from linked_splits(self.entries, deep, self.fraction)
+            yield from marker_splits(self.entries, deep, self.kinds.components, present)

@@ -22,7 +22,7 @@ _ERRORS = np.geomspace(5e-5, 0.08, 31)
 CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 38) * 0.06), 1 - _ERRORS[::-1]])
 _FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
 #: The concentrations round the centre of a heterozygote; four kinds of dropout follow them.
-_CONCENTRATIONS = 2, 6, 20, 60, 400
+_CONCENTRATIONS = 0.6, 2.5, 9, 35, 250
 #: Dropout may take one allele up to this many times as often as the other, as where a variant lies under a primer.
 _LOPSIDED = 3.0
 #: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
@@ -32,7 +32,7 @@ STRAY = 1e-4
 _FIRST_WEIGHTS = np.array(
     [
         [0.1, 0.2, 0.2, 0.2, 0.14, 0.14, 0.015, 0.004, 0.001],
-        [0.05, 0.2, 0.3, 0.25, 0.1, 0.035, 0.015, 0.035, 0.015],
+        [0.02, 0.08, 0.35, 0.35, 0.1, 0.035, 0.015, 0.035, 0.015],
         [0.1, 0.2, 0.2, 0.2, 0.1, 0.1, 0.06, 0.03, 0.01],
     ]
 )
@@ -65,7 +65,9 @@ def components(alt: Ints, ref: Ints) -> Floats:
     for column, concentration in enumerate(_CONCENTRATIONS):
         rows[..., column] = beta_binomial(alt, ref, centre * concentration, (1 - centre) * concentration)
     none, every = (beta_binomial(*counts, [0.2, 1], [100, 25]) for counts in ((alt, ref), (ref, alt)))
-    rows[..., len(_CONCENTRATIONS) :] = np.vstack([none + _LOPSIDED * every, _LOPSIDED * none + every]).T / (1 + _LOPSIDED)
+    rows[..., len(_CONCENTRATIONS) :] = np.vstack([none + _LOPSIDED * every, _LOPSIDED * none + every]).T / (
+        1 + _LOPSIDED
+    )
     table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
     return table
 
@@ -88,7 +90,9 @@ class Prior(NamedTuple):
     @classmethod
     def shared(cls, n_sites: int, weights: Floats, centre: Floats) -> Self:
         """Give all sites the same."""
-        return cls(*(np.repeat(x[None], n_sites, axis=0) for x in (weights, np.full(3, _STRENGTH), centre, _SPREAD, _FLAT)))
+        return cls(
+            *(np.repeat(x[None], n_sites, axis=0) for x in (weights, np.full(3, _STRENGTH), centre, _SPREAD, _FLAT))
+        )
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,9 @@ class Sites:
         )
         return type(self)(prior, centre, weights, own, self.curvature[sites], self.occam[sites])
 
-    def fitted(self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats, *, afresh: bool) -> Self:
+    def fitted(
+        self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats, *, afresh: bool
+    ) -> Self:
         """Fit these sites to the expected entries of rows × genotypes. ``rows`` holds first rows, kinds, fractions."""
         fitted = [values.copy() for values in (self.centre, self.weights, self.size, self.curvature, self.occam)]
         usage = np.ascontiguousarray(usage[:, :3])
@@ -191,7 +197,9 @@ def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats)
 
 
 @kernel
-def _expect(table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, expected: Floats) -> float:
+def _expect(
+    table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, expected: Floats
+) -> float:
     """Return the log-likelihood at this centre, and write the components' expected entries, over their weights."""
     total = 0.0
     for part in range(len(weights)):
@@ -266,7 +274,10 @@ def _climb(
         below = _expect(table, kinds, counts, n_rows, lower, weights, spare)
         above = _expect(table, kinds, counts, n_rows, upper, weights, spare)
         bend, here_too = max(2 * here - below - above, 0.0), here + _log_prior(at, centre_prior, high - low)
-        below, above = below + _log_prior(lower, centre_prior, high - low), above + _log_prior(upper, centre_prior, high - low)
+        below, above = (
+            below + _log_prior(lower, centre_prior, high - low),
+            above + _log_prior(upper, centre_prior, high - low),
+        )
         step = upper if above > below else lower
         if step == at or not max(below, above) > here_too + 0.02:
             break
@@ -308,7 +319,9 @@ def _fit(
                     continue
                 for part in range(n_parts):
                     own[part] = mean[part] if attempt else weights[site, genotype, part]
-                at, fit, bend, pull = _climb(table, kinds, counts, n_rows, mean, strength, centre_prior, limits, start, own, work)
+                at, fit, bend, pull = _climb(
+                    table, kinds, counts, n_rows, mean, strength, centre_prior, limits, start, own, work
+                )
                 width = max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
                 cost = min(_log_prior(at, centre_prior, limits[1] - 1 - limits[0]) + width, 0.0) + pull
                 cost -= _log_precision(table, kinds, counts, n_rows, at, own, strength, work) / 2

@@ -16,7 +16,7 @@ from ..._utils.types import Bools, Floats, Ints
 from .entries import Layout
 
 #: The kernels are unrolled for this many genotypes.
-N_GENOTYPES = 5
+N_GENOTYPES = 6
 
 #: Mean field leaves out a cell's clones that are this much less likely than its best, and adds them to first order.
 _LEAST_CHANCE = 0.01
