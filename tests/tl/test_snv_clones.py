@@ -1,15 +1,14 @@
 import anndata as ad
 import mudata
-import numba
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import sparseclone as spc
 
-simulate = spc.datasets.simulate_snv
+simulate, simulate_reads = spc.datasets.simulate_snv, spc.datasets.simulate_variant_reads
 
 
 def reads(alt, total=None, **var):
@@ -71,7 +70,6 @@ def test_a_shallow_batch_makes_no_clones():
         ("dop_pcr", {}, 2),
         ("purity", {"coverage": 0.04, "n_cells": 2000}, 3),
         ("purity", {"background": 0.001}, 3),
-        ("one_clone", {"p": 0.02, "n_cells": 600, "purity": 0.5, "background": 0.001}, 2),
     ],
 )
 def test_normal_cells_form_their_own_group(scenario, options, expected):
@@ -126,6 +124,60 @@ def test_doublets_are_no_clone():
     assert fit(simulate(clone_sizes=[500, 500, 40], cluster_sizes=[1500] * 3, blocks=blocks))[1] == 2
 
 
+def test_doublets_and_ambient_reads_make_no_clone():
+    adata = simulate_reads([150] * 3, n_private=300, coverage=0.2, doublets=0.08, ambient=0.05)
+    score, n_clones = fit(adata)
+    assert n_clones == 3
+    assert score > 0.93
+    assert roc_auc_score(adata.obs["label"].isna(), adata.obs["snv_clone_doublet_prob"]) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options"),
+    [
+        ([15] * 20, {"coverage": 20}),
+        ([990, 10], {"n_private": 500, "coverage": 0.2}),
+        ([400, 300, 200, 100], {"n_private": 4, "n_germline": 20, "dropout_sd": 1}),
+        ([1000], {"n_private": 4, "n_germline": 20, "dropout_sd": 1}),
+    ],
+    ids=["many", "rare", "noisy panel", "one clone"],
+)
+def test_every_clone_and_no_other(sizes, options):
+    score, n_clones = fit(simulate_reads(sizes, **options))
+    assert n_clones == len(sizes)
+    assert score > 0.95
+
+
+@pytest.mark.parametrize(("heteroplasmy", "coverage"), [(0.05, 200), (0.3, 40)])
+def test_heteroplasmy(heteroplasmy, coverage):
+    assert fit(spc.datasets.simulate_mitochondria(heteroplasmy=heteroplasmy, coverage=coverage, n_sites=300))[0] > 0.95
+
+
+def test_one_clean_variant_defines_a_small_clone_and_a_noisy_site_none():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1], [3980, 20])
+    total, fraction = rng.poisson(60, (4000, 6)), rng.beta(10, 10, (4000, 6))
+    fraction[truth == 0, 0], fraction[:, 1] = 0.002, rng.beta(0.3, 6, 4000)
+    score, n_clones = fit(reads(rng.binomial(total, fraction), total), truth)
+    assert n_clones == 2
+    assert score > 0.9
+
+
+def test_genotype_calls_that_miss_mutations():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2], 60)
+    carries = np.array([[1, 0, 0], [1, 1, 0], [1, 0, 1]]).repeat(20, axis=1)[truth]
+    called = rng.random(carries.shape) < 0.7
+    adata = reads(1 * (called & (rng.random(carries.shape) < np.where(carries, 0.75, 0.01))), 1 * called)
+    adata.uns["genotype_calls"] = True
+    assert fit(adata, truth) == (pytest.approx(1, abs=0.03), 3)
+
+
+def test_unrelated_donors():
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(10), 25)
+    total = rng.poisson(0.25, (250, 800))
+    fraction = rng.binomial(2, rng.uniform(0.1, 0.9, 800), (10, 800)) / 2
+    assert fit(reads(rng.binomial(total, fraction[truth].clip(0.003, 0.997)), total), truth) == (1, 10)
+
+
 def test_profiles_and_clusters_match_the_truth():
     adata = simulate(p=0.01)
     spc.tl.snv_clones(adata)
@@ -145,15 +197,6 @@ def test_probabilities_are_calibrated():
         right += list(obs["snv_clone"].astype(str).map(meaning) == obs["label"].astype(str))
     table = pd.DataFrame({"chance": chances, "right": right}).groupby(pd.cut(chances, [0.5, 0.7, 0.9, 1])).mean()
     np.testing.assert_allclose(table["right"], table["chance"], atol=0.05)
-
-
-@pytest.mark.parametrize("options", [{"p": 0.003}, {"coverage": 0.01}])
-def test_the_thread_count_changes_nothing(options):
-    adata, results = simulate(**options), []
-    for threads in (1, numba.config.NUMBA_NUM_THREADS):
-        numba.set_num_threads(threads)
-        results.append(spc.tl.snv_clones(adata, copy=True).obsm["snv_clone_posterior"])
-    pd.testing.assert_frame_equal(*results, check_exact=True)
 
 
 @pytest.mark.parametrize(

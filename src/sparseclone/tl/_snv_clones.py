@@ -28,8 +28,9 @@ def snv_clones(
     """Find clones from the variants that cells share.
 
     Reads ``layers["alt"]`` and, if it exists, ``layers["total"]``. With ``total``, reference reads are evidence too,
-    and the rates of read errors and of allelic dropout are learned. Without it, only the presence of alt reads counts.
-    One model serves shallow whole genomes, RNA and deep panels; see :doc:`/models/snv-clones`.
+    and each well-read site learns its own errors and dropout. Without it, only the presence of alt reads counts. If
+    ``uns["genotype_calls"]`` is true, the layers hold one call for each cell and variant, and no reads. One model
+    serves shallow whole genomes, RNA, deep panels and mitochondria; see :doc:`/models/snv-clones`.
 
     Parameters
     ----------

@@ -65,7 +65,7 @@ class Part(Mixture):
         """Fit one clone to the cells that are in the whole fit's, and from now on let the others join."""
         assert fit.status is not None
         whole, share = self.settle(self.start(fit.inside[cells] & self.covered)), fit.status.share_outside
-        # An outlier may be much like the clone as it is now, so cells that could leave would keep a copy of it for free.
+        # An outlier may be much like the clone as it is, so cells that could leave would keep a free copy of it.
         self.outside = whole.marginal + np.where(
             fit.inside[cells], -_BEYOND_DOUBT, fit.status.misfit[cells] - logit(share)
         )

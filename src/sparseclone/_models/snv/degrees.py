@@ -40,7 +40,7 @@ class Degrees:
         return np.log(mean / (shape + mean)), log_zero - np.log(-np.expm1(log_zero))
 
     def log_odds(self, mean: Floats, share: Floats, shape: float) -> Floats:
-        """Return sets × groups × distinct degrees: how a degree changes each group's chance, given each set's shares."""
+        """Return sets × groups × distinct degrees: how a degree changes a group's chance, given a set's shares."""
         slope, intercept = self._log_pmf(mean, shape)
         log_pmf = np.outer(slope, self.values) + intercept[:, None]
         log_pmf -= log_pmf.max(axis=0)

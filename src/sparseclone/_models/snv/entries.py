@@ -25,8 +25,8 @@ class Layout(NamedTuple):
 class Lanes(NamedTuple):
     """Variants in order of their number of entries, in batches (the sliced ELLPACK format), for vector code.
 
-    Line ``batch_start[b] + n`` of ``cell`` and ``row`` holds the n-th entry of each variant of batch ``b``. Variants with
-    fewer entries are padded with an extra cell, and the last batch with extra variants.
+    Line ``batch_start[b] + n`` of ``cell`` and ``row`` holds the n-th entry of each variant of batch ``b``. Variants
+    with fewer entries are padded with an extra cell, and the last batch with extra variants.
     """
 
     variants: Ints

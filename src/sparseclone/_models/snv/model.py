@@ -27,7 +27,7 @@ _FEW, _OFTEN_FREE = 4, 0.25
 _SURE = 0.99
 #: Cells are faint if they show fewer variants than this, on average, besides those of other clones.
 _FAINT = 10
-#: Near the limit of detection a true split grows slowly from a hint, and EM steps in these first sweeps would starve it.
+#: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
 #: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
 #: are new clones, a close and a distant one. The last is a cell whose reads are in good part ambient.
@@ -180,7 +180,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         return state
 
     def restrict(self, state: SnvState, cells: Ints, clones: Ints) -> Likelihood[Any]:
-        """Model these cells. Variants that none, some or all of the other clones carry each have weights of their own."""
+        """Model these cells. Variants that none, some or all other clones carry have weights of their own."""
         assert state.sweep is not None
         states, n_others = state.sweep.states, len(state.sweep.states.carries) - len(clones)
         here = states.carries[clones].sum(axis=0)[:, None]
@@ -190,7 +190,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         is_foreign = (carriers > 0) & (outer * (len(clones) - here) + inner * here == 0) & (len(clones) > 0)
         by_state = np.column_stack([(carriers == 0).ravel(), (carriers == n_others).ravel(), is_foreign.ravel()])
         none, every, foreign = (state.sweep.chances @ np.vstack([by_state, np.zeros(3, np.float32)])).T
-        # Other clones' variants that these cells do not show cannot divide them, and are most of a small part's entries.
+        # Other clones' variants that these cells do not show cannot divide them, and are most of a part's entries.
         taken = self.entries.by_cell[cells]
         shown = np.bincount(self.entries.variant[taken.indices], self.observation.shows[taken.indices], len(none))
         entries = self.entries.part(taken, (foreign < 0.9) | (shown >= 2))

@@ -248,15 +248,15 @@ def _sweep(
         start, stop, tallies = batch_start[batch], batch_start[batch + 1], batch % stride == stride // 2
         for lane in range(WIDTH):
             variant = min(variants[batch * WIDTH + lane], np.uint32(n_variants - 1))
-            its_class, is_deep = prior_class[variant], occam[variant, N_GENOTYPES - 1] != 0
-            tallies |= is_deep
-            for state in range(n_states):
-                log_belief[state, lane] = log_prior[its_class, state] + (stop - start) * log_scale[state]
-                belief[state, lane] = 1
-            for state in range(n_states if is_deep else 0):
-                pattern, level = divmod(state, len(levels))
-                log_belief[state, lane] += has_outer[pattern] * occam[variant, levels[level, 0]]
-                log_belief[state, lane] += has_inner[pattern] * occam[variant, levels[level, 1]]
+            its_class = prior_class[variant]
+            tallies |= occam[variant, N_GENOTYPES - 1] != 0
+            for pattern in range(n_patterns):
+                for level in range(len(levels)):
+                    state = pattern * len(levels) + level
+                    value = log_prior[its_class, state] + (stop - start) * log_scale[state]
+                    value += has_outer[pattern] * occam[variant, levels[level, 0]]
+                    log_belief[state, lane] = value + has_inner[pattern] * occam[variant, levels[level, 1]]
+                    belief[state, lane] = 1
         for row in range(start, stop):
             _load(cell[row], kind[row], posterior, old[row], emission, carries, cavity, carrier, emits)
             _multiply(carrier, emits, levels, unscale, belief)

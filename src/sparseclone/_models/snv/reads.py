@@ -12,6 +12,7 @@ from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from ..core.overdispersion import effective_count
 from ..search.residuals import Residuals
+from .bias import biased_sites
 from .entries import Entries
 from .markers import linked_splits, marker_splits
 from .observation import N_COINCIDENCES, Observation, Outcome, Terms
@@ -19,10 +20,10 @@ from .patterns import Patterns, Tally
 from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
 from .states import Cells, Factors, sum_by_clone
 
-#: Where reads are too few to show a site's own noise, three more genotypes stand for it: a low fraction, a high one,
-#: and mostly one allele in each cell.
-LOW, HIGH, MONOALLELIC = 3, 4, 5
-_FRACTIONS = np.array([0, 0.5, 1, 0.22, 0.75, 0.5])
+#: Where reads are too few to show a site's own noise, three more genotypes stand for it: a low fraction, any fraction
+#: that all cells share (see `bias`), and mostly one allele in each cell.
+LOW, BIASED, MONOALLELIC = 3, 4, 5
+_FRACTIONS = np.array([0, 0.5, 1, 0.2, 0.5, 0.5])
 #: Counts are rounded to these values, which is far finer than their overdispersion.
 _COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
 #: A site shows its own noise if it has this many reads in an entry, on average, or this many entries with each allele.
@@ -102,14 +103,15 @@ class AlleleCounts(Observation[Noise]):
 
     def __init__(self, counts: Counts, *, are_calls: bool = False) -> None:
         kinds, alt, ref = _rounded(counts)
-        gains = [(REF, genotype) for genotype in (HET, HOM, LOW, HIGH, MONOALLELIC)]
+        gains = [(REF, genotype) for genotype in (HET, HOM, LOW, BIASED, MONOALLELIC)]
         self.levels = np.array([*gains, (HET, REF)] + [(HET, HOM)] * (not are_calls))
         # A call is one read, whose chance of showing a carried variant is the site's sensitivity.
-        self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.3, 0.48, 0.65]) if are_calls else _FRACTIONS)
+        self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.4, 0.5, 0.62]) if are_calls else _FRACTIONS)
         self.is_whole, entries = True, Entries.of(counts, kinds, max(len(alt), 1))
         is_deep = entries.sum((alt + ref)[entries.kind] - _DEEP) >= 0
         rarer = np.minimum(*(entries.sum(reads[entries.kind] > 0) for reads in (alt, ref)))
         self._observe(entries, is_deep, is_deep | ((rarer >= _WELL_READ) & (not are_calls)))
+        self.biased, self.bias_occam = biased_sites(entries, alt, ref)
         self.first_guess = Noise(Shared(), Sites.first(len(self.own)))
 
     def _observe(self, entries: Entries, is_deep: Bools, has_own: Bools) -> None:
@@ -126,6 +128,8 @@ class AlleleCounts(Observation[Noise]):
         """Observe some of the entries. The shared noise is held, and the other cells' entries are a site's prior."""
         part = copy(self)
         part._observe(entries, self.is_deep[entries.source], self.has_own[entries.source])
+        part.biased = self.biased[entries.source_rows]
+        part.bias_occam = (self.bias_occam / self.entries.sum(1.0))[entries.source] * entries.sum(1.0)
         held, usage = np.zeros((entries.n_variants, 3)), parameters.usage
         if usage is not None and len(part.own):
             share = entries.per_row / self.entries.per_row[entries.source_rows]
@@ -154,6 +158,7 @@ class AlleleCounts(Observation[Noise]):
         entries, sites = self.entries, parameters.sites
         emission = self.kinds.emission(parameters.shared).take(entries.kind, axis=0)
         occam = np.zeros((entries.n_variants, len(_FRACTIONS)))
+        emission[:, BIASED], occam[:, BIASED] = self.biased, self.bias_occam
         if len(self.own):
             table = self.kinds.components
             emit(table, entries.layout.first_row, entries.kind, self.own, sites.centre, sites.weights, emission)
@@ -164,7 +169,7 @@ class AlleleCounts(Observation[Noise]):
             np.log(patterns.weights + 1e-300),
             stratum,
             np.ones(patterns.weights.shape[1]),
-            np.array([0.45, 0.35, 0.15, 0.015, 0.015, 0.02] if patterns.free.any() else [], float),
+            np.array([0.45, 0.35, 0.15, 0.025, 0.0, 0.025] if patterns.free.any() else [], float),
             self.cutoff,
         )
         return Terms(factors, lambda _, usage: Outcome(self._learn(parameters, usage)))

@@ -294,7 +294,7 @@ def _fit(
     prior: Prior, centres: Floats, bounds: Ints, afresh: bool, centre: Ints, weights: Floats, size: Floats,
     curvature: Floats, occam: Floats,
 ) -> None:  # fmt: skip
-    """Find the mode in place, and apply Laplace's method. ``afresh``, the mean fraction and the prior are starts too."""
+    """Find the mode in place, and apply Laplace's method. ``afresh``, the mean and the prior are starts too."""
     kinds, counts, n_parts = np.empty(table.shape[1], np.int64), np.empty(table.shape[1]), table.shape[2]
     work, own, centre_prior = np.empty((n_parts + 1, n_parts)), np.empty(n_parts), np.empty(3)
     means, strengths, middles, spreads, flats = prior

@@ -1,0 +1,104 @@
+"""Both sweeps against enumeration."""
+
+import itertools
+
+import numpy as np
+import pytest
+from anndata import AnnData
+from scipy.special import entr, logsumexp, softmax
+
+from sparseclone._data.layers import variant_reads
+from sparseclone._models.snv.entries import Entries
+from sparseclone._models.snv.patterns import Patterns
+from sparseclone._models.snv.pooling import PooledSweep
+from sparseclone._models.snv.propagation import PropagatedSweep, _exp, _log
+from sparseclone._models.snv.states import N_GENOTYPES, Factors, list_cells
+
+CARRIES = np.array([[1, 1, 0, 0, 0], [1, 0, 1, 0, 0], [1, 0, 1, 1, 0]], bool)
+LEVELS = np.array([(0, 1), (1, 2), (0, 3)])
+#: States × clones.
+GENOTYPES = np.where(CARRIES.T[:, None], LEVELS[:, 1:], LEVELS[:, :1]).reshape(-1, 3)
+
+
+class Case:
+    def __init__(self, present, rng, *, free=False):
+        self.counts = variant_reads(AnnData(shape=present.shape, layers={"alt": present}))
+        self.entries = Entries.of(self.counts, rng.integers(3, size=len(self.counts.indices)), 3)
+        n_variants, n_states = present.shape[1], len(GENOTYPES)
+        prior, within = rng.dirichlet(np.ones(n_states + 1)), rng.dirichlet(np.ones(N_GENOTYPES))
+        scale = np.ones(n_states + 1)
+        self.genotypes, self.log_prior = GENOTYPES, np.log(prior[:-1])
+        if free:
+            every = np.array(list(itertools.product(range(N_GENOTYPES), repeat=3)))
+            prior[-1] = 5
+            self.genotypes = np.vstack([GENOTYPES, every])
+            self.log_prior = np.append(self.log_prior, np.log(prior[-1] * within[every].prod(axis=1)))
+        emission = rng.uniform(0.2, 0.9, (len(self.entries.kind), N_GENOTYPES))
+        self.emission = emission[self.entries.by_cell.indices]
+        self.states = Patterns(CARRIES, None, None).states(LEVELS)
+        occam, cutoff = np.zeros((n_variants, N_GENOTYPES)), np.full(n_variants, 1e-12)
+        strata = np.zeros(n_variants, int)
+        self.factors = Factors(emission, occam, np.log(prior)[None], strata, scale, within[: 9 * free], cutoff)
+
+    def evidence(self, labels, doublet=None):
+        """Sum over every variant's states. A label of -1 leaves a cell out; ``doublet`` is (cell, second clone)."""
+        total = np.tile(self.log_prior, (self.counts.shape[1], 1))
+        for cell, variant, emission in zip(self.counts.rows, self.counts.indices, self.emission, strict=True):
+            clones = [labels[cell], *([doublet[1]] if doublet and doublet[0] == cell else [])]
+            if labels[cell] >= 0:
+                total[variant] += np.log(emission[self.genotypes[:, clones]].mean(axis=1))
+        return logsumexp(total, axis=1).sum()
+
+    def pooled(self, posterior):
+        sweep = PooledSweep(self.entries.layout, list_cells(posterior), self.states, self.factors)
+        sweep.score_cells(posterior)
+        return sweep
+
+    def propagated(self, posterior, messages=None):
+        return PropagatedSweep(self.entries, posterior, self.states, self.factors, messages)
+
+
+def test_fast_logarithm_and_exponential():
+    for x in np.geomspace(1e-36, 1e6, 200, dtype=np.float32):
+        assert _log(x) == pytest.approx(np.log(float(x)), abs=1e-6, rel=1e-6)
+    for x in -np.geomspace(1e-4, 49, 200, dtype=np.float32):
+        assert _exp(x) == pytest.approx(np.exp(float(x)), rel=1e-5)
+
+
+@pytest.mark.parametrize(("method", "free"), [("pooled", False), ("pooled", True), ("propagated", False)])
+def test_sure_cells_give_the_exact_evidence_and_leave_one_out_scores(method, free):
+    rng = np.random.default_rng(0)
+    present = (rng.random((7, 9)) < 0.7).astype(int)
+    case, labels = Case(present, rng, free=free), np.array([0, 0, 1, 1, 2, 0, -1])
+    sweep = getattr(case, method)((labels[:, None] == np.arange(3)).astype(np.float32))
+    assert sweep.evidence == pytest.approx(case.evidence(labels), abs=1e-3)
+    assert sweep.usage.sum() == pytest.approx(present[:-1].sum(), rel=1e-4)
+    partner = np.array([0, 1, 2, 1, 0, 2, 1])
+    doublets = sweep.doublets(partner, np.zeros((0, 3)))
+    alone = sweep.blends(partner, np.full(3, 1 / 3), np.eye(1, 2 + N_GENOTYPES))
+    for cell, clone in itertools.product(range(7), range(3)):
+        moved, without = (np.where(np.arange(7) == cell, label, labels) for label in (clone, -1))
+        before = case.evidence(without)
+        assert sweep.scores[cell, clone] == pytest.approx(case.evidence(moved) - before, abs=1e-3)
+        assert doublets[cell, clone] == pytest.approx(case.evidence(moved, (cell, partner[cell])) - before, abs=1e-3)
+        assert alone[cell, 0] == pytest.approx(sweep.scores[cell, partner[cell]], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_belief_propagation_is_exact_on_a_forest(seed):
+    rng, n_cells, n_variants = np.random.default_rng(seed), 4, 70
+    present = np.zeros((n_cells, n_variants), int)
+    present[rng.integers(n_cells, size=n_variants), np.arange(n_variants)] = 1
+    for cell in range(1, n_cells):
+        present[:, cell] = np.isin(np.arange(n_cells), [cell, rng.integers(cell)])
+    case, log_prevalence = Case(present, rng), np.log(rng.dirichlet(np.full(3, 5)))
+    labelings = np.array(list(itertools.product(range(3), repeat=n_cells)))
+    joint = log_prevalence[labelings].sum(axis=1) + [case.evidence(labels) for labels in labelings]
+
+    posterior, messages = np.tile(np.exp(log_prevalence), (n_cells, 1)), None
+    for _ in range(10):
+        sweep = case.propagated(posterior.astype(np.float32), messages)
+        messages, posterior = sweep.messages, softmax(sweep.scores + log_prevalence, axis=1)
+    np.testing.assert_allclose(posterior, np.einsum("z,zik->ik", softmax(joint), np.eye(3)[labelings]), atol=1e-4)
+    free_energy = sweep.evidence + entr(posterior).sum() + (posterior @ log_prevalence).sum()
+    assert free_energy == pytest.approx(logsumexp(joint), abs=2e-3)
