@@ -49,7 +49,7 @@ class CopyNumberAdapter(Adapter):
             return Uninformative(len(rows))
         rows = rows[has_data]
         baf = None if bins.baf is None else bins.baf[rows]
-        levels, waves = measure(bins.values[rows], bins.neighbourhood, baf, are_reads=bins.layer == COUNTS)
+        levels, waves = measure(bins.values[rows], bins.neighbourhood, bins.width, baf, are_reads=bins.layer == COUNTS)
         return _OfRows(levels.among(has_data), rows, waves)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:

@@ -14,8 +14,9 @@ _SPREAD = 0.25
 EVENT_RATE = 0.5
 #: The median of fewer clones tells nothing of their ancestor.
 _LEAST_FOR_ANCESTOR = 3
-#: The prior odds against a clone with any event of its own, in nats.
-_NEW_KARYOTYPE = 15.0
+#: The prior odds against a clone with any event of its own, in nats, and how they grow with the genome's instability.
+#: The more the cells of a clone differ, the more events their small families share by descent.
+_NEW_KARYOTYPE, _INSTABILITY_SLOPE = 5.0, 2500.0
 _ONE_PAIR = np.zeros((3, 1), np.int64)
 
 
@@ -70,7 +71,8 @@ class _Branch(NamedTuple):
 class KaryotypePrior:
     """Each clone is an earlier one with a Poisson number of further events, beside some ``known`` clones."""
 
-    def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes) -> None:
+    def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes, instability: float) -> None:
+        self.novelty = _NEW_KARYOTYPE + _INSTABILITY_SLOPE * instability
         self.intervals, self.event_price, self.known = intervals, event_price, known
         self.precision = known.precision.sum(axis=1, keepdims=True) + 1 / _SPREAD
         self.background = (known.precision * known.bias).sum(axis=1, keepdims=True) / self.precision
@@ -120,7 +122,7 @@ class KaryotypePrior:
             small = (gap - steps - found.offset[..., None]) * variance * weight / (1 + variance * weight)
             price += float(np.log1p(variance * weight).sum() + np.vdot(small, small) / variance + np.log(n_seen)) / 2
             steps += small
-        return _Branch(steps, found.offset, max(len(found.pair), 1), price + _NEW_KARYOTYPE)
+        return _Branch(steps, found.offset, max(len(found.pair), 1), price + self.novelty)
 
     def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:
         # Integrating an event's change out costs more, the better the cells measure it.

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from .coarsen import first_of, pool, sum_columns
-from .noise import RESOLUTION, has_neighbours, variances
+from .noise import RESOLUTION, has_neighbours, nearest, sample_of, variances
 from .panels import inflation, panel_waves
 from .waves import Waves, find_waves
 
@@ -20,8 +20,8 @@ _LEAST_CHROMOSOME = 0.001
 #: The error that is expected to remain after a cell's waves are removed, against their size. In states it is larger,
 #: since rounding to whole copies has turned parts of the waves into runs of wrong states.
 _WAVE_ERROR, _ROUNDED_WAVE_ERROR = 0.5, 2.0
-#: Ratios count up to about this much above one, since the height of an amplification varies much within a clone.
-_CEILING = 1.5
+#: Copies count up to this multiple of the usual, since the height of an amplification varies much within a clone.
+_CEILING = 3.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Levels:
 
 
 def measure(
-    amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None, *, are_reads: bool
+    amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, width: Floats, baf: Floats | None, *, are_reads: bool
 ) -> tuple[Levels, Waves]:
     """Summarise cells × bins in genome order: reads, or states with NaN where unknown. Every cell has some.
 
@@ -64,11 +64,15 @@ def measure(
     working = pool(chrom, size / size.sum(), max(1 / _WORKING_BINS, 1 / depth))
     chrom, of_bin = first_of(chrom, working), np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
+    if has_neighbours(chrom):
+        _cap(observed, expected, np.bincount(of_bin + 1, width if are_reads else None)[1:], are_reads)
     _match_margins(observed, expected)
-    total, seen = _log_ratio(observed, expected, 1 + 2 * len(chrom) / depth, _CEILING), expected > 0
+    seen, sampling = expected > 0, np.divide(are_reads, expected, out=np.zeros_like(expected), where=expected > 0)
+    # The second term undoes the log's bias under Poisson noise, so that a cell's depth leaves no trace.
+    total = _log_ratio(observed, expected, 1 + 2 * sampling) + sampling / (4 + 5 * sampling)
     tracks = [_track(total, seen, chrom, np.bincount(working, size), remains)]
     if baf is not None:
-        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0))
+        tracks.append(_track(*_imbalance(baf, of_bin, tracks[0][0]), chrom, np.bincount(of_bin + 1)[1:], 0.0))
     values, weights, instabilities = zip(*tracks, strict=True)
     pieces = pool(chrom, np.ones(len(chrom)), _LONGEST)
     return Levels(np.array(values, np.float32), np.array(weights, np.float32), pieces, of_bin, instabilities[0]), waves
@@ -93,29 +97,45 @@ def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: boo
     return pools, observed, expected
 
 
+def _cap(observed: Floats, expected: Floats, width: Floats, are_reads: bool) -> None:
+    """Lower the amounts of amplified bins to the ceiling, with room for the noise of reads."""
+    mean = expected.sum(axis=0)
+    usual = expected * (np.median(mean / width) * width / mean).astype(np.float32)
+    np.minimum(observed, _CEILING * usual + 3 * are_reads * (1 + np.sqrt(usual)), out=observed)
+
+
 def _match_margins(observed: Floats, expected: Floats) -> None:
     """Scale the expected amounts to the totals of the cells and of the bins."""
     for axis in (1, 0, 1):
         expected *= observed.sum(axis=axis, keepdims=True) / (expected.sum(axis=axis, keepdims=True) + 1e-20)
 
 
-def _log_ratio(observed: Floats, expected: Floats, padding: float, ceiling: float = np.inf) -> Floats:
+def _log_ratio(observed: Floats, expected: Floats, padding: Floats | float) -> Floats:
     """Return a log ratio with a slope of one at a ratio of one. More ``padding`` makes it more nearly linear."""
     ratio = np.divide(observed, expected, out=np.ones_like(observed), where=expected > 0)
-    return (1 + padding) * np.log((np.minimum(ratio, 1 + ceiling * padding) + padding) / (1 + padding))
+    return (1 + padding) * np.log((ratio + padding) / (1 + padding))
 
 
-def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
+def _imbalance(baf: Floats, of_bin: Ints, total: Floats) -> tuple[Floats, Bools]:
     """Return the allelic imbalance of the working bins against its mean, and where it is known.
 
-    Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to.
+    Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to. Fractions
+    that were folded at a half lean further in cells with fewer reads. The most balanced bins tell by how much, and
+    cells with like ``total`` levels tell where.
     """
     known = ~np.isnan(baf)
     lean = np.where(known, 2 * baf - 1, 0)
     lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
-    lean -= known * (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
-    counts = sum_columns(known, of_bin, np.float32)
-    return sum_columns(lean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
+    mean = (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
+    counts, rows = sum_columns(known, of_bin, np.float32), sample_of(len(baf))
+    lean, seen = sum_columns(lean - known * mean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
+    level = np.bincount(of_bin + 1, mean)[1:] / np.bincount(of_bin + 1)[1:]
+    balanced = seen & (level <= np.quantile(level[seen.any(axis=0)], 1 / 3) if seen.any() else False)
+    fold = (lean * balanced).sum(axis=1, keepdims=True) / np.maximum(balanced.sum(axis=1, keepdims=True), 1)
+    near = nearest(total, rows)[rows]
+    gaps = (fold[rows] - fold[near]) * (seen[rows] & seen[near])
+    slope = (gaps * (lean[rows] - lean[near])).sum(axis=0) / ((gaps**2).sum(axis=0) + len(rows) * (RESOLUTION / 5) ** 2)
+    return (lean - fold * slope).astype(np.float32), seen
 
 
 def _track(

@@ -85,7 +85,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         is_faint = typical[self.intervals.end] - typical[self.intervals.start] < _LEAST_PRECISION
         event_price[is_faint & has_neighbours(levels.chrom)] = 1e9
         known = Karyotypes.none(len(self.values), len(levels.chrom))
-        self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known)
+        self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known, levels.instability)
         #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
         self.others = np.zeros(len(event_price)), 0.0
         self.private = self.vague = PrivateEvents.of(self.clone_rates * _LONE_EVENTS / EVENT_RATE)
@@ -108,7 +108,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         part, last = copy(self), state.scored
         part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
         part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
-        part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones))
+        part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones), self.levels.instability)
         outside = last.posterior.any(axis=1)
         outside[cells] = False
         counts = np.bincount(last.events.interval, last.shares * outside[last.events.pair], len(self.clone_rates))
@@ -213,7 +213,10 @@ class CopyNumber(Likelihood[CopyNumberState]):
             self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[cells, last.other]
         )
         child[last.posterior.any(axis=1) & (len(sizes) == 1)] = -np.inf
-        lone = np.logaddexp(child + np.log(sizes / sizes.sum())[last.other], self._unrelated[0]) - np.log(2)
+        # The mean of all cells is not free: cells outside the clones share what they add to its Occam factor.
+        out = np.clip(1 - self.mass @ last.posterior.sum(axis=1) / self.mass.sum(), 1e-6, 1 - 1e-6)
+        unrelated = self._unrelated[0] + self.n_seen / 2 * self.mass / self.mass.sum() * (1 + np.log1p(-out) / out)
+        lone = np.logaddexp(child + np.log(sizes / sizes.sum())[last.other], unrelated) - np.log(2)
         return (np.column_stack([lone, self._unrelated[1]]) * self.has_data[:, None]).astype(np.float32)
 
     def _with_more_events(self, profiles: Floats, clones: Ints, private: PrivateEvents) -> Floats:

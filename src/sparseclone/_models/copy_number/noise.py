@@ -68,8 +68,15 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
     values, ones = values / np.sqrt(by_bin), np.ones(len(chrom))
     near = nearest(sum_columns(values, pool(chrom, ones, _WINDOW // 2), np.float32), rows)
     own, both = roughness(values, seen, chrom) + RESOLUTION**2, seen & seen[near]
-    squares = ((values[rows] - values[near[rows]]) ** 2 + RESOLUTION**2) / (own + own[near])[rows]
-    excess, count = typical_square(squares, both[rows], 0)[0] + 1e-6, both[rows].sum(axis=0, dtype=np.float32)
+    gaps, scale = (values[rows] - values[near[rows]]) * both[rows], (own + own[near])[rows]
+    excess = typical_square((gaps**2 + RESOLUTION**2) / scale, both[rows], 0)[0] + 1e-6
+    count = both[rows].sum(axis=0, dtype=np.float32)
+    if has_neighbours(chrom):  # A noisy bin steps away on both sides. A bin within an event does not.
+        sides = np.full(len(chrom) + 1, np.inf, np.float32)
+        paired, adjacent = both[rows, 1:] & both[rows, :-1], chrom[1:] == chrom[:-1]
+        sides[1:-1][adjacent] = typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, paired, 0)[0, adjacent]
+        # Half of a step's variance is that of the neighbour.
+        excess = np.minimum(excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]), 2 * np.median(excess)) - np.median(excess))
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     values, by_bin = values / np.sqrt(excess), by_bin * excess
     own = roughness(values, seen, chrom) + 1e-4

@@ -11,6 +11,8 @@ from .events import Events, Intervals
 
 #: The prior of the rate of each kind of event, as imagined events in imagined cells.
 _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
+#: About what the size of a recurrent event costs once, as that of a clone's event does.
+_SIZE_PRICE = 3.0
 #: One event seldom more than doubles the copies. Beyond that change of level, its prior falls at this rate.
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
 #: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
@@ -29,11 +31,13 @@ class PrivateEvents:
     rates: Floats  #: The expected events per cell in each interval.
     price: Floats  #: Minus their log.
     total: float
+    #: What it costs to name the intervals that have a rate of their own, in nats.
+    occam: float
 
     @classmethod
-    def of(cls, rates: Floats) -> Self:
+    def of(cls, rates: Floats, occam: float = 0.0) -> Self:
         """Take the rates as given."""
-        return cls(rates, -np.log(rates.astype(np.float32)), float(rates.sum()))
+        return cls(rates, -np.log(rates.astype(np.float32)), float(rates.sum()), occam)
 
     @classmethod
     def learn(cls, intervals: Intervals, counts: Floats, n_cells: float, instability: float) -> Self:
@@ -41,7 +45,9 @@ class PrivateEvents:
         n_cells += _IMAGINED_CELLS
         repeats = np.clip(counts - 1, 0, (_MAX_RECURRENCE + _RECURRENCE_SLOPE * instability) * n_cells)
         spread = np.bincount(intervals.kind, counts - repeats) + _IMAGINED_EVENTS
-        return cls.of((repeats + intervals.rates(spread)) / n_cells)
+        base, recurs = intervals.rates(spread), np.flatnonzero(repeats)
+        occam = np.minimum(repeats[recurs], 1) @ (np.log1p(repeats[recurs] / base[recurs]) + _SIZE_PRICE)
+        return cls.of((repeats + base) / n_cells, float(occam))
 
     def log_prior_of_cells(self, found: Events) -> Floats:
         """Return, for each pair, the part of its events' log prior that their prices leave out."""
@@ -53,5 +59,5 @@ class PrivateEvents:
         return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - sizes
 
     def log_prior(self, counts: Floats, n_cells: float) -> float:
-        """Return what depends on the rates in the log prior of these events of so many cells."""
-        return float(-counts @ self.price - (counts.sum() + n_cells) * np.log1p(self.total))
+        """Return what depends on the rates in the log prior of these events of so many cells, and the rates' own price."""
+        return float(-counts @ self.price - (counts.sum() + n_cells) * np.log1p(self.total) - self.occam)
