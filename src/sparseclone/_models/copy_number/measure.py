@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from .coarsen import first_of, pool, sum_columns
-from .noise import RESOLUTION, has_neighbours, nearest, sample_of, variances
+from .noise import RESOLUTION, has_neighbours, variances
 from .panels import inflation, panel_waves
 from .waves import Waves, find_waves
 
@@ -70,9 +70,9 @@ def measure(
     seen, sampling = expected > 0, np.divide(are_reads, expected, out=np.zeros_like(expected), where=expected > 0)
     # The second term undoes the log's bias under Poisson noise, so that a cell's depth leaves no trace.
     total = _log_ratio(observed, expected, 1 + 2 * sampling) + sampling / (4 + 5 * sampling)
-    tracks = [_track(total, seen, chrom, np.bincount(working, size), remains)]
+    tracks = [_track(total, seen, chrom, np.bincount(working, size), remains, 0.7 * sampling)]
     if baf is not None:
-        tracks.append(_track(*_imbalance(baf, of_bin, tracks[0][0]), chrom, np.bincount(of_bin + 1)[1:], 0.0))
+        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0, 0.0))
     values, weights, instabilities = zip(*tracks, strict=True)
     pieces = pool(chrom, np.ones(len(chrom)), _LONGEST)
     return Levels(np.array(values, np.float32), np.array(weights, np.float32), pieces, of_bin, instabilities[0]), waves
@@ -116,36 +116,34 @@ def _log_ratio(observed: Floats, expected: Floats, padding: Floats | float) -> F
     return (1 + padding) * np.log((ratio + padding) / (1 + padding))
 
 
-def _imbalance(baf: Floats, of_bin: Ints, total: Floats) -> tuple[Floats, Bools]:
+def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
     """Return the allelic imbalance of the working bins against its mean, and where it is known.
 
     Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to. Fractions
-    that were folded at a half lean further in cells with fewer reads. The most balanced bins tell by how much, and
-    cells with like ``total`` levels tell where.
+    that were folded at a half lean further in cells with fewer reads. The most balanced bins tell by how much,
+    and that bias fades as a bin's imbalance grows.
     """
     known = ~np.isnan(baf)
     lean = np.where(known, 2 * baf - 1, 0)
     lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
     mean = (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
-    counts, rows = sum_columns(known, of_bin, np.float32), sample_of(len(baf))
+    counts = sum_columns(known, of_bin, np.float32)
     lean, seen = sum_columns(lean - known * mean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
     level = np.bincount(of_bin + 1, mean)[1:] / np.bincount(of_bin + 1)[1:]
     balanced = seen & (level <= np.quantile(level[seen.any(axis=0)], 1 / 3) if seen.any() else False)
     fold = (lean * balanced).sum(axis=1, keepdims=True) / np.maximum(balanced.sum(axis=1, keepdims=True), 1)
-    near = nearest(total, rows)[rows]
-    gaps = (fold[rows] - fold[near]) * (seen[rows] & seen[near])
-    slope = (gaps * (lean[rows] - lean[near])).sum(axis=0) / ((gaps**2).sum(axis=0) + len(rows) * (RESOLUTION / 5) ** 2)
-    return (lean - fold * slope).astype(np.float32), seen
+    bias = fold * np.maximum(1 - level, 0) * seen * (not (baf < 0.5).any() or not (baf > 0.5).any())
+    return (lean - bias * np.vdot(bias, lean) / (np.vdot(bias, bias) + 1e-9)).astype(np.float32), seen
 
 
 def _track(
-    values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float
+    values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float, least: Floats | float
 ) -> tuple[Floats, Floats, float]:
-    """Return centred values, their precisions and the instability."""
+    """Return centred values, their precisions and the instability. Variances are ``least`` or more, plus ``extra``."""
     for axis in (0, 1):
         count = np.maximum(seen.sum(axis=axis, keepdims=True, dtype=np.float32), 1)
         values = seen * (values - values.sum(axis=axis, keepdims=True) / count)
     variance, instability = variances(values, seen, chrom, size)
     if not has_neighbours(chrom):
         variance *= inflation(values / np.sqrt(variance))
-    return values, seen / (variance + extra + RESOLUTION**2), instability
+    return values, seen / (np.maximum(variance, least) + extra + RESOLUTION**2), instability

@@ -88,8 +88,8 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
     narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
     wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
     beyond = (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
-    instability = max(float(np.minimum(beyond, np.quantile(beyond, 0.9)).mean()), 0.0)
+    instability = max(float(np.median(beyond)), 0.0)
     # Lineages differ in instability, but one cell's measure of it is rough.
-    local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 4 * instability)
+    local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 6 * instability)
     white = own * np.minimum(_NEARNESS * narrow / (own + own[near]) + _IMAGINED_BINS / len(chrom), 1)
     return (white + _INSTABILITY_WEIGHT * (instability + local)) * by_bin, instability

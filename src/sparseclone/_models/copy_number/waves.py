@@ -18,6 +18,8 @@ _MAX_COMPONENTS = 12
 _LEAST_SPREAD = 0.12
 #: Smoother waves are sought in windows that are this much wider each time, while there are enough steps to judge by.
 _WIDENING, _LEAST_STEPS = 3, 60
+#: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
+_DETREND = 12
 
 
 class Waves(NamedTuple):
@@ -42,7 +44,7 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
     sample, strengths = log_ratio[rows], np.zeros((len(log_ratio), 0), np.float32)
     root = 1 / np.sqrt((steps(sample, chrom) ** 2).sum(axis=1, keepdims=True) / len(chrom) + RESOLUTION**2)
     centre = (root**2).T @ sample / (root**2).sum()
-    sample, width = (sample - centre) * root, 1
+    sample, width, widest = (sample - centre) * root, 1, 1
     scales: list[_Steps] = []
     while True:
         windows = pool(chrom, np.ones(len(chrom)), width)
@@ -54,16 +56,20 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
         left = sample - known @ (known.T @ sample)
         if (filters := _wave_filters(left, scales)).size:
             strengths = np.hstack([strengths, (filter_of(log_ratio) - filter_of(centre)) @ filters])
+            widest = width
         width *= _WIDENING
     if not strengths.size:
         return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
     # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
-    own = strengths[rows]
-    shapes = np.linalg.lstsq(own * root, sample)[0]
+    shapes = np.linalg.lstsq(strengths[rows] * root, sample)[0]
+    windows = pool(chrom, np.ones(len(chrom)), _DETREND * widest)
     for _ in range(2):
-        near = nearest(
-            sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32), np.arange(len(rows))
-        )
+        # Steps alone measure a strength poorly. All that varies within wider windows does better.
+        rough = shapes - (sum_columns(shapes, windows) / np.bincount(windows))[:, windows]
+        strengths = (log_ratio - centre) @ np.linalg.pinv(rough).astype(np.float32)
+        own = strengths[rows]
+        corrected = sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32)
+        near = nearest(corrected, np.arange(len(rows)))
         weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
         design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
         shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])
