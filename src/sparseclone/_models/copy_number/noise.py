@@ -20,7 +20,7 @@ _WINDOW = 6
 #: Chance makes a cell's nearest cell up to this much nearer, in squares, than any other cell of its clone.
 _NEARNESS = 1.25
 #: Changes span several windows, and nearest cells share many of them, so a window's excess counts several times over.
-_INSTABILITY_WEIGHT = 5.0
+_INSTABILITY_WEIGHT = 7.0
 
 
 def sample_of(n_cells: int) -> Ints:

@@ -18,7 +18,7 @@ _DOUBLING, _AMPLIFICATION = 0.9, 6.0
 #: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
 _MAX_RECURRENCE = 0.02
 #: That share grows with the instability, to about twice the share of cells that depart from their clone in a window.
-_RECURRENCE_SLOPE = 5.0
+_RECURRENCE_SLOPE = 10.0
 
 
 @dataclass(frozen=True)

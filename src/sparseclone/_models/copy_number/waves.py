@@ -20,6 +20,8 @@ _LEAST_SPREAD = 0.12
 _WIDENING, _LEAST_STEPS = 3, 60
 #: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
 _DETREND = 12
+#: The cells that it takes to learn the shape of one more wave.
+_CELLS_PER_WAVE = 15
 
 
 class Waves(NamedTuple):
@@ -62,6 +64,11 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
         return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
     # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
     shapes = np.linalg.lstsq(strengths[rows] * root, sample)[0]
+    # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to be found as waves.
+    leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
+    first, second = np.triu_indices(len(leading))
+    if len(rows) >= _CELLS_PER_WAVE * (len(shapes) + len(first)):
+        shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
     windows = pool(chrom, np.ones(len(chrom)), _DETREND * widest)
     for _ in range(2):
         # Steps alone measure a strength poorly. All that varies within wider windows does better.
