@@ -24,11 +24,11 @@ def _free_state(sums: Floats, prior: Floats, occam: Floats, within: Floats) -> f
     for clone in range(n_clones):
         top, mass = -1e300, 0.0
         for genotype in range(N_GENOTYPES):
-            if occam[genotype] > -1e3:
+            if occam[genotype] > -1e3 and prior[genotype] > 0:
                 top = max(top, sums[clone, genotype])
         for genotype in range(N_GENOTYPES):
             below = sums[clone, genotype] - top
-            within[clone, genotype] = prior[genotype] * np.exp(below) if below > -40 and occam[genotype] > -1e3 else 0
+            within[clone, genotype] = prior[genotype] * np.exp(below) if -40 < below <= 0 and occam[genotype] > -1e3 else 0
             mass += within[clone, genotype]
         for genotype in range(N_GENOTYPES):
             within[clone, genotype] /= mass
@@ -60,7 +60,7 @@ def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_em
         n_entries = first_entry[first_row[variant + 1]] - first_entry[first_row[variant]] + 0.0
         for row in range(first_row[variant], first_row[variant + 1]):
             logs = log_emission[row if len(log_emission) > 1 else np.uint32(0)]
-            values = logs[0], logs[1], logs[2], logs[3], logs[4]
+            values = logs[0], logs[1], logs[2], logs[3], logs[4], logs[5]
             for entry in range(first_entry[row], first_entry[row + 1]):
                 cell = cell_of[entry]
                 own = label[cell]
