@@ -56,7 +56,7 @@ def test_methylation(tmp_path, round_trip):
 
     assert spc.tl.compare(adata, "label", "epiclone").ari == 1
     assert adata.obs_names[adata.obs["epiclone"].isna()].tolist() == ["empty"]
-    assert adata.uns["epiclone"]["format"] == 1
+    assert adata.uns["epiclone"]["format"] == 2
     for table in (spc.get.clones, spc.get.profiles, spc.get.selection, spc.get.splits, spc.get.rank_regions):
         pd.testing.assert_frame_equal(table(adata), table(fitted), check_dtype=False, check_index_type=False)
     best = spc.get.rank_regions(adata, "0")["region"].iloc[0]
@@ -86,4 +86,4 @@ def test_snv(round_trip):
     rest = check_without_largest_clone(adata, "snv_clone", spc.pl.blocks)
     pd.testing.assert_frame_equal(spc.get.blocks(rest), spc.get.blocks(adata).drop("0"))
     tips = {text.get_text() for text in spc.pl.tree(rest).texts if "cells" in text.get_text()}
-    assert tips == {"1 (150 cells)", "2 (100 cells)"}
+    assert tips == {"1: 60% (150 cells)", "2: 40% (100 cells)"}

@@ -65,6 +65,7 @@ class Pairs:
     score: Square
     information: Square
     own: Floats  #: Each cell's expected sum of squared residuals.
+    scale: Floats  #: The factor that gave each cell the same noise, and that shrinks or swells its signal too.
     #: Over all pairs, the scores' third cumulants and their variances.
     cumulants: Floats
     #: Features × the sums of the fourth and sixth powers of their residuals, for those with the heaviest tails.
@@ -80,7 +81,7 @@ class Pairs:
         """
         values = residuals.data.astype(np.float32)
         indptr, features = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False)
-        (count, squares, cubes, fourth, sixth), own = _standardise(indptr, features, values, residuals.shape[1])
+        (count, squares, cubes, fourth, sixth), own, scale = _standardise(indptr, features, values, residuals.shape[1])
         n_pairs = np.maximum(count * (count - 1), 1)
         bias, second = squares / n_pairs, (squares**2 - fourth) / n_pairs
         information = np.maximum(second - bias**2, 0)
@@ -94,22 +95,31 @@ class Pairs:
         centred = matrix(values)
         if store or len(own) <= MAX_STORED:
             kept = sparse.csr_matrix((len(own), 0)) if store else centred
-            return cls(*_stored(centred.tocsc(), bias, information), own, cumulants, tails, kept)
+            return cls(*_stored(centred.tocsc(), bias, information), own, scale, cumulants, tails, kept)
         pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
         return cls(
-            Product.of((centred, centred), (pull, pull)), Product.of((weight, weight)), own, cumulants, tails, centred
+            Product.of((centred, centred), (pull, pull)),
+            Product.of((weight, weight)),
+            own,
+            scale,
+            cumulants,
+            tails,
+            centred,
         )
 
     def __add__(self, other: "Pairs") -> "Pairs":
         """Add the stored pairs of other features."""
         names = "score", "information", "own", "cumulants"
         sums = {name: getattr(self, name) + getattr(other, name) for name in names}
+        sums["scale"] = (self.scale * self.own + other.scale * other.own + 1e-9) / (sums["own"] + 1e-9)
         return replace(self, tails=np.vstack([self.tails, other.tails]), **sums)
 
     def of_cells(self, cells: Ints) -> "Pairs":
         """Take these cells."""
         squares = _take(self.score, cells), _take(self.information, cells)
-        return Pairs(*squares, self.own[cells], self.cumulants, self.tails, sparse.csr_matrix((len(cells), 0)))
+        return Pairs(
+            *squares, self.own[cells], self.scale[cells], self.cumulants, self.tails, sparse.csr_matrix((len(cells), 0))
+        )
 
     @property
     def depth(self) -> Floats:
@@ -152,12 +162,13 @@ class Pairs:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats]:
+def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats, Floats]:
     """Give the cells equal noise and centre the features, in place.
 
-    Returns the features' counts and sums of the powers 2, 3, 4 and 6, and each cell's sum of their variances.
+    Returns the features' counts and sums of the powers 2, 3, 4 and 6, each cell's sum of their variances, and its factor.
     """
     moments, own = np.zeros((n_features, 6), np.float32), np.zeros(len(indptr) - 1)
+    scale = np.empty(len(own))
     count, variance, mean = moments[:, 0], moments[:, 1], moments[:, 5]
     for entry in range(len(features)):
         count[features[entry]] += 1
@@ -166,8 +177,9 @@ def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) 
         expected, found = 10.0, 10.0
         for entry in range(indptr[cell], indptr[cell + 1]):
             expected, found = expected + variance[features[entry]] / count[features[entry]], found + values[entry] ** 2
+        scale[cell] = np.sqrt(expected / found)
         for entry in range(indptr[cell], indptr[cell + 1]):
-            values[entry] = min(max(values[entry] * np.sqrt(expected / found), -_MAX_RESIDUAL), _MAX_RESIDUAL)
+            values[entry] = min(max(values[entry] * scale[cell], -_MAX_RESIDUAL), _MAX_RESIDUAL)
             mean[features[entry]] += values[entry] / count[features[entry]]
     variance[:] = 0
     for entry in range(len(features)):
@@ -181,7 +193,7 @@ def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) 
     for cell in range(len(own)):
         for entry in range(indptr[cell], indptr[cell + 1]):
             own[cell] += variance[features[entry]] / count[features[entry]]
-    return moments.T[:5], own
+    return moments.T[:5], own, scale
 
 
 def _stored(residuals: sparse.csc_matrix, bias: Floats, information: Floats) -> tuple[Floats, Floats]:

@@ -58,7 +58,7 @@ class PairResiduals(Residuals):
     @cached_property
     def reliability(self) -> Floats:
         """The factor by which each cell's z scores grow with its coverage; their mean is one."""
-        root = np.sqrt(self.pairs.depth)
+        root = np.sqrt(self.pairs.depth) * self.pairs.scale
         return root / (root.mean() + 1e-12)
 
     @cached_property
