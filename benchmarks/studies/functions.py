@@ -1,13 +1,10 @@
 """Time every public function on a usual input, on ten times its cells, and on ten times its features.
 
-A growth of ten is in proportion. Name functions, as in `functions.py tl.impute pl.`, to time only those.
+A growth of ten is in proportion. `--rows tl.impute` times only that function.
 """
 
-import logging
-import os
-import sys
 import time
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,16 +12,15 @@ import anndata as ad
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import polars as pl
-from common import SHARED, report
 from mudata import MuData
+from tables import Amount, Row, Table
 
 import sparseclone as spc
 
-SIZES = {"usual": (1, 1), "cells": (10, 1), "features": (1, 10)}
-#: The published data have one size.
-LOADERS = ("datasets.breast_s0", "datasets.ov2295", "datasets.smallwood2014")
+#: The published data have one size, and Tapestri files cannot be written by the package.
+LOADERS = ("aml", "breast_s0", "methscan_cells", "mito_kim", "ov2295", "smallwood2014", "vireo_donors")
+UNTIMED = {"io.read_tapestri", *(f"datasets.{name}" for name in LOADERS)}
 #: Times below this are mostly noise, so growth is measured from it.
 FLOOR = 0.005
 
@@ -32,11 +28,12 @@ FLOOR = 0.005
 class Inputs:
     """Data of one size, with the results and the files that the functions need. Each is made when first used."""
 
-    def __init__(self, cells, features, folder):
-        self.cells, self.features, self.folder = cells, features, folder
+    def __init__(self, cells, features, seed):
+        self.cells, self.features, self.seed, self._folder = cells, features, seed, TemporaryDirectory()
+        self.folder = Path(self._folder.name)
         self.meth_options = {"n_cells": 200 * cells, "n_sites": 20_000 * features, "n_regions": 400 * features}
-        self.meth_options |= {"n_flips": 5 * features, "missing": 0.85, "rng": 801}
-        self.snv_options = {"n_cells": 4000 * cells, "n_variants": 5000 * features, "p": 0.01, "rng": 802}
+        self.meth_options |= {"n_flips": 5 * features, "missing": 0.85, "rng": seed}
+        self.snv_options = {"n_cells": 4000 * cells, "n_variants": 5000 * features, "p": 0.01, "rng": seed}
 
     @cached_property
     def meth(self):
@@ -57,7 +54,9 @@ class Inputs:
     @cached_property
     def joint(self):
         """More features are those of further draws, on chromosomes of their own; cells are paired within clones."""
-        draws = [spc.datasets.simulate_joint(n_cells=500 * self.cells, rng=803 + at) for at in range(self.features)]
+        draws = [
+            spc.datasets.simulate_joint(n_cells=500 * self.cells, rng=self.seed + at) for at in range(self.features)
+        ]
         cells = [draw.obs.sort_values("label").groupby("label").head(50 * self.cells).index for draw in draws]
         modalities = {}
         for name in ("meth", "snv", "cn"):
@@ -74,6 +73,17 @@ class Inputs:
         spc.tl.joint_clones(mdata)
         spc.tl.correlate(mdata)
         return mdata
+
+    @cached_property
+    def panel(self):
+        adata = spc.datasets.simulate_variant_reads([250 * self.cells] * 4, n_private=5 * self.features, rng=self.seed)
+        spc.tl.snv_clones(adata)
+        spc.tl.clone_tree(adata)
+        return adata
+
+    @cached_property
+    def lineage(self):
+        return spc.tl.lineage(self.meth, copy=True)
 
     @cached_property
     def regions(self):
@@ -126,6 +136,12 @@ def labels(adata):
 
 #: Each function's arguments. Tools write under keys that the others do not read, or repeat what is there.
 CASES = {
+    "datasets.simulate_bisulfite": lambda d: call([100 * d.cells] * 3, n_loci=1000 * d.features),
+    "datasets.simulate_copy_number": lambda d: call([100 * d.cells] * 3, n_bins=1000 * d.features),
+    "datasets.simulate_epimutations": lambda d: call(100 * d.cells, n_sites=20_000 * d.features),
+    "datasets.simulate_methylation_panel": lambda d: call(2000 * d.cells, n_clonal=110 * d.features),
+    "datasets.simulate_mitochondria": lambda d: call([100 * d.cells] * 3, n_sites=1000 * d.features),
+    "datasets.simulate_variant_reads": lambda d: call([250 * d.cells] * 4, n_private=50 * d.features),
     "datasets.simulate_joint": lambda d: call(n_cells=200 * d.cells),
     "datasets.simulate_methylation": lambda d: call(**d.meth_options),
     "datasets.simulate_snv": lambda d: call(**d.snv_options),
@@ -147,6 +163,7 @@ CASES = {
     "pp.merge_cells": lambda d: call(d.snv, "label", 8),
     "pp.qc_metrics": lambda d: call(d.meth),
     "pp.select_regions": lambda d: call(d.meth),
+    "tl.assign_clones": lambda d: call(d.snv, d.snv, key="snv_clone", copy=True),
     "tl.clone_tree": lambda d: call(d.snv),
     "tl.compare": lambda d: call(d.snv, "label", "snv_clone"),
     "tl.copy_number_clones": lambda d: call(d.joint["cn"]),
@@ -157,6 +174,8 @@ CASES = {
     "tl.epiclones": lambda d: call(d.meth),
     "tl.impute": lambda d: call(d.meth, copy=True),
     "tl.joint_clones": lambda d: call(d.joint),
+    "tl.kinship": lambda d: call(d.meth),
+    "tl.lineage": lambda d: call(d.meth, copy=True),
     "tl.nmf": lambda d: call(d.meth),
     "tl.rank_regions": lambda d: call(d.meth, "label"),
     "tl.rank_variants": lambda d: call(d.snv, "label"),
@@ -166,6 +185,8 @@ CASES = {
     "get.blocks": lambda d: call(d.snv),
     "get.clones": lambda d: call(d.meth),
     "get.correlation": lambda d: call(d.joint),
+    "get.events": lambda d: call(d.panel),
+    "get.genotypes": lambda d: call(d.panel),
     "get.imputed": lambda d: call(d.meth, sites=slice(100)),
     "get.methylation": lambda d: call(d.meth),
     "get.profiles": lambda d: call(d.meth),
@@ -173,6 +194,7 @@ CASES = {
     "get.rank_variants": lambda d: call(d.snv),
     "get.selection": lambda d: call(d.meth),
     "get.splits": lambda d: call(d.meth),
+    "get.tree": lambda d: call(d.snv, "snv_clone"),
     "metrics.hamming_distance": lambda d: call(
         d.meth.varm["label_profile"], d.meth.varm["epiclomal_profile"], **labels(d.meth)
     ),
@@ -182,7 +204,10 @@ CASES = {
     "pl.clones": lambda d: call(d.joint),
     "pl.composition": lambda d: call(d.snv, "label"),
     "pl.contingency": lambda d: call(d.meth, "label", "epiclone"),
+    "pl.copy_number": lambda d: call(d.joint["cn"], "joint_clone"),
     "pl.correlation": lambda d: call(d.joint),
+    "pl.genotypes": lambda d: call(d.panel),
+    "pl.lineage": lambda d: call(d.lineage),
     "pl.locus": lambda d: call(d.meth, d.regions.index[0]),
     "pl.methylation": lambda d: call(d.meth),
     "pl.qc": lambda d: call(d.meth),
@@ -194,43 +219,36 @@ CASES = {
 
 def check_coverage():
     public = {f"{space}.{name}" for space in spc.__all__ for name in getattr(spc, space).__all__}
-    if differing := public ^ {*CASES, *LOADERS}:
+    if differing := public ^ {*CASES, *UNTIMED}:
         raise AssertionError(f"The public functions and the timed ones differ in {sorted(differing)}.")
 
 
-def seconds(name, arguments, clock):
+def seconds(name, arguments):
     """Time one call; for a plot, also its rendering."""
     space, function = name.split(".")
     run = partial(getattr(getattr(spc, space), function), *arguments[0], **arguments[1])
-    start = clock()
+    start = time.perf_counter()
     result = run()
     if space == "pl":
         result.figure.canvas.draw()
-    elapsed = clock() - start
+    elapsed = time.perf_counter() - start
     plt.close("all")
     return elapsed
 
 
-def main(only=("",), clock=time.perf_counter):
+inputs = cache(Inputs)
+
+
+def measure(seed, name):
     check_coverage()
     matplotlib.use("agg")
-    logging.getLogger("sparseclone").setLevel(logging.ERROR)
-    names, times = [name for name in CASES if name.startswith(tuple(only))], {}
-    for size, factors in SIZES.items():
-        with TemporaryDirectory() as folder:
-            inputs = Inputs(*factors, Path(folder))
-            # The first call imports and compiles.
-            repeats = range(2 if size == "usual" else 1)
-            times[size] = {name: min(seconds(name, CASES[name](inputs), clock) for _ in repeats) for name in names}
-    if SHARED.is_dir():
-        os.environ.setdefault("SPARSECLONE_DATA", str(SHARED / "downloads"))
-        times["usual"] |= {name: seconds(name, call(), clock) for name in LOADERS if name.startswith(tuple(only))}
-    table = pd.DataFrame(times)
-    growth = table[["cells", "features"]].div(table["usual"].clip(lower=FLOOR), axis=0)
-    table = table.add_prefix("seconds_").join(growth.add_prefix("growth_"))
-    order = growth.max(axis=1).sort_values(ascending=False).index
-    report("functions", table.loc[order].rename_axis("function").reset_index())
+    seconds(name, CASES[name](inputs(1, 1, seed)))  # The first call imports and compiles.
+    usual, cells, features = (seconds(name, CASES[name](inputs(*size, seed))) for size in ((1, 1), (10, 1), (1, 10)))
+    return {
+        "Seconds": Amount(usual),
+        "Growth with cells": Amount(cells / max(usual, FLOOR)),
+        "Growth with features": Amount(features / max(usual, FLOOR)),
+    }
 
 
-if __name__ == "__main__":
-    main(sys.argv[1:] or ("",))
+TABLES = [Table("functions", {name: Row(measure, name) for name in CASES}, seeds=1, heading="Function", timed=True)]

@@ -1,40 +1,38 @@
 """Reading at scale: against polars' bare parse, and through a Zarr store on small workers, one of which is killed."""
 
-import multiprocessing
 import os
 import signal
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 import polars as pl
-from common import peak_memory, report, timed
+from clock import in_new_process, peak_memory, timed
 from distributed import Client, LocalCluster
 from isal import igzip
-from sklearn.metrics import adjusted_rand_score
+from tables import Amount, Row, Table
 
 import sparseclone as spc
 
 GIB = 2**30
-N_CHROMS, SPACING, WINDOW = 20, 100, 1_000_000
+N_SITES, N_CHROMS, SPACING, WINDOW = 20_000_000, 20, 100, 1_000_000
 
 
-def write_cells(folder, n_cells, n_calls, n_sites):
-    """Write Bismark files of three clones, which differ in a tenth of the windows. Returns the true clones."""
-    per_chrom = n_sites // N_CHROMS
-    rng = np.random.default_rng(0)
-    n_windows = n_sites * SPACING // WINDOW + 1
+def write_cells(folder, seed, n_cells, n_calls):
+    """Write Bismark files of three clones, which differ in a tenth of the windows."""
+    per_chrom = N_SITES // N_CHROMS
+    rng = np.random.default_rng(seed)
+    n_windows = N_SITES * SPACING // WINDOW + 1
     level = np.where(rng.random((3, n_windows)) < 0.1, 0.3, 0.75)
     chroms = pl.Series([f"chr{number + 1}" for number in range(N_CHROMS)])
 
     def write(cell):
-        rng = np.random.default_rng(cell)
-        site = np.cumsum(rng.geometric(n_calls / n_sites, n_calls)) % (per_chrom * N_CHROMS)
+        rng = np.random.default_rng([seed, cell])
+        site = np.cumsum(rng.geometric(n_calls / N_SITES, n_calls)) % (per_chrom * N_CHROMS)
         total = rng.integers(1, 3, n_calls)
         state = rng.random(n_calls) < level[cell % 3][site * SPACING // WINDOW]
         pos = site % per_chrom * SPACING + 1
@@ -45,7 +43,6 @@ def write_cells(folder, n_cells, n_calls, n_sites):
     folder.mkdir()
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         list(pool.map(write, range(n_cells)))
-    return np.arange(n_cells) % 3
 
 
 def parse_only(folder):
@@ -54,30 +51,18 @@ def parse_only(folder):
         pl.read_csv(path, separator="\t", has_header=False, schema=schema, quote_char=None)
 
 
-def read_once(folder):
+def read_once(seed, folder):
     read = spc.io.read_methylation
     adata, seconds = timed(read, folder, format="bismark")
     arrays = [array for layer in adata.layers.values() for array in (layer.data, layer.indices, layer.indptr)]
     size = sum(array.nbytes for array in arrays) + adata.var.memory_usage(deep=True).sum()
-    return seconds, size, peak_memory(), adata.n_vars
+    return {"Seconds": seconds, "Result (GiB)": Amount(size / GIB), "Peak (GiB)": peak_memory()}
 
 
-def against_polars(folder, n_cells, n_calls, n_sites):
-    write_cells(folder, n_cells, n_calls, n_sites)
+def against_polars(seed, folder, n_cells, n_calls):
+    write_cells(folder, seed, n_cells, n_calls)
     _, parsing = timed(parse_only, folder)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        seconds, size, peak, n_vars = fresh.submit(read_once, folder).result()
-    return {
-        "cells": n_cells,
-        "calls per cell": n_calls,
-        "sites": n_vars,
-        "polars s": parsing,
-        "read s": seconds,
-        "ratio (limit 3)": seconds / parsing,
-        "result GiB": size / GIB,
-        "peak GiB": peak,
-        "limit GiB": 2 * size / GIB + 1,
-    }
+    return in_new_process(seed, read_once, folder) | {"Parsing alone with polars (s)": parsing}
 
 
 def kill_midway(pid, home, n_cells, killed):
@@ -97,9 +82,9 @@ def same(left, right):
     )
 
 
-def through_zarr(folder, n_cells, n_calls, n_sites):
+def through_zarr(seed, folder, n_cells, n_calls):
     folder.mkdir()
-    truth = write_cells(folder / "cells", n_cells, n_calls, n_sites)
+    write_cells(folder / "cells", seed, n_cells, n_calls)
     (home := folder / "stores").mkdir()
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GiB", "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
@@ -111,35 +96,25 @@ def through_zarr(folder, n_cells, n_calls, n_sites):
         client.wait_for_workers(2)
         peaks = client.run(peak_memory)
         lost = len(pids - set(client.run(os.getpid).values()))
-    streamed = ad.read_zarr(windows)
-    in_memory, memory_seconds = timed(
-        lambda: spc.pp.aggregate(spc.io.read_methylation(folder / "cells", format="bismark"), window_size=WINDOW)
-    )
-    _, fitting = timed(spc.tl.epiclones, streamed)
-    spc.tl.epiclones(in_memory)
-    labels = streamed.obs["epiclone"]
+    in_memory = spc.pp.aggregate(spc.io.read_methylation(folder / "cells", format="bismark"), window_size=WINDOW)
     return {
-        "cells": n_cells,
-        "calls per cell": n_calls,
-        "read s": reading,
-        "aggregate s": adding,
-        "both in memory s": memory_seconds,
-        "fit s": fitting,
-        "workers lost": lost,
-        "worker peak GiB": max(peaks.values()),
-        "equal counts": same(streamed, in_memory),
-        "equal clones": pd.Series.equals(labels, in_memory.obs["epiclone"]),
-        "ARI": adjusted_rand_score(truth, labels.cat.codes),
+        "Reading (s)": reading,
+        "Aggregating (s)": adding,
+        "Workers lost": lost,
+        "A worker's peak (GiB)": Amount(max(peaks.values())),
+        "Same counts as in memory": "yes" if same(ad.read_zarr(windows), in_memory) else "no",
     }
 
 
-def main(deep=(200, 1_000_000, 20_000_000), many=(5_000, 50_000, 20_000_000)):
-    """Each size is the number of cells, of calls per cell, and of CpGs in the genome; `None` skips that part."""
-    for name, study, size in (("reading", against_polars, deep), ("reading_zarr", through_zarr, many)):
-        if size is not None:
-            with TemporaryDirectory() as folder:
-                report(name, [study(Path(folder) / "data", *size)])
+def in_folder(seed, measure, *size):
+    with TemporaryDirectory() as folder:
+        return measure(seed, Path(folder) / "data", *size)
 
 
-if __name__ == "__main__":
-    main()
+TABLES = [
+    Table(name, {title: Row(in_folder, *arguments)}, seeds=1, timed=True)
+    for name, title, *arguments in [
+        ("reading", "50 gzipped cells of one million calls", against_polars, 50, 1_000_000),
+        ("reading_zarr", "5,000 cells of 50,000 calls", through_zarr, 5_000, 50_000),
+    ]
+]
