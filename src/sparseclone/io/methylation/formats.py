@@ -79,7 +79,7 @@ _ENCODE = "chrom start end - - strand - - - total percent"
 _MODKIT = "chrom start end code - strand - - - total percent methylated"
 _MODBAM = "chrom start end code - strand - - - - percent unmethylated methylated"
 _BED = ".bed .bedmethyl"
-_NUMBER = r"\d[\d.e+]*"
+_NUMBER = r"\d[\d.eE+]*"
 
 # fmt: off
 LAYOUTS = (
@@ -158,7 +158,8 @@ def _holds_rates(path: Path, layouts: tuple[ColumnLayout, ...]) -> bool:
         return True
     if any(table.width in layout.widths or not layout.widths for layout in layouts):
         return False
-    return any(is_number(text) and 0 <= float(text) <= 100 for text in table.first[1:])
+    rates = [text for text in table.first[1:] if is_number(text) and 0 <= float(text) <= 100]
+    return any(float(text) % 1 for text in rates) or (table.width == 3 and bool(rates))
 
 
 def _choose(path: Path, layouts: tuple[ColumnLayout, ...]) -> tuple[Table, ColumnLayout]:
@@ -168,8 +169,9 @@ def _choose(path: Path, layouts: tuple[ColumnLayout, ...]) -> tuple[Table, Colum
     widths = dict.fromkeys(width for layout in layouts for width in layout.widths)
     if not widths or not table.width:
         return table, layouts[0]
-    if table.width not in widths and table.separator == "\t" and " " in "".join(table.first):
-        table = Table(path, spaces=True)  # Older modkit puts spaces between its last columns.
+    if table.width not in widths and " " in "".join(table.first or table.header):
+        spaced = Table(path, spaces=True)  # Older modkit puts spaces between its last columns, and commas in a colour.
+        table = spaced if spaced.width in widths or table.separator == "\t" else table
     if layouts[0].format == "bismark_report" and table.width >= 6 and len(table.first) in widths:
         table.width = len(table.first)  # Bismark leaves its longer contexts blank near a chromosome's ends.
     table.check_width(*widths)
