@@ -12,7 +12,11 @@ from scipy import sparse
 from tables import FOLDER
 
 #: They need different versions of pandas, so each has an environment of its own. Two need Python 3.11 at most.
-REQUIREMENTS = {"methscan": "methscan==1.1.0", "methyltree": "methyltree==0.1.1", "vireo": "vireoSNP==0.5.9"}
+REQUIREMENTS = {
+    "methscan": ["methscan==1.1.0"],
+    "methyltree": ["methyltree==0.1.1", "setuptools<81"],  # It imports pkg_resources.
+    "vireo": ["vireoSNP==0.5.9"],
+}
 
 
 def run(*command, cwd=None):
@@ -28,10 +32,10 @@ def programs(peer):
     home.parent.mkdir(exist_ok=True)
     with home.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (installed := home / REQUIREMENTS[peer]).exists():
+        if not (installed := home / REQUIREMENTS[peer][0]).exists():
             conda = os.environ.get("CONDA", "micromamba")
             run(conda, "create", "--yes", "--prefix", home, "--channel", "conda-forge", "python=3.11", "pip")
-            run(home / "bin" / "python", "-I", "-m", "pip", "install", REQUIREMENTS[peer])
+            run(home / "bin" / "python", "-I", "-m", "pip", "install", *REQUIREMENTS[peer])
             installed.touch()
     return home / "bin"
 
@@ -47,9 +51,11 @@ def call(peer, layers, *arguments):
             return dict(result)
 
 
-def vireo(adata, n_cores=1):
-    """Return `labels`, `doublet` and `seconds`. vireo is given the true number of clones."""
-    return call("vireo", {name: adata.layers[name] for name in ("alt", "total")}, adata.obs["label"].nunique(), n_cores)
+def vireo(adata, n_cores=1, model="donors"):
+    """Return `labels` and, for donors, `doublet` and `seconds`. vireo is given the true number of clones."""
+    return call(
+        "vireo", {name: adata.layers[name] for name in ("alt", "total")}, adata.obs["label"].nunique(), n_cores, model
+    )
 
 
 def methyltree(adata, n_cores=1):

@@ -27,7 +27,7 @@ def arguments():
     add("studies", nargs="*", default=["public"], metavar="STUDY", help="by default `public`; see --list")
     add("--rows", default="", metavar="PATTERN", help="run only the rows whose 'table: row' has this regex")
     add("--skip", metavar="PATTERN", help="leave out the rows whose 'table: row' has this regex")
-    add("--seeds", type=int, metavar="N", help="seeds per simulated row; by default those that its table records")
+    add("--seeds", type=int, metavar="N", help="seeds per untimed row; by default those that its table records")
     add("--minutes", type=float, help="aim at each row's full number of seeds, but start only first seeds after this")
     add("--limit", type=int, default=0, metavar="SECONDS", help="fail a row if one seed takes longer")
     add("--jobs", type=int, default=2, help="processes for the tables that report no times (default: 2)")
@@ -55,7 +55,7 @@ def plan(options):
                 title, n_seeds = f"{table.name}: {row}", table.n_seeds(row)
                 if not re.search(options.rows, title) or (options.skip and re.search(options.skip, title)):
                     continue
-                if n_seeds and options.seeds:
+                if n_seeds and options.seeds and not table.timed:
                     n_seeds = options.seeds
                 elif row in saved and options.minutes is None:
                     n_seeds = seed_count(saved[row]["Seeds"])

@@ -23,6 +23,7 @@ PEERS = {
     "MethylTree": lambda adata, seed: plain.best_cut(peers.methyltree(adata)["linkage"], adata.obs["label"]),
     "SBMClone": lambda adata, seed: ari(adata.obs["label"], peers.sbmclone(adata, seed)),
     "vireo": lambda adata, seed: ari(adata.obs["label"], peers.vireo(adata)["labels"]),
+    "vireo's binomial mixture": lambda adata, seed: ari(adata.obs["label"], peers.vireo(adata, model="mito")["labels"]),
 }
 
 
@@ -84,7 +85,9 @@ ROWS = {
     ),
     "Four pooled donors": Row(clones, SNV, donors, "vireo").over(0),
     "Doublets among those donors": Row(doublets).over(0),
-    "Mitochondrial clones of Kim's 121 cells": Row(clones, SNV, published(datasets.mito_kim), "vireo").over(0),
+    "Mitochondrial clones of Kim's 121 cells": Row(
+        clones, SNV, published(datasets.mito_kim), "vireo's binomial mixture"
+    ).over(0),
     "Three copy-number clones, a fifth of the cells replicating (simulated)": Row(
         clones, CN, simulated(datasets.simulate_copy_number, [200] * 3, replicating=0.2)
     ),
