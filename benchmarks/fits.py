@@ -35,8 +35,8 @@ def calibrated(seed, tool, source):
     return label_calibration(fit(tool, source(seed)), KEY)
 
 
-def rows(measure, tool, sources):
-    return {name: Row(measure, tool, source) for name, source in sources.items()}
+def rows(measure, tool, sources, **options):
+    return {name: Row(measure, tool, source, **options) for name, source in sources.items()}
 
 
 @cache

@@ -33,10 +33,10 @@ def tree(seed):
     return {"Runs with every true clade": set(map(frozenset, ("01", "234567", "23", "4567", "45", "67"))) <= found}
 
 
-def stability(seed, source):
+def stability(seed, tool, source):
     adata = source(seed)
     part = adata[np.random.default_rng(seed).random(adata.n_obs) < 0.8].copy()
-    return {"ARI": ari(fit(SNV, adata)[KEY][part.obs_names], fit(SNV, part)[KEY])}
+    return {"ARI": ari(fit(tool, adata)[KEY][part.obs_names], fit(tool, part)[KEY])}
 
 
 BREAST = published(spc.datasets.breast_s0)
