@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from scores import best_level, clone_scores, label_calibration
-from tables import Row
+from scores import best_f1, best_level, clone_scores, doublet_auc, label_calibration
+from tables import Row, Share
 
 import sparseclone as spc
 
@@ -19,6 +19,20 @@ def fit(tool, data, **options):
 
 def accuracy(seed, tool, source, **options):
     return clone_scores(fit(tool, source(seed), **options), KEY)
+
+
+def hard_scores(obs):
+    """Add how many true clones of ten cells or more are matched at an F1 of 0.8, and how well doublets are told."""
+    f1, sizes = best_f1(obs["label"], obs[KEY]), obs["label"].value_counts()
+    matched = f1[sizes.index[sizes >= 10]] >= 0.8
+    return clone_scores(obs, KEY) | {
+        "Clones matched": Share(matched.sum(), len(matched)),
+        "Doublet AUC": doublet_auc(obs, obs[f"{KEY}_doublet_prob"]) if obs["label"].isna().any() else "",
+    }
+
+
+def hard_case(seed, tool, source, **options):
+    return hard_scores(fit(tool, source(seed), **options))
 
 
 def with_levels(seed, tool, source, **options):

@@ -22,18 +22,25 @@ def unpinned(name):
     return path
 
 
-def compass_nodes(sample):
-    """Return the node that COMPASS gives each cell of a leukaemia, in the cells' order. Its doublets have none."""
-    cells = pd.read_csv(unpinned(f"compass/{sample}-001_cellAssignments.tsv"), sep="\t")
-    return cells["node"].where(cells["doublet"] == "no")
-
-
 def simulated(simulator, *args, **options):
     return lambda seed: simulator(*args, **options, rng=seed)
 
 
 def published(loader, *args):
     return lambda seed: loader(*args)
+
+
+def coin_flips(n_cells, n_loci):
+    """Methylation calls that cover 15% of the CpGs, with no difference of any kind between the cells."""
+    even = {"extra_reads": 0, "depth_sd": 0, "cell_sd": 0, "site_sd": 0}
+    return simulated(spc.datasets.simulate_bisulfite, [n_cells], n_loci=n_loci, coverage=0.1625, **even)
+
+
+def methscan_cells(seed):
+    """The three runs of ten files group together, and stand in for labels."""
+    adata = spc.io.read_methylation(spc.datasets.methscan_cells(), format="bismark")
+    adata.obs["label"] = pd.Categorical((np.asarray(adata.obs_names.str[-2:], int) - 1) // 10)
+    return adata
 
 
 def donors(seed):

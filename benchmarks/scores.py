@@ -37,8 +37,9 @@ def assigned(obs, key, truth="label"):
 
 
 def right_number(obs, key, truth="label"):
-    """The number of clones is right only if nine in ten ordinary cells have one."""
-    return bool(obs[key].nunique() == obs[truth].nunique() and assigned(obs, key, truth) >= 0.9)
+    """The number of clones is right only if nine in ten ordinary cells have one. A lone cell is no clone."""
+    n_clones = max((obs[truth].value_counts() > 1).sum(), 1)
+    return bool(obs[key].nunique() == n_clones and assigned(obs, key, truth) >= 0.9)
 
 
 def clone_scores(obs, key, truth="label"):
@@ -49,6 +50,14 @@ def clone_scores(obs, key, truth="label"):
         "Right number": right_number(obs, key, truth),
         "Assigned": assigned(obs, key, truth),
     }
+
+
+def best_f1(truth, found):
+    """Return, for each true clone, its F1 with the found clone that matches it best."""
+    pairs = pd.DataFrame({"truth": truth, "found": found}).dropna(subset="truth")
+    shared = pairs.value_counts()
+    sizes = [pairs[side].value_counts()[shared.index.get_level_values(side)].to_numpy() for side in pairs]
+    return (2 * shared / sum(sizes)).groupby("truth").max().reindex(pairs["truth"].unique()).fillna(0)
 
 
 def doublet_auc(obs, score):

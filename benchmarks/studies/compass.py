@@ -6,8 +6,8 @@ The folder `compass/` holds COMPASS's output for each sample, and a README.md wh
 import time
 
 import pandas as pd
-from fits import JOINT, KEY, compile_kernels, fit
-from inputs import compass_nodes, unpinned
+from fits import JOINT, KEY, SNV, compile_kernels, fit
+from inputs import unpinned
 from scores import ari
 from tables import Amount, Row, Table
 
@@ -22,8 +22,18 @@ def recorded_seconds(sample):
     return Amount(pd.DataFrame(rows, columns=header).set_index("sample").loc[f"{sample}-001", "CPU seconds"])
 
 
+def compass_labels(sample):
+    """Return each cell's node, and its genotype, which nodes may share. COMPASS's doublets have neither."""
+    cells, nodes = (
+        pd.read_csv(unpinned(f"compass/{sample}-001_{name}.tsv"), sep="\t", index_col=0)
+        for name in ("cellAssignments", "nodes_genotypes")
+    )
+    node = ("Node " + cells["node"].astype(str)).where(cells["doublet"] == "no")
+    return node.to_numpy(), node.map(nodes.astype(str).agg(" ".join, axis=1)).to_numpy()
+
+
 def measure(seed, sample):
-    nodes, mdata = compass_nodes(sample), spc.datasets.aml(sample)
+    (nodes, genotypes), mdata = compass_labels(sample), spc.datasets.aml(sample)
     compile_kernels()
     start = time.process_time()
     obs = fit(JOINT, mdata)
@@ -31,8 +41,9 @@ def measure(seed, sample):
         "Our CPU seconds": Amount(time.process_time() - start),
         "COMPASS's recorded CPU seconds": recorded_seconds(sample),
         "Our clones": obs[KEY].nunique(),
-        "COMPASS's nodes": nodes.nunique(),
-        "ARI between them": ari(nodes.set_axis(mdata["snv"].obs_names), obs[KEY]),
+        "COMPASS's nodes": pd.Series(nodes).nunique(),
+        "ARI between them": ari(nodes, obs[KEY][mdata["snv"].obs_names]),
+        "ARI of SNVs alone": ari(genotypes, fit(SNV, spc.datasets.aml(sample)["snv"])[KEY]),
     }
 
 

@@ -1,9 +1,7 @@
 """tl.epiclones on the Epiclomal paper's kind of data, under covariates, and on real cells."""
 
-import numpy as np
-import pandas as pd
 from fits import KEY, METH, calibrated, fit, rows, with_levels
-from inputs import published, simulated
+from inputs import methscan_cells, published, simulated
 from scores import ari, right_number, v_measure
 from tables import Row, Table
 
@@ -55,12 +53,6 @@ def cell_types(seed, missing):
 def smallwood_without_regions(seed):
     adata = spc.datasets.smallwood2014()
     del adata.var["region"]
-    return adata
-
-
-def methscan_cells(seed):
-    adata = spc.io.read_methylation(spc.datasets.methscan_cells(), format="bismark")
-    adata.obs["label"] = pd.Categorical((np.asarray(adata.obs_names.str[-2:], int) - 1) // 10)
     return adata
 
 

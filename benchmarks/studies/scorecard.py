@@ -4,7 +4,7 @@ import numpy as np
 import peers
 import plain
 from fits import CN, JOINT, KEY, METH, SNV, fit
-from inputs import donors, ov2295, published, simulated
+from inputs import coin_flips, donors, ov2295, published, simulated
 from scores import ari, clades_found, doublet_auc, lineage_clades, linkage_clades
 from tables import Row, Table
 
@@ -59,9 +59,8 @@ def joint(seed):
     return line("ARI", ari(obs["label"], obs[KEY]), "none run", "", plain.plain_ari(mdata["cn"]))
 
 
-def coin_flips(seed):
-    even = {"extra_reads": 0, "depth_sd": 0, "cell_sd": 0, "site_sd": 0}
-    adata = datasets.simulate_bisulfite([100], n_loci=2000, coverage=0.1625, **even, rng=seed)
+def false_epiclones(seed):
+    adata = coin_flips(100, 2000)(seed)
     ours = fit(METH, adata)[KEY].nunique() > 1
     adata.var["region"] = adata.var["locus"].astype("category")
     return line("Runs with false clones", ours, "Epiclomal", epiclomal(adata).nunique() > 1, "")
@@ -92,7 +91,7 @@ ROWS = {
         clones, CN, simulated(datasets.simulate_copy_number, [200] * 3, replicating=0.2)
     ),
     "OV2295's nine clones from SNVs and copy number": Row(joint).over(0),
-    "No clones: methylation calls that are coin flips": Row(coin_flips).over(20),
+    "No clones: methylation calls that are coin flips": Row(false_epiclones).over(20),
     "No clones: SNVs in cells of uneven depth": Row(
         false_clones, SNV, simulated(datasets.simulate_snv, "one_clone", p=0.002, depth_cv=0.6)
     ).over(20),
