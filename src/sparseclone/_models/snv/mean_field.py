@@ -28,7 +28,9 @@ def _free_state(sums: Floats, prior: Floats, occam: Floats, within: Floats) -> f
                 top = max(top, sums[clone, genotype])
         for genotype in range(N_GENOTYPES):
             below = sums[clone, genotype] - top
-            within[clone, genotype] = prior[genotype] * np.exp(below) if -40 < below <= 0 and occam[genotype] > -1e3 else 0
+            within[clone, genotype] = (
+                prior[genotype] * np.exp(below) if -40 < below <= 0 and occam[genotype] > -1e3 else 0
+            )
             mass += within[clone, genotype]
         for genotype in range(N_GENOTYPES):
             within[clone, genotype] /= mass

@@ -19,7 +19,7 @@ from .states import Cells, kernel
 REF, HET, HOM = range(3)
 #: The centres of each genotype in turn, and the first of each.
 _ERRORS = np.geomspace(5e-5, 0.08, 31)
-CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 38) * 0.06), 1 - _ERRORS[::-1]])
+CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 56) * 0.06), 1 - _ERRORS[::-1]])
 _FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
 #: The concentrations round the centre of a heterozygote; four kinds of dropout follow them.
 _CONCENTRATIONS = 0.6, 2.5, 9, 35, 250
@@ -181,18 +181,18 @@ def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats)
         top = 0.0
         for clone in range(len(genotype)):
             top = max(top, fraction[site, clone])
-        # Where no clone stands out, a low fraction may as well be errors, so both genotypes get the entries.
-        is_either = abs(top - 0.5) > 0.25
+        # Where no clone stands out, a fraction near either end may be errors or not, so both genotypes get the entries.
+        is_either = 0.25 < abs(top - 0.5) < 0.49
         for clone in range(len(genotype)):
             value = fraction[site, clone]
             genotype[clone] = HOM if value > 0.8 else REF if value < min(max(top / 3, 0.01), 0.15) else HET
-            is_either &= genotype[clone] == HET
+            is_either &= genotype[clone] == genotype[0]
         for row in range(first_row[site], first_row[site + 1]):
             for entry in range(first_entry[row], first_entry[row + 1]):
                 for at in range(first[cell_of[entry]], first[cell_of[entry] + 1]):
                     usage[row, genotype[clone_of[at]]] += chance_of[at]
             if is_either:
-                usage[row, REF if top < 0.5 else HOM] = usage[row, HET]
+                usage[row, HET] = usage[row, REF if top < 0.5 else HOM] = usage[row, genotype[0]]
     return usage
 
 
