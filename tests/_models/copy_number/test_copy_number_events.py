@@ -98,7 +98,7 @@ def test_a_clone_pays_for_its_event():
     update, plain = evidence(model, labels), evidence(quiet_model(0), labels)
     kinds, weight = len(model.intervals.n_of_kind), 50 * 7 * 5 / 12
     # The odds against a new karyotype, the choice of a kind and a chromosome, and the change's Occam factor.
-    price = 15 + np.log(2 * kinds * 4) + np.log(10 * (1 + 0.25 * weight)) / 2
+    price = 10 + np.log(2 * kinds * 4) + np.log(10 * (1 + 0.25 * weight)) / 2
     assert update.state.scored.fitted.price == pytest.approx([0, price], abs=0.05)
     background = 4 * (model.values[0, :7].mean(axis=0) ** 2).sum() / 2
     assert plain.evidence - update.evidence == pytest.approx(price + background, abs=0.5)
@@ -107,8 +107,8 @@ def test_a_clone_pays_for_its_event():
 def test_the_prior_of_private_events_sums_to_one():
     intervals = Intervals.of(CHROM)
     counts = np.random.default_rng(0).poisson(2, len(intervals.start)).astype(float)
-    prior = PrivateEvents.learn(intervals, counts, 100, 0.0)
-    assert prior.total == pytest.approx((counts.sum() + 0.1 * len(intervals.n_of_kind)) / 102)
+    prior = PrivateEvents.learn(intervals, counts, 998, 0.0)
+    assert prior.total == pytest.approx((counts.sum() + 0.1 * len(intervals.n_of_kind)) / 1000)
     numbers = np.arange(30)
     none = np.zeros(numbers.sum(), int)
     found = Events(numbers * 0.0, none, numbers.repeat(numbers), none, none, none[:, None])

@@ -16,7 +16,7 @@ EVENT_RATE = 0.5
 _LEAST_FOR_ANCESTOR = 3
 #: The prior odds against a clone with any event of its own, in nats, and how they grow with the genome's instability.
 #: The more the cells of a clone differ, the more events their small families share by descent.
-_NEW_KARYOTYPE, _INSTABILITY_SLOPE = 10.0, 4000.0
+_NEW_KARYOTYPE, _INSTABILITY_SLOPE = 10.0, 3000.0
 _ONE_PAIR = np.zeros((3, 1), np.int64)
 
 

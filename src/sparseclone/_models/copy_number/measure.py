@@ -56,7 +56,7 @@ def measure(
     depth = float(np.median(observed.sum(axis=1))) if are_reads else np.inf
     log_ratio = _log_ratio(observed, expected, 0.25 + 3 * len(chrom) / depth)
     log_ratio -= log_ratio.mean(axis=0)
-    waves = find_waves(log_ratio, chrom) if has_neighbours(chrom) else panel_waves(log_ratio, chrom)
+    waves = find_waves(log_ratio, chrom, curved=are_reads) if has_neighbours(chrom) else panel_waves(log_ratio, chrom)
     bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
     remains = (_WAVE_ERROR if are_reads else _ROUNDED_WAVE_ERROR) ** 2 * bias.var(axis=1, keepdims=True)
     expected *= np.exp(bias, out=bias)

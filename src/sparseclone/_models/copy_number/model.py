@@ -108,25 +108,30 @@ class CopyNumber(Likelihood[CopyNumberState]):
         part, last = copy(self), state.scored
         part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
         part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
-        part.prior = KaryotypePrior(self.intervals, self.prior.event_price, last.fitted.clones.without(clones), self.levels.instability)
+        part.prior = KaryotypePrior(
+            self.intervals, self.prior.event_price, last.fitted.clones.without(clones), self.levels.instability
+        )
         outside = last.posterior.any(axis=1)
         outside[cells] = False
         counts = np.bincount(last.events.interval, last.shares * outside[last.events.pair], len(self.clone_rates))
         part.private, part.others = state.private, (counts, float(outside.sum()))
         return part
 
-    def _clean(self, posterior: Floats) -> tuple[Events, Floats, Floats]:
-        """Find the cells' events against the plain means of their clones.
+    def _clean(self, posterior: Floats) -> tuple[Events, Floats, Floats, Floats]:
+        """Find the cells' events against the plain means of their clones, in which the unsure cells count little.
 
-        Returns those by cell, the cell's share in the clone that each was found in, and the levels without them.
+        Returns those by cell, the cell's share in the clone that each was found in, and the clones' means without the
+        events and their precisions.
         """
         cells, clones = (posterior > _LEAST_SHARE).nonzero()
-        found = self._events(_means(self.values, self.weights, posterior)[0], (cells, clones, clones), self.strict)
+        found = self._events(_means(self.values, self.weights, posterior**3)[0], (cells, clones, clones), self.strict)
         share = posterior[cells, clones]
         offset = np.array([np.bincount(cells, share * track, len(posterior)) for track in found.offset], np.float32)
-        share, found = share[found.pair], found._replace(pair=cells[found.pair])
-        undone = found._replace(change=-share[:, None] * found.change)
-        return found, share, paint(self.values - offset[..., None], undone, self.intervals)
+        means, precisions = _means(self.values - offset[..., None], self.weights, posterior)
+        share, cells, clones = share[found.pair], cells[found.pair], clones[found.pair]
+        spans = np.array([cells, clones, self.intervals.start[found.interval], self.intervals.end[found.interval]])
+        _subtract_events(means, precisions, self.weights, spans, share[:, None] * found.change)
+        return found._replace(pair=cells), share, means, precisions
 
     def _events(self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents) -> Events:
         rows = np.array(pairs, np.int64)
@@ -138,8 +143,8 @@ class CopyNumber(Likelihood[CopyNumberState]):
         if last is not None and np.abs(posterior - last.posterior).max(initial=0) < _SAME_SHARE:
             return Update(state, last.log_likelihood, last.evidence)
         cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1)
-        events, shares, cleaned = self._clean(posterior)
-        fitted = self.prior.fit(*_means(cleaned, self.weights, posterior), np.argsort(state.rank))
+        events, shares, means, precisions = self._clean(posterior)
+        fitted = self.prior.fit(means, precisions, np.argsort(state.rank))
         counts, n_cells = np.bincount(events.interval, shares, len(self.clone_rates)), float(placed.sum())
         private = PrivateEvents.learn(
             self.intervals, counts + self.others[0], n_cells + self.others[1], self.levels.instability
@@ -307,3 +312,14 @@ def _means(values: Floats, weights: Floats, posterior: Floats) -> tuple[Floats, 
                 precisions[track, clone, at] = masses[track, clone, at]
                 means[track, clone, at] = sums[track, clone, at] / (masses[track, clone, at] + 1e-12)
     return means, precisions
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _subtract_events(means: Floats, precisions: Floats, weights: Floats, spans: Ints, change: Floats) -> None:
+    """Take events out of the clones' means. The rows of ``spans`` are their cells, clones, starts and ends."""
+    for event in range(len(change)):
+        cell, clone = spans[0, event], spans[1, event]
+        for track in range(len(means)):
+            for at in range(spans[2, event], spans[3, event]):
+                part = weights[track, cell, at] / (precisions[track, clone, at] + 1e-12)
+                means[track, clone, at] -= part * change[event, track]

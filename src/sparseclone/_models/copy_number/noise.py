@@ -20,7 +20,7 @@ _WINDOW = 6
 #: Chance makes a cell's nearest cell up to this much nearer, in squares, than any other cell of its clone.
 _NEARNESS = 1.25
 #: Changes span several windows, and nearest cells share many of them, so a window's excess counts several times over.
-_INSTABILITY_WEIGHT = 7.0
+_INSTABILITY_WEIGHT = 5.0
 
 
 def sample_of(n_cells: int) -> Ints:
@@ -76,7 +76,9 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
         paired, adjacent = both[rows, 1:] & both[rows, :-1], chrom[1:] == chrom[:-1]
         sides[1:-1][adjacent] = typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, paired, 0)[0, adjacent]
         # Half of a step's variance is that of the neighbour.
-        excess = np.minimum(excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]), 2 * np.median(excess)) - np.median(excess))
+        excess = np.minimum(
+            excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]), 2 * np.median(excess)) - np.median(excess)
+        )
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     values, by_bin = values / np.sqrt(excess), by_bin * excess
     own = roughness(values, seen, chrom) + 1e-4

@@ -17,7 +17,7 @@ _SIZE_PRICE = 3.0
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
 #: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
 _MAX_RECURRENCE = 0.02
-#: That share grows with the instability, to about twice the share of cells that depart from their clone in a window.
+#: That share grows with the instability.
 _RECURRENCE_SLOPE = 10.0
 
 
@@ -44,7 +44,7 @@ class PrivateEvents:
         """Estimate the rates by absolute discounting: an interval's first event is spread over all of its kind."""
         n_cells += _IMAGINED_CELLS
         repeats = np.clip(counts - 1, 0, (_MAX_RECURRENCE + _RECURRENCE_SLOPE * instability) * n_cells)
-        spread = np.bincount(intervals.kind, counts - repeats) + _IMAGINED_EVENTS
+        spread = np.bincount(intervals.kind, np.minimum(counts, 1)) + _IMAGINED_EVENTS
         base, recurs = intervals.rates(spread), np.flatnonzero(repeats)
         occam = np.minimum(repeats[recurs], 1) @ (np.log1p(repeats[recurs] / base[recurs]) + _SIZE_PRICE)
         return cls.of((repeats + base) / n_cells, float(occam))

@@ -40,8 +40,8 @@ def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
     )
 
 
-def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
-    """Find the waves in cells × bins, whose columns are centred."""
+def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
+    """Find the waves in cells × bins, whose columns are centred. Those of raw reads are ``curved``."""
     rows = sample_of(len(log_ratio))
     sample, strengths = log_ratio[rows], np.zeros((len(log_ratio), 0), np.float32)
     root = 1 / np.sqrt((steps(sample, chrom) ** 2).sum(axis=1, keepdims=True) / len(chrom) + RESOLUTION**2)
@@ -67,7 +67,7 @@ def find_waves(log_ratio: Floats, chrom: Ints) -> Waves:
     # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to be found as waves.
     leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
     first, second = np.triu_indices(len(leading))
-    if len(rows) >= _CELLS_PER_WAVE * (len(shapes) + len(first)):
+    if curved and len(rows) >= _CELLS_PER_WAVE * (len(shapes) + len(first)):
         shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
     windows = pool(chrom, np.ones(len(chrom)), _DETREND * widest)
     for _ in range(2):
