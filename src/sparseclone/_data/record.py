@@ -40,7 +40,8 @@ def _recorded(holder: AnnData | MuData, key: str, now: pd.Categorical, result: s
     chances = posterior.fillna(0).to_numpy()
     own, top = np.append(posterior.columns.get_indexer(now.categories), -1)[now.codes], chances.max(axis=1)
     best = np.where((own >= 0) & (chances[np.arange(len(own)), own] >= top - _TIE), own, chances.argmax(axis=1))
-    return pd.Categorical.from_codes(np.where(top > 0, best, -1), posterior.columns)
+    had_clone = (top > 0) & np.asarray(holder.obs.get(slots("status"), "assigned") == "assigned")
+    return pd.Categorical.from_codes(np.where(had_clone, best, -1), posterior.columns)
 
 
 def regrouping(

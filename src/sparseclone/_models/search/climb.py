@@ -21,6 +21,8 @@ from .status import DAMAGED, DOUBLET, LONE
 
 #: What was tried on a clone is not tried again while this share of its cells stays the same.
 _SAME_CLONE = 0.9
+#: Before the search ends, splits are tried again if the clones have since become this many times more.
+_OUTDATED = 1.25
 #: A round ends when this many of its moves have failed on their own.
 _MAX_FAILURES = 3
 #: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
@@ -90,7 +92,7 @@ class _Search:
         while True:
             while self.take("merge", self.merges()) or self.take("dissolve", self.dissolutions()):
                 pass
-            if self.take("split", self.splits()) or self.take_kin() or self.take_near_miss():
+            if self.take("split", self.splits()) or self.take_kin() or self.forget() or self.take_near_miss():
                 continue
             splits = weigh_splits(self.mixture, self.fit)
             better = [size for size, score in self.estimates(splits).items() if score > self.fit.score + self.margin]
@@ -116,6 +118,16 @@ class _Search:
             self.identity.append(name)
         logger.debug("%d clones, %d cells in them, score %.1f", fit.n_clones, fit.inside.sum(), fit.score)
         self.bar.set_postfix(clones=fit.n_clones, refresh=False)
+
+    def forget(self) -> bool:
+        """Forget the splits that failed beside fewer clones, since each clone teaches how others may differ."""
+        old = [
+            clone for clone, name in enumerate(self.identity) if self.known[name][1] * _OUTDATED <= self.fit.n_clones
+        ]
+        for clone in old:
+            self.known[self.identity[clone]] = self.known[self.identity[clone]][0], self.fit.n_clones
+            self.answers.pop(self.key("split", [clone]), None)
+        return bool(old)
 
     def key(self, kind: str, clones: Sequence[int]) -> Hashable:
         return kind, frozenset(self.identity[clone] for clone in clones)
@@ -189,7 +201,8 @@ class _Search:
             move = moves.kin_outside(self.mixture, self.fit, kinds, self.rng) if self.is_new("kin", *kinds) else None
             if move is not None and self.accept([move]):
                 return True
-        return False
+        move = moves.excess_doublets(self.fit) if self.is_new("between") else None
+        return move is not None and self.accept([move])
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""

@@ -42,6 +42,8 @@ class Fit:
     status: Status | None = None
     #: Cells × 2: log odds against the cell's marginal of being in another clone, and a doublet of other clones.
     elsewhere: Floats | None = None
+    #: Each cell's likeliest other clone, were it a doublet.
+    partner: Ints | None = None
     #: How much the last update raised the score, and the one before it.
     gain: float = np.inf
     earlier_gain: float = np.inf
@@ -226,6 +228,7 @@ class Mixture:
         pairs = list(zip(self.likelihoods, fit.states, strict=True))
         log_odds, elsewhere = np.full((len(self.covered), 3), -np.inf), np.full((len(self.covered), 2), -np.inf)
         log_odds[:, 1:] = _total([likelihood.outliers(state) for likelihood, state in pairs])
+        partner = None
         if fit.n_clones > 1:
             # The pairs that hold the cell's best clone, then those that hold its best partner.
             best, prior = np.maximum(fit.labels, 0), fit.log_prevalence
@@ -246,7 +249,12 @@ class Mixture:
         if inside.sum() < 2:  # There is always a clone.
             inside[np.argsort(np.where(self.covered, status.misfit, np.inf))[: min(2, self.covered.sum())]] = True
         return replace(
-            fit, inside=inside, status=status, status_gain=status.gain, elsewhere=elsewhere - fit.marginal[:, None]
+            fit,
+            inside=inside,
+            partner=partner,
+            status=status,
+            status_gain=status.gain,
+            elsewhere=elsewhere - fit.marginal[:, None],
         )
 
     def _log_depth(self, fit: Fit) -> Floats | None:

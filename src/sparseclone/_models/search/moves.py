@@ -6,12 +6,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, logit, logsumexp
+from scipy.special import gammaln, logit, logsumexp, pdtrc
 
 from ..._utils.types import Bools, Floats, Ints
 from .mixture import Fit, Mixture, log_prior_of_number
 from .proposals import apart, cuts, kin_groups
-from .status import MAX_DOUBLET_RATE, weigh_outside
+from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
 #: A split that gains this much is taken without trying further ones; the next round refines it.
 _BEYOND_DOUBT = 100.0
@@ -20,6 +20,8 @@ _FINALISTS = 3
 _SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
+#: The p-value at which a pair's doublets are worth trying as a clone.
+_EXCESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,22 @@ def kin_outside(mixture: Mixture, fit: Fit, kinds: Sequence[int], rng: np.random
     posterior = next(kin_groups(blocks, np.zeros(len(cells)), rng), np.ones((len(cells), 1), np.float32))
     like = [int(np.bincount(fit.labels[cells], column).argmax()) for column in posterior.T]
     return Move(0.0, (), cells, posterior, like)
+
+
+def excess_doublets(fit: Fit) -> Move | None:
+    """Propose a clone for each pair of clones with more doublets than chance gives: it may lie between the two."""
+    assert fit.status is not None
+    cells = np.flatnonzero((fit.labels >= 0) & ~fit.inside & (fit.status.chance[:, DOUBLET] > 0.5))
+    if fit.partner is None or len(cells) < 2:
+        return None
+    pairs = np.sort(np.column_stack([fit.labels[cells], fit.partner[cells]]), axis=1)
+    pairs, which, counts = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+    prevalence = np.exp(fit.log_prevalence)
+    expected = len(cells) * 2 * prevalence[pairs].prod(axis=1) / (1 - prevalence @ prevalence)
+    if not len(chosen := np.flatnonzero((counts > 1) & (pdtrc(counts - 1, expected) < _EXCESS / len(pairs)))):
+        return None
+    posterior = (which[:, None] == chosen).astype(np.float32)
+    return Move(0.0, (), cells, posterior, pairs[chosen, 0].tolist())
 
 
 def compare(mixture: Mixture, fit: Fit, left: Ints, right: Ints) -> tuple[Part, Fit, Fit]:

@@ -39,7 +39,7 @@ def kin_groups(blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Gener
     if len(kinships) > 1:
         kinships.append(reduce(np.add, kinships) / len(kinships) ** 0.5)
     groups = [related_groups(kinship) for kinship in kinships]
-    for number in np.argsort([-gain for _, gain in groups], kind="stable"):
+    for number in np.argsort([-gain for _, gain in groups], kind="stable")[:2]:
         used = range(len(blocks)) if number == len(blocks) else [number]
         labels = _lasting(groups[number][0], cells, [(blocks[block], kinships[block]) for block in used])
         if labels.max() >= 0 and (labels != labels[0]).any():
