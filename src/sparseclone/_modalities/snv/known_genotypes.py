@@ -9,8 +9,8 @@ from ..._data.keys import ALT, CHROM, POS, TOTAL
 from ..._genome.chromosomes import chrom_key
 
 #: The alt reads, out of two, that four cells show at a dosage of 0, 1 and 2.
+#: More cells would make the genotypes surer than real ones are.
 _ALT_READS = np.array([[0, 0, 0, 0], [0, 1, 1, 2], [2, 2, 2, 2]], np.int8)
-_REPEATS = 4
 
 
 def genotypes_as_cells(dosages: AnnData, cells: AnnData, key: str) -> AnnData:
@@ -23,10 +23,9 @@ def genotypes_as_cells(dosages: AnnData, cells: AnnData, key: str) -> AnnData:
     is_known = np.isfinite(dosage)
     alt = _ALT_READS[np.rint(np.where(is_known, dosage, 0)).astype(int)].transpose(0, 2, 1).reshape(4 * len(dosage), -1)
     layers = {ALT: alt, TOTAL: np.repeat(2 * is_known.astype(np.int8), 4, axis=0)}
-    rows = np.repeat(np.arange(len(alt)), _REPEATS)
-    labels = pd.Categorical.from_codes(rows // 4, dosages.obs_names)
+    labels = pd.Categorical.from_codes(np.arange(len(alt)) // 4, dosages.obs_names)
     return AnnData(
         obs=pd.DataFrame({key: labels}).rename(index=str),
         var=dosages.var[shared],
-        layers={name: sparse.csr_matrix(values)[rows] for name, values in layers.items() if name in cells.layers},
+        layers={name: sparse.csr_matrix(values) for name, values in layers.items() if name in cells.layers},
     )
