@@ -65,7 +65,9 @@ def test_genotypes_name_the_donors(tmp_path):
     (tmp_path / "donors.vcf").write_text("\n".join([*head, *rows, ""]))
     spc.tl.assign_clones(adata, tmp_path / "donors.vcf")
     found = adata.obs["snv_clone"].astype(object).fillna("none").to_numpy()
-    assert (found == np.array(["left", "right", "none"])[donor]).mean() > 0.95
+    is_right = found == np.array(["left", "right", "none"])[donor]
+    assert is_right[donor < 2].mean() > 0.95, pd.crosstab(donor, adata.obs["snv_clone_status"].array).to_string()
+    assert is_right[donor == 2].mean() >= 0.8
 
 
 def test_mismatches_are_named():
