@@ -10,7 +10,7 @@ from .entries import Layout
 from .states import N_GENOTYPES, Belief, Cells, Factors, States, kernel
 
 #: The most states that a variant's belief holds.
-_MAX_STATES = 512
+_MAX_STATES = 96
 #: The free state is costly to answer from, so it is kept only above this share of a belief.
 _LEAST_FREE = 1e-3
 

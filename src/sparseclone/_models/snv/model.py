@@ -34,6 +34,9 @@ _WARM_UP = 3
 _BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.3, 0.7, 0.0]])
 #: An outlier draws at least this many genotypes of its own, or in a small panel it would be an ordinary cell.
 _LEAST_NOVEL = 2.0
+#: The blends also draw cells that are no different from a clone's, and those are no outliers. This many nats come off
+#: for them, or a clone that resembles the blend could be taken for outliers as a whole.
+_UNLIKE = 1.5
 #: A variant that other clones carry too is this much less likely to differ within a clone, until data say otherwise.
 _SHARED_MAY_DIFFER = 0.03
 
@@ -220,7 +223,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         if state.exposure is not None:
             scores += state.exposure.blend(nearest, shares, blends)
         # Of the sum over the clones that a cell may be near to, the nearest stands for all.
-        scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0)
+        scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
         return np.column_stack([np.logaddexp(scores[:, 0], scores[:, 1]) - np.float32(np.log(2)), scores[:, 2]])
 
     def doublets(self, state: SnvState, first: Ints) -> Floats:

@@ -268,7 +268,7 @@ def _prune(first: Ints, patterns: Ints, chance: Floats, price: Floats, may_go: B
                 chance[at] /= mass
                 weight[patterns[at]] += chance[at]
             for at in range(first[variant], first[variant + 1]):
-                for other in range(first[variant], first[variant + 1] if chance[at] > 1e-3 else 0):
+                for other in range(first[variant], first[variant + 1] if chance[at] > 0.02 else 0):
                     likeness[patterns[at], patterns[other]] += chance[at] * chance[other]
         margin = np.zeros(n_patterns + 1)
         for pattern in range(n_patterns):

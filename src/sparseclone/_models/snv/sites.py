@@ -21,19 +21,21 @@ REF, HET, HOM = range(3)
 _ERRORS = np.geomspace(5e-5, 0.08, 31)
 CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 56) * 0.06), 1 - _ERRORS[::-1]])
 _FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
-#: The concentrations round the centre of a heterozygote; four kinds of dropout follow them.
-_CONCENTRATIONS = 0.6, 2.5, 9, 35, 250
+#: The concentrations round the centre of a heterozygote; six kinds of dropout follow them.
+_CONCENTRATIONS = 0.6, 2.5, 9, 40, 600
 #: Dropout may take one allele up to this many times as often as the other, as where a variant lies under a primer.
 _LOPSIDED = 3.0
+#: The beta distributions of the errors where an allele has dropped out. The first two may be lopsided.
+_DROPOUT_ERRORS = (0.2, 1, 8, 8), (100, 25, 900, 300)
 #: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
-_SHAPES, _TAILS = (0.05, 0.3, 1, 4, 20, 100), (100, 30, 8)
+_SHAPES, _TAILS = (0.02, 0.07, 0.2, 0.5, 1.5, 5, 20, 100), (100, 30, 8)
 #: The chance that an entry has any fraction at all.
 STRAY = 1e-4
 _FIRST_WEIGHTS = np.array(
     [
-        [0.1, 0.2, 0.2, 0.2, 0.14, 0.14, 0.015, 0.004, 0.001],
-        [0.02, 0.08, 0.35, 0.35, 0.1, 0.035, 0.015, 0.035, 0.015],
-        [0.1, 0.2, 0.2, 0.2, 0.1, 0.1, 0.06, 0.03, 0.01],
+        [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.14, 0.14, 0.015, 0.004, 0.001],
+        [0.02, 0.08, 0.35, 0.35, 0.1, 0.03, 0.012, 0.03, 0.012, 0.01, 0.006],
+        [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.1, 0.1, 0.06, 0.03, 0.01],
     ]
 )
 #: The prior sample size of the weights, in entries.
@@ -64,10 +66,9 @@ def components(alt: Ints, ref: Ints) -> Floats:
     rows, centre = table[_FIRST[HET] : _FIRST[HOM]], CENTRES[_FIRST[HET] : _FIRST[HOM]]
     for column, concentration in enumerate(_CONCENTRATIONS):
         rows[..., column] = beta_binomial(alt, ref, centre * concentration, (1 - centre) * concentration)
-    none, every = (beta_binomial(*counts, [0.2, 1], [100, 25]) for counts in ((alt, ref), (ref, alt)))
-    rows[..., len(_CONCENTRATIONS) :] = np.vstack([none + _LOPSIDED * every, _LOPSIDED * none + every]).T / (
-        1 + _LOPSIDED
-    )
+    none, every = (beta_binomial(*counts, *_DROPOUT_ERRORS) for counts in ((alt, ref), (ref, alt)))
+    lopsided = np.vstack([none[:2] + _LOPSIDED * every[:2], _LOPSIDED * none[:2] + every[:2]]) / (1 + _LOPSIDED)
+    rows[..., len(_CONCENTRATIONS) :] = np.vstack([lopsided, (none[2:] + every[2:]) / 2]).T
     table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
     return table
 
