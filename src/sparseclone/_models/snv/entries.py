@@ -107,7 +107,7 @@ class Entries:
         variants = np.append(variants, np.arange(len(variants), (len(batch_start) - 1) * WIDTH))
         return Lanes(variants.astype(np.uint32), batch_start, cell, row)
 
-    def sum(self, values: Floats | float) -> Floats:
+    def sum(self, values: np.ndarray | float) -> Floats:
         """Add up a value for each row over each variant's entries."""
         return np.bincount(self.variant, self.per_row * values, self.n_variants)
 

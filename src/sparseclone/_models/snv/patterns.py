@@ -45,7 +45,7 @@ class Patterns:
         first: dict[bytes, int] = {}
         which = [first.setdefault(pattern.tobytes(), index) for index, pattern in enumerate(carries.T)]
         kept, summed = list(first.values()), np.zeros_like(joint)
-        np.add.at(summed, (slice(None), which), joint)
+        np.add.at(summed.swapaxes(0, 1), which, joint.swapaxes(0, 1))
         summed = np.maximum(summed.take(kept, axis=1), _MIN_WEIGHT)
         summed *= (1 - free) / summed.sum(axis=(1, 2), keepdims=True)
         return cls(carries.take(kept, axis=1), summed, np.full(len(joint), free))
@@ -73,7 +73,7 @@ class Patterns:
         """Carry the patterns over to new clones, and add the clades. A split's clones may each lose what it carried."""
         n_clones, overlap = len(origin), origin.astype(np.float32) @ self.carries.astype(np.float32)
         everywhere = overlap == origin.sum(axis=1, keepdims=True)
-        carries, joints = [overlap > 0, everywhere], [self.joint / 2, self.joint / 2]
+        carries, joints = [overlap > 0, everywhere], list[Floats]([self.joint / 2, self.joint / 2])
         sizes, weight = self.carries.sum(axis=0), self.joint.sum(axis=(0, 2))
         n_heirs = (origin * origin.sum(axis=0)).max(axis=1)
         heirs, patterns = np.nonzero(everywhere & (n_heirs > 1)[:, None])
@@ -90,7 +90,7 @@ class Patterns:
         levels = self.joint.sum(axis=1, keepdims=True) + 0.01
         carries.append(added)
         joints.append(np.repeat(levels * min(_NEW_WEIGHT, 0.1 / n_clones), added.shape[1], axis=1))
-        free = max(self.free.max(), _NEW_WEIGHT) if may_be_free and n_clones > 2 else 0.0
+        free = max(float(self.free.max()), _NEW_WEIGHT) if may_be_free and n_clones > 2 else 0.0
         return self.of(np.hstack(carries), np.concatenate(joints, axis=1), min(free, 0.9))
 
     def structure_price(self) -> Floats:
@@ -224,10 +224,10 @@ def _tally(belief: Belief, stratum: Ints, degree: Floats, joint: Floats) -> tupl
     own, cross = np.zeros((n_strata, n_states + 1)), np.zeros((n_strata, n_states + 1))
     squares, occam = np.zeros((n_strata, n_patterns + 1)), np.zeros(n_patterns)
     for variant in range(len(stratum)):
-        group, start = stratum[variant], np.int64(first[variant])
+        group, start = stratum[variant], first[variant] + 0
         sizes[group] += 1
         while start < first[variant + 1]:
-            pattern, stop, total = np.int64(states[start] // n_levels), start, 0.0
+            pattern, stop, total = states[start] // n_levels, start, 0.0
             while stop < first[variant + 1] and states[stop] < (pattern + 1) * n_levels:
                 total, stop = total + chance[stop], stop + 1
             squares[group, pattern] += total**2

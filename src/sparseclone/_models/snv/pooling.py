@@ -77,7 +77,7 @@ def _answer(
     for variant in range(len(first_row) - 1):
         n_listed, n_marked, free, last = 0, 0, 0.0, -1
         for at in range(starts[variant], starts[variant + 1]):
-            pattern, level = np.int64(state_of[at] // len(levels)), state_of[at] % len(levels)
+            pattern, level = state_of[at] // len(levels), state_of[at] % len(levels)
             if pattern == n_patterns:
                 free, n_marked = chances[at], n_clones
                 for clone in range(n_clones):

@@ -145,8 +145,8 @@ class Presence(Observation[Rates]):
         """Return the entries, less what their depth and the variants' would give."""
         degree = self.entries.per_row
         scale = np.sqrt(0.1 * degree.mean() / (degree + 2))
-        offsets = self.entries.per_cell / self.n_entries, degree * scale
-        return Residuals(self.entries.matrix(scale), *(offset.astype(np.float32) for offset in offsets), N_COINCIDENCES)
+        offsets = (self.entries.per_cell / self.n_entries).astype(np.float32), (degree * scale).astype(np.float32)
+        return Residuals(self.entries.matrix(scale), *offsets, N_COINCIDENCES)
 
 
 def _groups(tally: Tally, shape: float) -> Groups:

@@ -211,7 +211,7 @@ def _answer(
     total = f32(0)
     for lane in range(WIDTH):
         total += _log(work[2, lane])
-    return total
+    return float(total)
 
 
 @kernel

@@ -119,7 +119,7 @@ class AlleleCounts(Observation[Noise]):
         self.stratum = has_own.astype(np.int64)
         self.alt, self.total = self.kinds.alt[entries.kind], (self.kinds.alt + self.kinds.ref)[entries.kind]
         self.fraction, self.reads = self.alt / self.total, np.sqrt(self.total)
-        self.is_shallow = 2 * entries.sum(1.0) @ is_deep < entries.per_cell.sum()
+        self.is_shallow = bool(2 * entries.sum(1.0) @ is_deep < entries.per_cell.sum())
         self.shows = self.alt > is_deep[entries.variant]
         self.cutoff = np.where(is_deep, 1e-7, 1e-4)
         self.shallow_rows = np.flatnonzero(~has_own[entries.variant])

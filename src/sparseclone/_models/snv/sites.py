@@ -73,7 +73,7 @@ def components(alt: Ints, ref: Ints) -> Floats:
     return table
 
 
-def nearest_centre(genotype: int, fraction: Floats) -> Ints:
+def nearest_centre(genotype: int, fraction: Floats | float) -> Ints:
     """Return the place in `CENTRES` of this genotype's centre that is nearest to each fraction."""
     grid = logit(CENTRES[_FIRST[genotype] : _FIRST[genotype + 1]])
     return _FIRST[genotype] + np.searchsorted(expit((grid[1:] + grid[:-1]) / 2), fraction)
@@ -112,7 +112,9 @@ class Sites:
     @classmethod
     def first(cls, n_sites: int) -> Self:
         """Begin with an ordinary heterozygote and a few errors in a thousand reads."""
-        centre = np.array([nearest_centre(*pair) for pair in ((REF, 0.002), (HET, 0.5), (HOM, 0.995))])
+        centre = np.array(
+            [nearest_centre(genotype, value) for genotype, value in ((REF, 0.002), (HET, 0.5), (HOM, 0.995))]
+        )
         prior = Prior.shared(n_sites, _FIRST_WEIGHTS, centre.astype(float))
         return cls(prior, prior.centre.astype(np.int64), prior.weights, *np.zeros((3, n_sites, 3)))
 
@@ -135,7 +137,7 @@ class Sites:
         self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats, *, afresh: bool
     ) -> Self:
         """Fit these sites to the expected entries of rows × genotypes. ``rows`` holds first rows, kinds, fractions."""
-        fitted = [values.copy() for values in (self.centre, self.weights, self.size, self.curvature, self.occam)]
+        fitted = self.centre.copy(), self.weights.copy(), self.size.copy(), self.curvature.copy(), self.occam.copy()
         usage = np.ascontiguousarray(usage[:, :3])
         _fit(table, *rows, sites, usage, self.usage, self.prior, CENTRES, _FIRST, afresh, *fitted)
         return type(self)(self.prior, *fitted, usage)
@@ -338,4 +340,4 @@ def typical(table: Floats, genotype: int, fraction: float) -> Floats:
     weights = _FIRST_WEIGHTS[genotype].copy()
     if genotype == HET and fraction < 0.4:  # A heteroplasmy has no dropout.
         weights[len(_CONCENTRATIONS) :] = 0
-    return table[nearest_centre(genotype, np.array(fraction))] @ (weights / weights.sum()).astype(np.float32)
+    return table[nearest_centre(genotype, fraction)] @ (weights / weights.sum()).astype(np.float32)
