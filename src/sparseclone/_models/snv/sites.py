@@ -21,19 +21,21 @@ REF, HET, HOM = range(3)
 _ERRORS = np.geomspace(5e-5, 0.08, 31)
 CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 56) * 0.06), 1 - _ERRORS[::-1]])
 _FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
-#: The concentrations round the centre of a heterozygote; four kinds of dropout follow them.
-_CONCENTRATIONS = 0.6, 2.5, 9, 35, 250
+#: The concentrations round the centre of a heterozygote; six kinds of dropout follow them.
+_CONCENTRATIONS = 0.6, 2.5, 9, 40, 600
 #: Dropout may take one allele up to this many times as often as the other, as where a variant lies under a primer.
 _LOPSIDED = 3.0
+#: The beta distributions of the errors where an allele has dropped out. The first two may be lopsided.
+_DROPOUT_ERRORS = (0.2, 1, 8, 8), (100, 25, 900, 300)
 #: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
-_SHAPES, _TAILS = (0.05, 0.3, 1, 4, 20, 100), (100, 30, 8)
+_SHAPES, _TAILS = (0.02, 0.07, 0.2, 0.5, 1.5, 5, 20, 100), (100, 30, 8)
 #: The chance that an entry has any fraction at all.
 STRAY = 1e-4
 _FIRST_WEIGHTS = np.array(
     [
-        [0.1, 0.2, 0.2, 0.2, 0.14, 0.14, 0.015, 0.004, 0.001],
-        [0.02, 0.08, 0.35, 0.35, 0.1, 0.035, 0.015, 0.035, 0.015],
-        [0.1, 0.2, 0.2, 0.2, 0.1, 0.1, 0.06, 0.03, 0.01],
+        [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.14, 0.14, 0.015, 0.004, 0.001],
+        [0.02, 0.08, 0.35, 0.35, 0.1, 0.03, 0.012, 0.03, 0.012, 0.01, 0.006],
+        [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.1, 0.1, 0.06, 0.03, 0.01],
     ]
 )
 #: The prior sample size of the weights, in entries.
@@ -64,15 +66,14 @@ def components(alt: Ints, ref: Ints) -> Floats:
     rows, centre = table[_FIRST[HET] : _FIRST[HOM]], CENTRES[_FIRST[HET] : _FIRST[HOM]]
     for column, concentration in enumerate(_CONCENTRATIONS):
         rows[..., column] = beta_binomial(alt, ref, centre * concentration, (1 - centre) * concentration)
-    none, every = (beta_binomial(*counts, [0.2, 1], [100, 25]) for counts in ((alt, ref), (ref, alt)))
-    rows[..., len(_CONCENTRATIONS) :] = np.vstack([none + _LOPSIDED * every, _LOPSIDED * none + every]).T / (
-        1 + _LOPSIDED
-    )
+    none, every = (beta_binomial(*counts, *_DROPOUT_ERRORS) for counts in ((alt, ref), (ref, alt)))
+    lopsided = np.vstack([none[:2] + _LOPSIDED * every[:2], _LOPSIDED * none[:2] + every[:2]]) / (1 + _LOPSIDED)
+    rows[..., len(_CONCENTRATIONS) :] = np.vstack([lopsided, (none[2:] + every[2:]) / 2]).T
     table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
     return table
 
 
-def nearest_centre(genotype: int, fraction: Floats) -> Ints:
+def nearest_centre(genotype: int, fraction: Floats | float) -> Ints:
     """Return the place in `CENTRES` of this genotype's centre that is nearest to each fraction."""
     grid = logit(CENTRES[_FIRST[genotype] : _FIRST[genotype + 1]])
     return _FIRST[genotype] + np.searchsorted(expit((grid[1:] + grid[:-1]) / 2), fraction)
@@ -111,7 +112,9 @@ class Sites:
     @classmethod
     def first(cls, n_sites: int) -> Self:
         """Begin with an ordinary heterozygote and a few errors in a thousand reads."""
-        centre = np.array([nearest_centre(*pair) for pair in ((REF, 0.002), (HET, 0.5), (HOM, 0.995))])
+        centre = np.array(
+            [nearest_centre(genotype, value) for genotype, value in ((REF, 0.002), (HET, 0.5), (HOM, 0.995))]
+        )
         prior = Prior.shared(n_sites, _FIRST_WEIGHTS, centre.astype(float))
         return cls(prior, prior.centre.astype(np.int64), prior.weights, *np.zeros((3, n_sites, 3)))
 
@@ -134,7 +137,7 @@ class Sites:
         self, table: Floats, rows: tuple[Ints, Ints, Floats], sites: Ints, usage: Floats, *, afresh: bool
     ) -> Self:
         """Fit these sites to the expected entries of rows × genotypes. ``rows`` holds first rows, kinds, fractions."""
-        fitted = [values.copy() for values in (self.centre, self.weights, self.size, self.curvature, self.occam)]
+        fitted = self.centre.copy(), self.weights.copy(), self.size.copy(), self.curvature.copy(), self.occam.copy()
         usage = np.ascontiguousarray(usage[:, :3])
         _fit(table, *rows, sites, usage, self.usage, self.prior, CENTRES, _FIRST, afresh, *fitted)
         return type(self)(self.prior, *fitted, usage)
@@ -337,4 +340,4 @@ def typical(table: Floats, genotype: int, fraction: float) -> Floats:
     weights = _FIRST_WEIGHTS[genotype].copy()
     if genotype == HET and fraction < 0.4:  # A heteroplasmy has no dropout.
         weights[len(_CONCENTRATIONS) :] = 0
-    return table[nearest_centre(genotype, np.array(fraction))] @ (weights / weights.sum()).astype(np.float32)
+    return table[nearest_centre(genotype, fraction)] @ (weights / weights.sum()).astype(np.float32)
