@@ -143,6 +143,14 @@ def test_many_small_clones_and_doublets():
     assert (adata.obs["cn_clone_status"][~single] == "doublet").mean() > 0.8
 
 
+@pytest.mark.parametrize("states", [False, True])
+def test_a_rare_distant_clone_leaves_the_others_assigned(states):
+    adata = spc.datasets.simulate_copy_number([200, 6], states=states, n_bins=600, n_events=5)
+    found = labels(adata)
+    assert found.min() == 0
+    assert ari(adata.obs["label"], found) == 1
+
+
 def test_cells_of_an_unknown_clone_are_outliers():
     adata = spc.datasets.simulate_copy_number([60, 60, 20], n_bins=500)
     unknown = (adata.obs["label"] == "2").to_numpy()

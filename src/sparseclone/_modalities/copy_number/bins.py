@@ -68,13 +68,14 @@ def read_bins(adata: AnnData, layer: str | None = None, mask_var: str | ArrayLik
     layers.layer(adata, STATE_A if layer == STATE and phased else layer)  # A lazy object has a lazy ``var`` too.
     if mask_var is None and USABLE in adata.var:
         mask_var = USABLE
-    features, *places = _genome_order(adata.var, layers.feature_mask(adata, mask_var))
+    places = _genome_order(adata.var, layers.feature_mask(adata, mask_var))
+    features = places[0]
     if layer == STATE and phased:
         first, second = (_states(adata, name)[:, features] for name in (STATE_A, STATE_B))
         total = _states(adata, STATE)[:, features] if STATE in adata.layers else first + second
-        return Bins(layer, total, features, *places, second / np.where(first + second > 0, first + second, np.nan))
+        return Bins(layer, total, *places, second / np.where(first + second > 0, first + second, np.nan))
     values = _counts(adata, features) if layer == COUNTS else _states(adata, STATE)[:, features]
-    return Bins(layer, values, features, *places, _baf(adata)[:, features] if BAF in adata.layers else None)
+    return Bins(layer, values, *places, _baf(adata)[:, features] if BAF in adata.layers else None)
 
 
 def _baf(adata: AnnData) -> Floats:

@@ -75,7 +75,7 @@ def _gain(total: np.float32, weight: np.float32, least: np.float32) -> np.float3
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _centre(residual: Floats, weight: Floats, n_steps: int) -> float:
+def _centre(residual: Floats, weight: Floats, n_steps: int) -> np.float32:
     """Subtract and return the weighted mean, moved by these steps towards Huber's robust estimate."""
     mass, offset, reach = _TINY, np.float32(0), np.float32(1e6)
     for at in range(len(weight)):
@@ -92,7 +92,7 @@ def _centre(residual: Floats, weight: Floats, n_steps: int) -> float:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _upper_bound(residual: Floats, weight: Floats, first: int, last: int, least: np.float32) -> float:
+def _upper_bound(residual: Floats, weight: Floats, first: int, last: int, least: np.float32) -> np.float32:
     """Bound what any event gains on these bins, by letting each bin choose its own change (Kadane's algorithm)."""
     up = down = top = zero = np.float32(0)
     for at in range(np.uint64(first), np.uint64(last)):
@@ -187,7 +187,9 @@ def _partition(
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _take_out(residual: Floats, weight: Floats, spans: Ints, least: np.float32, changes: Floats) -> tuple[float, float]:
+def _take_out(
+    residual: Floats, weight: Floats, spans: Ints, least: np.float32, changes: Floats
+) -> tuple[np.float32, np.float32]:
     """Fit the constant and fill in the events' ``changes``. Returns the constant, and the squares that remain."""
     total, mass, squares = np.float32(0), np.float32(0), np.float32(0)
     for at in range(len(weight)):

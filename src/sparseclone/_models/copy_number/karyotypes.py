@@ -40,8 +40,8 @@ class Karyotypes:
         """Leave these clones out."""
         kept = np.ones(len(self.name), bool)
         kept[clones] = False
-        arrays = (array.compress(kept, axis=1) for array in (self.shift, self.bias, self.precision))
-        return type(self)(*arrays, self.name[kept], self.ancestor)
+        shift, bias, precision = (array.compress(kept, axis=1) for array in (self.shift, self.bias, self.precision))
+        return type(self)(shift, bias, precision, self.name[kept], self.ancestor)
 
 
 @dataclass(frozen=True)

@@ -65,14 +65,14 @@ def measure(
     chrom, of_bin = first_of(chrom, working), np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
     if has_neighbours(chrom):
-        _cap(observed, expected, np.bincount(of_bin + 1, width if are_reads else None)[1:], are_reads)
+        _cap(observed, expected, np.bincount(of_bin + 1, width if are_reads else np.ones(len(width)))[1:], are_reads)
     _match_margins(observed, expected)
     seen, sampling = expected > 0, np.divide(are_reads, expected, out=np.zeros_like(expected), where=expected > 0)
     # The second term undoes the log's bias under Poisson noise, so that a cell's depth leaves no trace.
     total = _log_ratio(observed, expected, 1 + 2 * sampling) + sampling / (4 + 5 * sampling)
     tracks = [_track(total, seen, chrom, np.bincount(working, size), remains, 0.7 * sampling)]
     if baf is not None:
-        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:], 0.0, 0.0))
+        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:].astype(float), 0.0, 0.0))
     values, weights, instabilities = zip(*tracks, strict=True)
     pieces = pool(chrom, np.ones(len(chrom)), _LONGEST)
     return Levels(np.array(values, np.float32), np.array(weights, np.float32), pieces, of_bin, instabilities[0]), waves

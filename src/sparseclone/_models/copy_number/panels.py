@@ -27,7 +27,7 @@ def islands(values: Floats) -> Ints:
     centres = points[np.random.default_rng(0).permutation(len(points))[:n_pieces]]
     for _ in range(15):
         piece = np.unique((points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1), return_inverse=True)[1]
-        centres = sum_by_label(points, piece, piece.max() + 1) / np.bincount(piece)[:, None]
+        centres = sum_by_label(points, piece, int(piece.max()) + 1) / np.bincount(piece)[:, None]
     touch = np.zeros((len(centres), len(centres)), bool)
     for first, second in zip(*np.triu_indices(len(centres), 1), strict=True):
         line, both = centres[first] - centres[second], (piece == first) | (piece == second)

@@ -59,5 +59,5 @@ class PrivateEvents:
         return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - sizes
 
     def log_prior(self, counts: Floats, n_cells: float) -> float:
-        """Return what depends on the rates in the log prior of these events of so many cells, and the rates' own price."""
+        """Return what depends on the rates in the log prior of these cells' events, less the rates' own price."""
         return float(-counts @ self.price - (counts.sum() + n_cells) * np.log1p(self.total) - self.occam)

@@ -43,7 +43,8 @@ def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
 def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
     """Find the waves in cells × bins, whose columns are centred. Those of raw reads are ``curved``."""
     rows = sample_of(len(log_ratio))
-    sample, strengths = log_ratio[rows], np.zeros((len(log_ratio), 0), np.float32)
+    sample = log_ratio[rows]
+    strengths: Floats = np.zeros((len(log_ratio), 0), np.float32)
     root = 1 / np.sqrt((steps(sample, chrom) ** 2).sum(axis=1, keepdims=True) / len(chrom) + RESOLUTION**2)
     centre = (root**2).T @ sample / (root**2).sum()
     sample, width, widest = (sample - centre) * root, 1, 1
@@ -63,7 +64,7 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
     if not strengths.size:
         return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
     # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
-    shapes = np.linalg.lstsq(strengths[rows] * root, sample)[0]
+    shapes: np.ndarray = np.linalg.lstsq(strengths[rows] * root, sample)[0]
     # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to be found as waves.
     leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
     first, second = np.triu_indices(len(leading))
