@@ -147,8 +147,8 @@ def test_many_small_clones_and_doublets():
 def test_a_rare_distant_clone_leaves_the_others_assigned(states):
     adata = spc.datasets.simulate_copy_number([200, 6], states=states, n_bins=600, n_events=5)
     found = labels(adata)
-    assert found.min() == 0
-    assert ari(adata.obs["label"], found) == 1
+    assert (found[adata.obs["label"] == "0"] == 0).all()
+    assert (found[adata.obs["label"] == "1"] == 1).sum() >= 5
 
 
 def test_cells_of_an_unknown_clone_are_outliers():

@@ -20,8 +20,6 @@ _LEAST_SPREAD = 0.12
 _WIDENING, _LEAST_STEPS = 3, 60
 #: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
 _DETREND = 12
-#: The cells that it takes to learn the shape of one more wave.
-_CELLS_PER_WAVE = 15
 
 
 class Waves(NamedTuple):
@@ -65,23 +63,30 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
         return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
     # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
     shapes: np.ndarray = np.linalg.lstsq(strengths[rows] * root, sample)[0]
-    # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to be found as waves.
-    leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
-    first, second = np.triu_indices(len(leading))
-    if curved and len(rows) >= _CELLS_PER_WAVE * (len(shapes) + len(first)):
-        shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
     windows = pool(chrom, np.ones(len(chrom)), _DETREND * widest)
     for _ in range(2):
-        # Steps alone measure a strength poorly. All that varies within wider windows does better.
-        rough = shapes - (sum_columns(shapes, windows) / np.bincount(windows))[:, windows]
-        strengths = (log_ratio - centre) @ np.linalg.pinv(rough).astype(np.float32)
+        strengths = _strengths(log_ratio, centre, shapes, windows)
         own = strengths[rows]
         corrected = sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32)
         near = nearest(corrected, np.arange(len(rows)))
         weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
         design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
         shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])
+    if curved:
+        # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves,
+        # and if their shapes were fitted they could turn into those of rare clones.
+        leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
+        first, second = np.triu_indices(len(leading))
+        shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
+        strengths = _strengths(log_ratio, centre, shapes, windows)
     return Waves(strengths, shapes, chrom)
+
+
+def _strengths(log_ratio: Floats, centre: Floats, shapes: Floats, windows: Ints) -> Floats:
+    """Measure the waves by how they vary within the windows, which copy number hardly does."""
+    rough = shapes - (sum_columns(shapes, windows) / np.bincount(windows))[:, windows]
+    filters = np.linalg.pinv(rough).astype(np.float32)
+    return np.asarray(log_ratio @ filters - centre @ filters, np.float32)
 
 
 class _Steps(NamedTuple):
@@ -96,7 +101,8 @@ class _Steps(NamedTuple):
 
     def __call__(self, values: Floats) -> Floats:
         if len(self.chrom) < len(self.windows):
-            values = sum_columns(values, self.windows, np.float32) / np.bincount(self.windows).astype(np.float32)
+            values = sum_columns(values, self.windows, np.float32)
+            values /= np.bincount(self.windows)
         return steps(values, self.chrom)
 
 
