@@ -42,13 +42,14 @@ def enumerated_levels(model):
     for region, level in enumerate(summary.level):
         own, by_kind = sums.indices == region, []
         off_grid = level - levels.LOGITS[np.abs(level - levels.LOGITS).argmin()]
-        mean = expit(levels.LOGITS[:, None] + np.round((summary.offset[own] + off_grid) * 8) / 8)
+        centre = levels.LOGITS[:, None] + np.round((summary.offset[own] + off_grid) * 8) / 8
         for rate, dispersion in product(levels.RATES, levels.DISPERSIONS):
-            size, trials = 1 / dispersion - 1, sums.trials[own]
-            chance = stats.betabinom.pmf(sums.hits[own], trials, size * mean, size * (1 - mean))
+            draws, trials = np.linspace(-6, 6, 121), sums.trials[own]
+            chance = stats.binom.pmf(sums.hits[own], trials, expit(centre + dispersion * draws[:, None, None]))
+            chance = np.average(chance, axis=0, weights=stats.norm.pdf(draws))
             chance = (1 - levels.STRAY) * chance + levels.STRAY / (trials + 1)
             fits = [chance[:, clone[own] == number].prod(axis=1) for number in range(3)]
-            step = (1 - rate) * np.eye(len(mean)) + rate * term.own_prior
+            step = (1 - rate) * np.eye(len(centre)) + rate * term.own_prior
             prior = np.exp(term.log_background[region, 0, 0])
             by_kind.append(np.einsum("b,bi,bj,bk,i,j,k->", prior, step, step, step, *fits))
         as_switch = term.outcomes.as_switch[term.outcomes.cells.indices[own]].prod()

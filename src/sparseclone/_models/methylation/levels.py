@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numba
 import numpy as np
 from scipy import sparse
-from scipy.special import betaln, gammaln, logit, softmax
+from scipy.special import gammaln, log_expit, logit, softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Likelihood, Update
@@ -16,8 +16,8 @@ from .background import Sums, expit
 
 #: The logits that a level may have, evenly spaced on the arcsine scale.
 LOGITS = logit(np.sin((np.arange(16) + 0.5) * np.pi / 32) ** 2)
-#: The correlations that a cell's calls in a region may have.
-DISPERSIONS = np.array([0.002, 0.025, 0.12, 0.4, 0.85])
+#: The standard deviations that a cell's logit in a region may have, and the logits over which it is summed.
+DISPERSIONS, _NODES = np.array([0.1, 0.4, 0.9, 2.0, 5.0]), np.arange(-24, 24.1, 0.125)
 #: The chances that a clone has a level of its own, in three classes of regions.
 RATES = np.array([0.002, 0.08, 0.9], np.float32)
 #: The shares that these classes may have.
@@ -57,16 +57,19 @@ def hyperpriors(n_dispersions: int) -> tuple[Floats, Floats]:
 
 
 def _chances(hits: Ints, trials: Ints, offset: Floats, dispersions: Floats) -> Floats:
-    """Return sums × dispersions × levels: the beta-binomial probabilities."""
-    hits, trials, size = hits[:, None, None], trials[:, None, None], (1 / dispersions - 1)[:, None]
-    level = expit(LOGITS + offset[:, None, None])
+    """Return sums × dispersions × levels: the logit-normal binomial probabilities, by quadrature."""
+    keys, row = _distinct(hits * (_TRIALS[-1] + 1) + trials)
+    hits, trials = np.divmod(keys[:, None], _TRIALS[-1] + 1)
     ways = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
-    log = (
-        ways
-        + betaln(size * level + hits, size * (1 - level) + trials - hits)
-        - betaln(size * level, size * (1 - level))
-    )
-    return ((1 - STRAY) * np.exp(log) + STRAY / (trials + 1)).astype(np.float32)
+    binomial = np.exp(ways + hits * log_expit(_NODES) + (trials - hits) * log_expit(-_NODES))
+    binomial = (1 - STRAY) * binomial + STRAY / (trials + 1)
+    offsets, column = np.unique(offset, return_inverse=True)
+    chances = np.empty((len(row), len(dispersions), len(LOGITS)), np.float32)
+    for number, shift in enumerate(offsets):
+        weights = np.exp(np.maximum(-(((_NODES - LOGITS[:, None] - shift) / dispersions[:, None, None]) ** 2) / 2, -50))
+        weights /= weights.sum(axis=2, keepdims=True)
+        chances[column == number] = np.tensordot(binomial[row[column == number]], weights, (1, 2))
+    return chances
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ class Profiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Levels(Likelihood[Profiles]):
-    """Beta-binomial sums around each clone's level, with the levels, dispersions and their priors summed out."""
+    """Logit-normal binomial sums around each clone's level, with the levels, dispersions and their priors summed out."""
 
     outcomes: Outcomes
     has_data: Bools
