@@ -58,8 +58,8 @@ def test_a_cell_without_data_has_no_kin():
     adata.layers["counts"][3] = 0
     spc.tl.kinship(adata)
     assert adata.obsp["kinship_connectivities"][3].nnz == 0
-    spc.tl.lineage(adata, n_bootstrap=0)
-    assert adata.obs_names[3] not in spc.get.tree(adata, "lineage")
+    spc.tl.lineage(adata, n_bootstrap=0, key_added="cells")
+    assert set(adata.obs_names) - set(spc.get.tree(adata, "cells")) == {adata.obs_names[3]}
     with pytest.raises(ValueError, match="two cells with data"):
         spc.tl.kinship(adata[2:4].copy())
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from .._data.branches import StoredTree, pruned, read_newick
 from .._data.clusterings import owner_of
-from .._data.keys import CHANGE, CHROM, END, GENE, LINEAGE, POS, START
+from .._data.keys import CHANGE, CHROM, END, GENE, LINEAGE, POS, START, Slots
 from .._data.target import Data
 from .._utils.docs import shared_docs
 
@@ -47,7 +47,7 @@ def tree(data: Data, key: str | None = None, *, mod: str | None = None) -> "nx.D
     import networkx as nx
 
     owner, sizes = owner_of(data, mod), {}
-    if key == LINEAGE and key not in owner.obs:
+    if key is not None and key not in owner.obs and (key == LINEAGE or Slots(key)("kinship") in owner.obsp):
         if "newick" not in (entry := owner.uns.get(key, data.uns.get(key, {}))):
             raise KeyError(f"uns[{key!r}] holds no tree; run tl.lineage first.")
         branches = pruned(read_newick(entry["newick"]), owner.obs_names)[0]

@@ -5,10 +5,10 @@ from ._contingency import contingency as contingency
 from ._copy_number import copy_number as copy_number
 from ._correlation import correlation as correlation
 from ._genotypes import genotypes as genotypes
+from ._lineage import lineage as lineage
 from ._locus import locus as locus
 from ._methylation import methylation as methylation
 from ._qc import qc as qc
 from ._region_means import region_means as region_means
 from ._selection import selection as selection
 from ._tree import tree as tree
-from ._lineage import lineage as lineage

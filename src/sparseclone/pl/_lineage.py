@@ -41,7 +41,9 @@ def _draw_branches(ax: Axes, branches: pd.DataFrame) -> LineCollection:
     width = float(np.clip(400 / len(branches), 0.4, 1.4))
     leaves = branches.index[branches["is_clone"]]
     ax.hlines([y[name] for name in leaves], [x[name] for name in leaves], right, "#e4e4e4", linewidth=width / 2)
-    drawn = LineCollection(lines, array=np.ma.masked_invalid(shades), cmap=_SUPPORT, norm=Normalize(0, 1), linewidth=width)
+    drawn = LineCollection(
+        lines, array=np.ma.masked_invalid(shades), cmap=_SUPPORT, norm=Normalize(0, 1), linewidth=width
+    )
     ax.add_collection(drawn)
     ax.set(xlim=(-0.02 * right, right), ylim=(len(leaves), 0))
     ax.set_axis_off()
@@ -101,9 +103,13 @@ def lineage(
 
     figure, (left, right) = plt.subplots(1, 2, figsize=figsize, width_ratios=(1, 3), layout="constrained")
     bar = left.inset_axes((0.1, -0.04, 0.8, 0.015))
-    figure.colorbar(_draw_branches(left, branches), cax=bar, orientation="horizontal").set_label("Support", size="small")
+    figure.colorbar(_draw_branches(left, branches), cax=bar, orientation="horizontal").set_label(
+        "Support", size="small"
+    )
     bar.tick_params(labelsize="small")
-    mesh = _style.heatmap(right, values, rows.edges, rows.edges, cmap=_style.with_missing("RdBu_r"), vmin=-top, vmax=top)
+    mesh = _style.heatmap(
+        right, values, rows.edges, rows.edges, cmap=_style.with_missing("RdBu_r"), vmin=-top, vmax=top
+    )
     rows.frame(right, mesh, "Kinship (z score)" + rows.note(sampled=False))
     right.set(xticks=[], ylabel="", xlabel=f"{len(cells):,} cells")
     if len(cells) <= _MAX_NAMED:

@@ -72,7 +72,7 @@ def copy_number_clones(
         The probability of that clone and of every clone, and the log-likelihood ratio against the best other.
         Ward's method has none of these.
     ``obs[K + "_level_1"]``, …
-        Coarser solutions, each with one clone fewer.
+        Up to ten coarser solutions, the finest first.
     ``obs[K + "_replication"]``
         The share of its genome that each cell has replicated; NaN for amplicons. Ward's method does not give it.
     ``varm[K + "_profile"]``

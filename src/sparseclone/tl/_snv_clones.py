@@ -54,7 +54,7 @@ def snv_clones(
     ``obs[K + "_evidence"]``
         The log-likelihood ratio of the cell's clone against the best other.
     ``obs[K + "_level_1"]``, …
-        Coarser solutions, each with one clone fewer.
+        Up to ten coarser solutions, the finest first.
     ``var[K]``, ``varm[K + "_profile"]``
         Each variant's cluster, and the chance that each clone carries it.
     ``uns[K]``

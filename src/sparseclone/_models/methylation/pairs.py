@@ -31,7 +31,7 @@ class Product:
     def of(cls, *factors: tuple[Any, Any]) -> Self:
         """Make it from pairs of sparse or dense matrices."""
         products = (a.multiply(b) if sparse.issparse(a) else a * b for a, b in factors)
-        return cls(factors, sum((np.ravel(product.sum(axis=1)) for product in products), np.float32(0)))
+        return cls(factors, np.sum([np.ravel(product.sum(axis=1)) for product in products], axis=0))
 
     def __matmul__(self, vectors: Floats) -> Floats:
         return sum((left @ (right.T @ vectors) for left, right in self.factors), -self.diagonal[:, None] * vectors)
@@ -165,7 +165,7 @@ class Pairs:
 def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats, Floats]:
     """Give the cells equal noise and centre the features, in place.
 
-    Returns the features' counts and sums of the powers 2, 3, 4 and 6, each cell's sum of their variances, and its factor.
+    Returns the features' counts and sums of the powers 2, 3, 4 and 6, and each cell's sum of variances and factor.
     """
     moments, own = np.zeros((n_features, 6), np.float32), np.zeros(len(indptr) - 1)
     scale = np.empty(len(own))
