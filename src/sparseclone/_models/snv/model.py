@@ -20,11 +20,11 @@ from .reads import AlleleCounts
 from .states import Sweep, list_cells
 
 #: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
-_MAX_CLONES, _MAX_MESSAGES = 24, 2_000_000
+_MAX_CLONES, _MAX_MESSAGES = 24, 4_000_000
 #: Up to this many clones, patterns can list every set. Beyond, mean field serves if this share of variants is free.
 _FEW, _OFTEN_FREE = 4, 0.25
 #: Cells are sure if two draws from their posterior agree this often.
-_SURE = 0.99
+_SURE = 0.999
 #: Cells are faint if they show fewer variants than this, on average, besides those of other clones.
 _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
