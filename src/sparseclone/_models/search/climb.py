@@ -92,7 +92,13 @@ class _Search:
         while True:
             while self.take("merge", self.merges()) or self.take("dissolve", self.dissolutions()):
                 pass
-            if self.take("split", self.splits()) or self.take_kin() or self.forget() or self.take_near_miss():
+            if (
+                self.take("split", self.splits())
+                or self.take_kin()
+                or self.forget()
+                or self.take_near_miss()
+                or self.restart()
+            ):
                 continue
             splits = weigh_splits(self.mixture, self.fit)
             better = [size for size, score in self.estimates(splits).items() if score > self.fit.score + self.margin]
@@ -219,10 +225,23 @@ class _Search:
                 return True
         return False
 
+    def restart(self) -> bool:
+        """Fit these clones afresh, since a likelihood may hold on to what it learned from fewer of them."""
+        fit, mixture = self.fit, self.mixture
+        if fit.n_clones == 1 or not self.is_new("restart"):
+            return False
+        origin = np.ones((fit.n_clones, 1), bool)
+        new = mixture.regroup(mixture.start(fit.inside), fit.membership, origin)
+        new = mixture.settle(new, to_beat=fit.plain_score)
+        return new.plain_score > fit.plain_score + 10 * self.margin and self.accept_fit(new)
+
     def accept(self, batch: Sequence[Move]) -> bool:
         """Fit all cells with these moves, and go on from there if that is better."""
+        return self.accept_fit(moves.apply(self.mixture, self.fit, batch))
+
+    def accept_fit(self, begun: Fit) -> bool:
         self.bar.update()
-        new = self.note(self.mixture.converge(moves.apply(self.mixture, self.fit, batch), to_beat=self.fit.score))
+        new = self.note(self.mixture.converge(begun, to_beat=self.fit.score))
         if is_better := new.is_steady and new.score > self.fit.score + self.margin * (
             new.n_clones >= self.fit.n_clones
         ):
