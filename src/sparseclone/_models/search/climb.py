@@ -64,6 +64,7 @@ class _Search:
         #: The answers to local trials, and the moves that failed in full, by their kind and their known clones.
         self.answers: dict[Hashable, Any] = {}
         self.failed: set[Hashable] = set()
+        self.runner_up: Fit | None = None
         self.adopt(self.note(mixture.converge(mixture.settle(mixture.start()))))
 
     def run(self, n_clones: int | None) -> Result:
@@ -83,8 +84,8 @@ class _Search:
             replace(split, left=np.sort(number[split.left]), right=np.sort(number[split.right])) for split in splits
         ]
         cells = Placement.of(fit, order, lone_are_one=fit is not self.fit)
-        if n_clones is None:  # What falls short of the margin is a tie.
-            scores = {size: min(score, self.fit.score) for size, score in scores.items()}
+        if n_clones is None:  # An estimate above the result is within its own error, or was refuted by a full fit.
+            scores = {size: score for size, score in scores.items() if score <= self.fit.score}
         return Result(states, cells, splits, dict(sorted(scores.items())), frozenset(self.scores))
 
     def climb(self) -> list[Split]:
@@ -100,6 +101,7 @@ class _Search:
                 or self.restart()
             ):
                 continue
+            self.settle_tie()
             splits = weigh_splits(self.mixture, self.fit)
             better = [size for size, score in self.estimates(splits).items() if score > self.fit.score + self.margin]
             if not any(self.accept(self.coarser(size)) for size in better if self.is_new("coarser", size)):
@@ -225,6 +227,15 @@ class _Search:
                 return True
         return False
 
+    def settle_tie(self) -> None:
+        """If a fit led by less than the margin, give the present one as many more steps, and take the better."""
+        if self.runner_up is not None and self.runner_up.score > self.fit.score:
+            again = self.note(
+                self.mixture.converge(self.mixture.step(self.fit.states, self.fit.membership, self.fit.inside))
+            )
+            self.adopt(again if again.is_steady and again.score > self.runner_up.score else self.runner_up)
+        self.runner_up = None
+
     def restart(self) -> bool:
         """Fit these clones afresh, since a likelihood may hold on to what it learned from fewer of them."""
         fit, mixture = self.fit, self.mixture
@@ -247,6 +258,8 @@ class _Search:
         ):
             self.adopt(new)
         else:
+            if new.is_steady and new.score > max(self.fit.score, (self.runner_up or self.fit).score):
+                self.runner_up = new
             logger.debug("Rejected %d clones at %.1f", new.n_clones, new.score)
         return is_better
 
