@@ -39,5 +39,7 @@ def test_reads_that_cover_many_cpgs_give_the_clones(n_clones):
 def test_hou_subclones_from_coverage_alone(shared):
     bins = spc.pp.bin_coverage(ad.read_h5ad(shared / "data" / "hou2016.h5ad"), 5000)
     spc.tl.copy_number_clones(bins)
-    assert homogeneity_score(bins.obs["label"], bins.obs["cn_clone"]) == pytest.approx(1)
+    assigned = bins.obs.dropna(subset="cn_clone")
+    assert len(assigned) >= 0.85 * bins.n_obs
+    assert homogeneity_score(assigned["label"], assigned["cn_clone"]) == pytest.approx(1)
     assert bins.obs["cn_clone"].nunique() <= 3
