@@ -55,6 +55,14 @@ def test_no_structure_gives_one_clone(options):
     assert fit(simulate("one_clone", **options))[1] == 1
 
 
+@pytest.mark.parametrize("depth", [5, 20, 75])
+@pytest.mark.parametrize("seed", range(3))
+def test_saturated_presence_makes_no_clones(depth, seed):
+    rng = np.random.default_rng(seed)
+    rate = np.repeat([1, 0.006], [40, 20]) * rng.lognormal(0, 0.5, 60)
+    assert fit(reads(rng.poisson(depth * np.outer(rng.lognormal(-0.5, 1, 2000), rate))), np.zeros(2000))[1] == 1
+
+
 def test_a_shallow_batch_makes_no_clones():
     blocks = 0.02 * np.array([[1, 1, 0], [1, 0, 1], [0.1, 0.1, 0], [0.1, 0, 0.1]])
     adata = simulate(clone_sizes=[300] * 4, cluster_sizes=[1500, 1400, 2100], blocks=blocks)

@@ -90,26 +90,15 @@ def balance(block: Floats, transposed: Floats, clones: Groups, patterns: Groups)
 
 
 @numba.njit(cache=True)
-def match_degrees(affinity: Floats, clone_entries: Floats, pattern_entries: Floats) -> float:
+def match_degrees(affinity: Floats, saturation: Floats, clone_entries: Floats, pattern_entries: Floats) -> float:
     """Return the term that makes the evidence conditional on the degrees where the fitted means miss them.
 
-    Sinkhorn's method rescales clones and patterns until each expects the entries that it has.
+    The entries are depth classes × clones, and depth classes × patterns. Their rate is ``affinity`` for the clone and
+    the pattern, times ``saturation`` for the two classes. Sinkhorn's method rescales each class of each clone and
+    pattern until it expects the entries that it has.
     """
-    by_clone, by_pattern = np.ones(len(clone_entries)), np.ones(len(pattern_entries))
+    by_clone, by_pattern = np.ones(clone_entries.shape), np.ones(pattern_entries.shape)
     for _ in range(10):
-        for pattern in range(len(by_pattern)):
-            expected = 0.0
-            for clone in range(len(by_clone)):
-                expected += affinity[clone, pattern] * by_clone[clone] * clone_entries[clone]
-            by_pattern[pattern] = 1 / expected
-        for clone in range(len(by_clone)):
-            expected = 0.0
-            for pattern in range(len(by_pattern)):
-                expected += affinity[clone, pattern] * by_pattern[pattern] * pattern_entries[pattern]
-            by_clone[clone] = 1 / expected
-    total = 0.0
-    for clone in range(len(by_clone)):
-        total += clone_entries[clone] * np.log(by_clone[clone])
-    for pattern in range(len(by_pattern)):
-        total += pattern_entries[pattern] * np.log(by_pattern[pattern])
-    return total
+        by_pattern = 1 / (saturation.T @ (by_clone * clone_entries) @ affinity)
+        by_clone = 1 / (saturation @ (by_pattern * pattern_entries) @ affinity.T)
+    return float((clone_entries * np.log(by_clone)).sum() + (pattern_entries * np.log(by_pattern)).sum())

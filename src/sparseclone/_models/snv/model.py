@@ -10,13 +10,13 @@ from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from ..search.likelihood import Likelihood, Uninformative, Update
 from ..search.residuals import Residuals
-from .entries import Entries
 from .observation import Exposure, Observation
 from .patterns import Patterns, Tally, clades
 from .pooling import PooledSweep
 from .presence import Presence
 from .propagation import PropagatedSweep
 from .reads import AlleleCounts
+from .saturation import entries_by_depth
 from .states import Sweep, list_cells
 
 #: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
@@ -67,7 +67,7 @@ def snv_likelihood(counts: Counts, *, are_calls: bool = False) -> "SnvLikelihood
         return Uninformative(counts.shape[0])
     if (counts.hits < counts.trials).any():
         return SnvLikelihood(AlleleCounts(counts, are_calls=are_calls))
-    return SnvLikelihood(Presence(Entries.of(counts, np.zeros(len(counts.indices), np.int32), 1)))
+    return SnvLikelihood(Presence(entries_by_depth(counts)))
 
 
 class SnvLikelihood(Likelihood[SnvState]):
@@ -133,7 +133,7 @@ class SnvLikelihood(Likelihood[SnvState]):
             sweep.score_cells(posterior)
         steps = 0 if is_hint else 12 if n_clones == 1 else 4
         tally = patterns.tally(sweep.belief, self.stratum, self.degree)
-        parameters, constant, exposure = finish(tally, sweep.usage)
+        parameters, constant, exposure = finish(tally, sweep)
         patterns, tally = patterns.reweighed(sweep.belief, self.stratum, self.degree, tally, steps)
         scores = sweep.scores
         if exposure is not None:

@@ -10,7 +10,7 @@ from ..._utils.types import Bools, Floats, Ints
 from ..search.residuals import Residuals
 from .entries import Entries
 from .patterns import Patterns, Tally
-from .states import Cells, Factors
+from .states import Cells, Factors, Sweep
 
 #: Shallowly read cells share up to this many rare variants by chance.
 N_COINCIDENCES = 3
@@ -49,10 +49,10 @@ class Outcome[Parameters](NamedTuple):
 
 
 class Terms[Parameters](NamedTuple):
-    """The factors of one sweep, and what to do with its tally and its usage of rows × genotypes."""
+    """The factors of one sweep, and what to do with the sweep and its tally."""
 
     factors: Factors
-    finish: Callable[[Tally, Floats], Outcome[Parameters]]
+    finish: Callable[[Tally, Sweep], Outcome[Parameters]]
 
 
 class Observation[Parameters](ABC):

@@ -12,14 +12,17 @@ import numpy as np
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from ..search.residuals import Residuals
-from .degrees import Degrees, Groups, balance, depths, match_degrees
+from .degrees import Degrees, Groups, balance, depths
 from .entries import Entries
 from .observation import N_COINCIDENCES, Exposure, Observation, Outcome, Terms
 from .patterns import Patterns, Tally
-from .states import N_GENOTYPES, Cells, Factors, sum_by_clone
+from .saturation import Saturation
+from .states import N_GENOTYPES, Cells, Factors, Sweep, sum_by_clone
 
 #: The prior of the background rate: its mean, and its weight in entries.
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
+#: An entry with less than this share of a carrier's alt reads is an error.
+_STRAY = 0.1
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,20 @@ def _learn_rates(old: Rates, entries: Floats, exposure: Floats) -> tuple[Floats,
 
 
 def without_strays(counts: Counts) -> Counts:
-    """Drop entries with under a tenth of the alt reads that their variant has in a typical read's cell.
+    """Drop entries with under a tenth of the alt reads that a carrier as deep as their cell would have.
 
-    That drops nothing from shallow data. In deep data a stray alt read is an error, not a mutation.
+    That drops nothing from shallow data. In deep data a stray alt read is an error, not a mutation. A cell with no
+    more than two reads at any deep variant shows no depth of its own, and is taken for a typical one.
     """
     if counts.hits.max(initial=0) <= 10:
         return counts
     reads, squares = (np.bincount(counts.indices, counts.hits.astype(float) ** power) for power in (1, 2))
-    typical = squares / np.maximum(reads, 1)
-    deep = np.bincount(counts.indices, counts.hits > 10) >= 5
-    return counts.where(~deep[counts.indices] | (counts.hits >= typical[counts.indices] / 10))
+    deep = (np.bincount(counts.indices, counts.hits > 10) >= 5)[counts.indices]
+    relative = deep * counts.hits * reads[counts.indices] / squares[counts.indices]
+    cell = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    depth = np.bincount(cell, counts.hits * relative) / np.maximum(np.bincount(cell, counts.hits * deep), 1)
+    depth[np.bincount(cell, deep & (counts.hits > 2)) == 0] = 1
+    return counts.where(~deep | (relative >= _STRAY * depth[cell]))
 
 
 class Presence(Observation[Rates]):
@@ -76,9 +83,10 @@ class Presence(Observation[Rates]):
     def __init__(self, entries: Entries) -> None:
         self.entries, self.stratum = entries, np.zeros(entries.n_variants, np.int64)
         self.n_entries = float(entries.per_cell.sum())
-        self.reads = np.ones(entries.n_variants)
-        self.shows = np.ones(entries.n_variants, bool)
-        self.cells, self.variants = Degrees(entries.per_cell), Degrees(entries.per_row)
+        self.reads = np.ones(len(entries.kind))
+        self.shows = np.ones(len(entries.kind), bool)
+        self.cells, self.variants = Degrees(entries.per_cell), Degrees(entries.sum(1.0).astype(np.int64))
+        self.saturation = Saturation(entries)
 
     def part(self, entries: Entries, parameters: Rates) -> Self:
         """Observe some of the entries, afresh: the rates depend on which variants are among them."""
@@ -103,8 +111,8 @@ class Presence(Observation[Rates]):
         clone_depth, pattern_depth, pattern_mean = balance(block, block.T.copy(), clones, before)
         rate = self.n_entries / (clone_depth @ block @ pattern_depth)
 
-        def finish(tally: Tally, usage: Floats) -> Outcome[Rates]:
-            after = _groups(tally, before.shape)
+        def finish(tally: Tally, sweep: Sweep) -> Outcome[Rates]:
+            after, usage = _groups(tally, before.shape), sweep.usage
             depth = depths(after, pattern_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
             affinity = rate * block / np.outer(clone_mean, pattern_mean)
@@ -118,7 +126,7 @@ class Presence(Observation[Rates]):
                 self.variants.best_shape(pattern_mean, after),
             )
             odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T[self.cells.index]
-            constant = inside * match_degrees(affinity, clones.entries, after.entries)
+            constant = float(inside) * self.saturation.match_degrees(affinity, posterior, sweep.belief)
             return Outcome(learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.astype(np.float32)))
 
         prior = self.variants.log_odds(pattern_mean, weights, before.shape) + np.log(weights)[..., None]
@@ -137,16 +145,16 @@ class Presence(Observation[Rates]):
 
     def frequencies(self, cells: Cells, n_clones: int) -> Floats:
         """Return the entries for each of the clone's cells."""
-        sums = sum_by_clone(self.entries.layout, cells, np.ones(self.entries.n_variants), n_clones)
+        sums = sum_by_clone(self.entries.layout, cells, self.reads, n_clones)
         sums /= np.bincount(cells.clone, cells.chance, n_clones).astype(np.float32) + 1
         return sums
 
     def residuals(self) -> Residuals:
         """Return the entries, less what their depth and the variants' would give."""
-        degree = self.entries.per_row
+        degree = self.entries.sum(1.0)
         scale = np.sqrt(0.1 * degree.mean() / (degree + 2))
         offsets = (self.entries.per_cell / self.n_entries).astype(np.float32), (degree * scale).astype(np.float32)
-        return Residuals(self.entries.matrix(scale), *offsets, N_COINCIDENCES)
+        return Residuals(self.entries.matrix(scale[self.entries.variant]), *offsets, N_COINCIDENCES)
 
 
 def _groups(tally: Tally, shape: float) -> Groups:

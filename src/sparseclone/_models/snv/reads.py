@@ -172,7 +172,7 @@ class AlleleCounts(Observation[Noise]):
             np.array([0.45, 0.35, 0.15, 0.025, 0.0, 0.025] if patterns.free.any() else [], float),
             self.cutoff,
         )
-        return Terms(factors, lambda _, usage: Outcome(self._learn(parameters, usage)))
+        return Terms(factors, lambda _, sweep: Outcome(self._learn(parameters, sweep.usage)))
 
     def _learn(self, noise: Noise, usage: Floats) -> Noise:
         """Take an EM step, in which each shared parameter may move to a neighbour on its grid."""

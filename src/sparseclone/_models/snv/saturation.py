@@ -1,0 +1,69 @@
+"""How presence saturates with depth.
+
+A deep cell shows no more of the well-read variants than a middling one, but more of the poorly read ones and more
+errors. So cells of unlike depth differ in their mix of variants, as clones do. Depth shows in the size of the alt
+counts, which sorts cells and variants into classes, and what the classes explain is no evidence for a clone.
+"""
+
+import numpy as np
+
+from ..._utils.types import Floats, Ints
+from ..core.counts import Counts
+from .degrees import match_degrees
+from .entries import Entries
+from .states import Belief, kernel
+
+#: The width of a depth class, in the logarithm of an entry's alt reads, and the most classes on either side.
+_WIDTH, _N_CLASSES = 0.4, 24
+#: The depths of a cell and of a variant are drawn towards the mean, as by this many reads and entries.
+_CELL_PULL, _VARIANT_PULL = 5.0, 1.0
+
+
+def entries_by_depth(counts: Counts) -> Entries:
+    """Arrange the entries, whose kind tells the depth classes of their cell and of their variant."""
+    extra, seen = counts.matrix(counts.hits - 1.0), counts.matrix(np.ones(len(counts.hits)))
+    of_cell, of_variant = extra @ np.ones(counts.shape[1]), np.ones(counts.shape[0]) @ extra
+    mean, cell_depth = of_cell.sum() / len(counts.hits), np.ones(counts.shape[0])
+    for _ in range(3):
+        variant_depth = (of_variant + _VARIANT_PULL * mean) / (cell_depth @ seen + _VARIANT_PULL)
+        cell_depth = (of_cell + _CELL_PULL) / (seen @ variant_depth + _CELL_PULL)
+    cell_class, variant_class = (
+        np.minimum(np.log1p(depth) / _WIDTH, _N_CLASSES - 1).astype(np.int32)
+        for depth in (mean * cell_depth, variant_depth)
+    )
+    kinds = np.repeat(cell_class, np.diff(counts.indptr)) * _N_CLASSES + variant_class[counts.indices]
+    return Entries.of(counts, kinds, _N_CLASSES**2)
+
+
+class Saturation:
+    """The rate of entries for each depth class of cells and of variants, relative to what their degrees give."""
+
+    def __init__(self, entries: Entries) -> None:
+        of_cell, of_variant = (np.unique(side, return_inverse=True)[1] for side in np.divmod(entries.kind, _N_CLASSES))
+        shape, cells = (of_cell.max() + 1, of_variant.max() + 1), np.flatnonzero(entries.per_cell)
+        seen = np.bincount(of_cell * shape[1] + of_variant, entries.per_row, shape[0] * shape[1]).reshape(shape)
+        self.rate = (seen + 1) / (np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum() + 1)
+        self.cell_entries = np.zeros((shape[0], len(entries.per_cell)), np.float32)
+        first_row = entries.by_cell.indices[entries.by_cell.indptr[cells]]
+        self.cell_entries[of_cell[first_row], cells] = entries.per_cell[cells]
+        self.variant_class, self.degree = of_variant[entries.layout.first_row[:-1]], entries.sum(1.0)
+
+    def match_degrees(self, affinity: Floats, posterior: Floats, belief: Belief) -> float:
+        """Return the term that makes the evidence conditional on the degrees and on the depth classes."""
+        (n_cell_classes, n_variant_classes), total, one = self.rate.shape, self.degree.sum(), np.ones((1, 1))
+        clones = (self.cell_entries @ posterior).astype(np.float64) + 1e-3 / n_cell_classes
+        patterns = _entries_by_class(belief, self.variant_class, self.degree, n_variant_classes, affinity.shape[1])
+        clones *= total / clones.sum()
+        margins = clones.sum(axis=1, keepdims=True), patterns.sum(axis=1, keepdims=True)
+        unrelated = match_degrees(one, self.rate, *margins) - match_degrees(one, np.ones_like(self.rate), *margins)
+        return match_degrees(affinity, self.rate, clones, patterns) - unrelated
+
+
+@kernel
+def _entries_by_class(belief: Belief, variant_class: Ints, degree: Floats, n_classes: int, n_states: int) -> Floats:
+    entries = np.full((n_classes, n_states), 1e-3 / n_classes)
+    for variant in range(len(degree)):
+        for at in range(belief.first[variant], belief.first[variant + 1]):
+            if belief.state[at] < n_states:
+                entries[variant_class[variant], belief.state[at]] += belief.chance[at] * degree[variant]
+    return entries
