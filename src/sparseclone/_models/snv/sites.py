@@ -38,6 +38,8 @@ _FIRST_WEIGHTS = np.array(
         [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.1, 0.1, 0.06, 0.03, 0.01],
     ]
 )
+#: As a constant, the number of components lets the kernels' loops unroll.
+_N_PARTS = _FIRST_WEIGHTS.shape[1]
 #: The prior sample size of the weights, in entries.
 _STRENGTH = 10.0
 #: The most entries that other cells count for in a part's prior, since the noise was fitted with the part's own too.
@@ -58,7 +60,7 @@ def beta_binomial(alt: Ints, ref: Ints, a: ArrayLike, b: ArrayLike) -> Floats:
 
 def components(alt: Ints, ref: Ints) -> Floats:
     """Return centres × kinds × components: the chance of each kind of entry."""
-    table = np.empty((len(CENTRES), len(alt), _FIRST_WEIGHTS.shape[1]), np.float32)
+    table = np.empty((len(CENTRES), len(alt), _N_PARTS), np.float32)
     for rows, wrong, right in ((table[: _FIRST[HET]], alt, ref), (table[: _FIRST[HOM] - 1 : -1], ref, alt)):
         for column, shape in enumerate(_SHAPES):
             rows[..., column] = beta_binomial(wrong, right, shape, shape / _ERRORS - shape)
@@ -168,7 +170,7 @@ def emit(table: Floats, first_row: Ints, kind: Ints, sites: Ints, centre: Ints, 
         for row in range(first_row[variant], first_row[variant + 1]):
             for genotype in range(3):
                 total = 0.0
-                for part in range(table.shape[2]):
+                for part in range(_N_PARTS):
                     total += table[centre[site, genotype], kind[row], part] * weights[site, genotype, part]
                 out[row, genotype] = total
             for genotype in range(3, out.shape[1]):
@@ -200,48 +202,63 @@ def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats)
 
 
 @kernel
-def _expect(
-    table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, expected: Floats
-) -> float:
-    """Return the log-likelihood at this centre, and write the components' expected entries, over their weights."""
+def _chance(table: Floats, centre: int, kind: int, weights: Floats) -> float:
     total = 0.0
-    for part in range(len(weights)):
-        expected[part] = 0
-    for row in range(n_rows):
-        chance = 0.0
-        for part in range(len(weights)):
-            chance += table[centre, kinds[row], part] * weights[part]
-        total += counts[row] * np.log(chance)
-        for part in range(len(weights)):
-            expected[part] += counts[row] / chance * table[centre, kinds[row], part]
+    for part in range(_N_PARTS):
+        total += table[centre, kind, part] * weights[part]
     return total
 
 
 @kernel
-def _log_precision(
-    table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, strength: float, work: Floats
-) -> float:
-    """Return the log determinant of the weights' posterior precision, over the prior's."""
-    n_parts, total = len(weights), 0.0
-    for part in range(n_parts):
-        for other in range(n_parts):
-            work[part, other] = 0
+def _log_likelihood(table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats) -> float:
+    total = 0.0
     for row in range(n_rows):
-        chance = 0.0
-        for part in range(n_parts):
-            chance += table[centre, kinds[row], part] * weights[part]
-        for part in range(n_parts):
-            work[n_parts, part] = table[centre, kinds[row], part] / chance - 1
-            for other in range(part + 1):
-                work[part, other] += counts[row] * work[n_parts, part] * work[n_parts, other]
-    for part in range(n_parts):
-        work[part, part] += strength / weights[part]
-    for part in range(n_parts):  # Gaussian elimination.
-        total += np.log(work[part, part] * weights[part] / strength)
-        for lower in range(part + 1, n_parts):
-            for other in range(part + 1, lower + 1):
-                work[lower, other] -= work[lower, part] * work[other, part] / work[part, part]
+        total += counts[row] * np.log(_chance(table, centre, kinds[row], weights))
     return total
+
+
+@kernel
+def _expect(
+    table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, expected: Floats
+) -> None:
+    """Write the components' expected entries at this centre, over their weights."""
+    for part in range(_N_PARTS):
+        expected[part] = 0
+    for row in range(n_rows):
+        kind = kinds[row]
+        ratio = counts[row] / _chance(table, centre, kind, weights)
+        for part in range(_N_PARTS):
+            expected[part] += ratio * table[centre, kind, part]
+
+
+@kernel
+def _log_precision(
+    table: Floats, kinds: Ints, counts: Floats, n_rows: int, centre: int, weights: Floats, strength: float,
+    work: Floats, slopes: Floats,
+) -> float:  # fmt: skip
+    """Return the log determinant of the weights' posterior precision, over the prior's."""
+    if n_rows == 0:
+        return 0.0
+    for row in range(n_rows):
+        kind, root = kinds[row], np.sqrt(counts[row])
+        ratio = root / _chance(table, centre, kind, weights)
+        for part in range(_N_PARTS):
+            slopes[part, row] = ratio * table[centre, kind, part] - root
+    for part in range(_N_PARTS):
+        for other in range(part + 1):
+            total = 0.0
+            for row in range(n_rows):
+                total += slopes[part, row] * slopes[other, row]
+            work[part, other] = total
+        work[part, part] += strength / weights[part]
+    determinant = 1.0
+    for part in range(_N_PARTS):  # Gaussian elimination.
+        determinant *= work[part, part] * weights[part] / strength
+        for lower in range(part + 1, _N_PARTS):
+            factor = work[lower, part] / work[part, part]
+            for other in range(part + 1, lower + 1):
+                work[lower, other] -= factor * work[other, part]
+    return np.log(determinant)
 
 
 @kernel
@@ -265,17 +282,19 @@ def _climb(
         n += counts[row]
     while True:
         for _ in range(100):
-            here, moved = _expect(table, kinds, counts, n_rows, at, weights, expected), 0.0
-            for part in range(len(weights)):
+            _expect(table, kinds, counts, n_rows, at, weights, expected)
+            moved = 0.0
+            for part in range(_N_PARTS):
                 spare[part] = (expected[part] * weights[part] + strength * mean[part]) / (n + strength)
                 moved += (spare[part] - weights[part]) ** 2 / spare[part]
             if moved * (n + strength) < 0.002:
                 break
-            for part in range(len(weights)):
+            for part in range(_N_PARTS):
                 weights[part] = spare[part]
         lower, upper = max(at - 1, low), min(at + 1, high)
-        below = _expect(table, kinds, counts, n_rows, lower, weights, spare)
-        above = _expect(table, kinds, counts, n_rows, upper, weights, spare)
+        here = _log_likelihood(table, kinds, counts, n_rows, at, weights)
+        below = _log_likelihood(table, kinds, counts, n_rows, lower, weights)
+        above = _log_likelihood(table, kinds, counts, n_rows, upper, weights)
         bend, here_too = max(2 * here - below - above, 0.0), here + _log_prior(at, centre_prior, high - low)
         below, above = (
             below + _log_prior(lower, centre_prior, high - low),
@@ -286,7 +305,7 @@ def _climb(
             break
         at = step
     pull = 0.0
-    for part in range(len(weights)):
+    for part in range(_N_PARTS):
         pull += strength * mean[part] * np.log(weights[part] / mean[part])
     return at, here, bend, pull
 
@@ -298,8 +317,9 @@ def _fit(
     curvature: Floats, occam: Floats,
 ) -> None:  # fmt: skip
     """Find the mode in place, and apply Laplace's method. ``afresh``, the mean and the prior are starts too."""
-    kinds, counts, n_parts = np.empty(table.shape[1], np.int64), np.empty(table.shape[1]), table.shape[2]
-    work, own, centre_prior = np.empty((n_parts + 1, n_parts)), np.empty(n_parts), np.empty(3)
+    kinds, counts = np.empty(table.shape[1], np.uint32), np.empty(table.shape[1])
+    slopes = np.empty((_N_PARTS, table.shape[1]))
+    work, own, centre_prior = np.empty((_N_PARTS, _N_PARTS)), np.empty(_N_PARTS), np.empty(3)
     means, strengths, middles, spreads, flats = prior
     for site, variant in enumerate(sites):
         for genotype in range(3):
@@ -320,18 +340,18 @@ def _fit(
             for attempt, start in enumerate((centre[site, genotype] if n_rows else middle, by_moment, middle)):
                 if attempt and not (afresh and genotype == HET and n_rows and abs(start - centre[site, genotype]) > 8):
                     continue
-                for part in range(n_parts):
+                for part in range(_N_PARTS):
                     own[part] = mean[part] if attempt else weights[site, genotype, part]
                 at, fit, bend, pull = _climb(
                     table, kinds, counts, n_rows, mean, strength, centre_prior, limits, start, own, work
                 )
                 width = max(0.5 * np.log(2 * np.pi / (bend + spread**-2)), 0.0)
                 cost = min(_log_prior(at, centre_prior, limits[1] - 1 - limits[0]) + width, 0.0) + pull
-                cost -= _log_precision(table, kinds, counts, n_rows, at, own, strength, work) / 2
+                cost -= _log_precision(table, kinds, counts, n_rows, at, own, strength, work, slopes) / 2
                 if fit + cost > best:
                     best, centre[site, genotype], occam[site, genotype] = fit + cost, at, cost
                     size[site, genotype], curvature[site, genotype] = n, bend
-                    for part in range(n_parts):
+                    for part in range(_N_PARTS):
                         weights[site, genotype, part] = own[part]
 
 
