@@ -303,7 +303,14 @@ def _climb(
         step = upper if above > below else lower
         if step == at or not max(below, above) > here_too + 0.02:
             break
-        at = step
+        # Strides double while they gain, since a far centre would cost a run of EM for each step of the way.
+        at, stride, reached = step, 2 * (step - at), max(below, above)
+        while low <= at + stride <= high:
+            further = _log_likelihood(table, kinds, counts, n_rows, at + stride, weights)
+            further += _log_prior(at + stride, centre_prior, high - low)
+            if not further > reached + 0.02 * abs(stride):
+                break
+            at, stride, reached = at + stride, 2 * stride, further
     pull = 0.0
     for part in range(_N_PARTS):
         pull += strength * mean[part] * np.log(weights[part] / mean[part])
