@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ..._utils.types import Bools, Floats, Ints
+from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
 
 #: Variants in each batch of `Lanes`.
@@ -66,16 +66,9 @@ class Entries:
         layout = Layout(first_row, by_row.indptr.astype(np.uint32), by_row.indices.astype(np.uint32))
         return cls(by_cell, layout, np.cumsum(is_first) - 1, kind, variant[is_first], rows)
 
-    def part(self, taken: sparse.csr_matrix, variants: Bools) -> Self:
-        """Keep these variants of some rows that were ``taken`` from `by_cell`."""
-        kept, used = np.flatnonzero(variants[self.variant[taken.indices]]), np.zeros(len(self.kind), bool)
-        used[indices := taken.indices[kept]] = True
-        rows, number = np.flatnonzero(used), np.empty(len(used), np.int32)
-        number[rows] = np.arange(len(rows))
-        arrays = taken.data[: len(kept)], number[indices], np.searchsorted(kept, taken.indptr)
-        return self._arrange(
-            sparse.csr_matrix(arrays, (taken.shape[0], len(rows))), self.variant[rows], self.kind[rows], rows
-        )
+    def part(self, taken: sparse.csr_matrix, rows: Ints) -> Self:
+        """Keep these rows, in rising order, of some cells that were ``taken`` from `by_cell`."""
+        return self._arrange(taken[:, rows], self.variant[rows], self.kind[rows], rows)
 
     @property
     def n_variants(self) -> int:
@@ -91,6 +84,11 @@ class Entries:
     def per_row(self) -> Ints:
         """The number of entries of each row."""
         return np.diff(self.layout.first_entry).astype(np.int64)
+
+    @cached_property
+    def per_variant(self) -> Floats:
+        """The number of entries of each variant."""
+        return self.sum(1.0)
 
     @cached_property
     def lanes(self) -> Lanes:

@@ -11,7 +11,7 @@ from ..core.counts import Counts
 from ..search.likelihood import Likelihood, Uninformative, Update
 from ..search.residuals import Residuals
 from .entries import Entries
-from .observation import Exposure, Observation
+from .observation import Exposure, Observation, Terms
 from .patterns import Patterns, Tally, clades
 from .pooling import PooledSweep
 from .presence import Presence
@@ -77,10 +77,16 @@ class SnvLikelihood(Likelihood[SnvState]):
     #: The cells' rows in the data, for whoever built the likelihood to note.
     rows: Ints
 
-    def __init__(self, observation: Observation[Any], elsewhere: Ints | None = None) -> None:
-        """``elsewhere`` tells for each variant whether none, some or all of the clones outside these carry it."""
+    def __init__(
+        self, observation: Observation[Any], elsewhere: Ints | None = None, selection: Floats | None = None
+    ) -> None:
+        """``elsewhere`` tells for each variant whether none, some or all of the clones outside these carry it.
+
+        ``selection`` is what it costs to carry a variant that was picked from many because it shows here, in nats.
+        """
+        self.price = None if selection is None or not selection.any() else np.outer(selection, observation.is_carrier)
         self.observation, self.entries = observation, observation.entries
-        self.has_data, self.degree = self.entries.per_cell > 0, self.entries.sum(1.0)
+        self.has_data, self.degree = self.entries.per_cell > 0, self.entries.per_variant
         code = 3 * observation.stratum + (0 if elsewhere is None else elsewhere)
         used = np.bincount(code) > 0
         self.stratum = (np.cumsum(used) - 1)[code]
@@ -102,6 +108,10 @@ class SnvLikelihood(Likelihood[SnvState]):
         is_cheap = self.is_faint or n_clones * len(self.entries.layout.cell) <= _MAX_MESSAGES
         return self.observation.is_shallow and 1 < n_clones <= _MAX_CLONES and is_cheap
 
+    def _terms(self, parameters: Any, patterns: Patterns, tally: Tally | None, posterior: Floats) -> Terms[Any]:
+        factors, finish = self.observation.terms(parameters, patterns, self.stratum, tally, posterior)
+        return Terms(factors if self.price is None else factors._replace(occam=factors.occam - self.price), finish)
+
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
         """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
         observation, patterns, tally, n_clones = self.observation, state.patterns, state.tally, posterior.shape[1]
@@ -110,7 +120,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
         if state.age == 0 and n_clones > 2 and not is_hint:
             # Guessed weights would scatter the cells, and unwanted patterns slow the sweep.
-            factors = observation.terms(parameters, patterns, self.stratum, tally, posterior).factors
+            factors = self._terms(parameters, patterns, tally, posterior).factors
             belief = PooledSweep(self.entries.layout, cells, patterns.states(observation.levels), factors).belief
             tally = patterns.tally(belief, self.stratum, self.degree)
             patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, tally, 8)
@@ -123,7 +133,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         )
         if propagates and patterns.free.any():
             patterns = replace(Patterns.of(patterns.carries, patterns.joint, 0.0), names=patterns.names)
-        factors, finish = observation.terms(parameters, patterns, self.stratum, tally, posterior)
+        factors, finish = self._terms(parameters, patterns, tally, posterior)
         states = patterns.states(observation.levels)
         sweep: Sweep
         if propagates:
@@ -195,12 +205,18 @@ class SnvLikelihood(Likelihood[SnvState]):
         none, every, foreign = (state.sweep.chances @ np.vstack([by_state, np.zeros(3, np.float32)])).T
         # Other clones' variants that these cells do not show cannot divide them, and are most of a part's entries.
         taken = self.entries.by_cell[cells]
-        shown = np.bincount(self.entries.variant[taken.indices], self.observation.shows[taken.indices], len(none))
-        entries = self.entries.part(taken, (foreign < 0.9) | (shown >= 2))
+        counts = np.bincount(taken.indices)
+        variant = self.entries.variant[rows := np.flatnonzero(counts)]
+        shown = np.bincount(variant, counts[rows] * self.observation.shows[rows], len(none))
+        is_kept = (foreign < 0.9) | (shown >= 2)
+        entries = self.entries.part(taken, rows[is_kept[variant]])
         if entries.n_variants == 0:
             return Uninformative(len(cells))
-        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))[entries.source]
-        return SnvLikelihood(self.observation.part(entries, state.parameters), elsewhere)
+        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))
+        # Some of the many show by chance. They keep the odds that they had among all, or they would pay for a split.
+        seen, kept = elsewhere[np.bincount(variant, minlength=len(none)) > 0], elsewhere[entries.source]
+        selection = np.log(np.bincount(seen)[kept] / np.bincount(kept)[kept]) * (foreign[entries.source] >= 0.9)
+        return SnvLikelihood(self.observation.part(entries, state.parameters), kept, selection)
 
     def residuals(self, state: SnvState) -> Sequence[Residuals]:
         """Return one block."""

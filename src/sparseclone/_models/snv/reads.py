@@ -119,7 +119,7 @@ class AlleleCounts(Observation[Noise]):
         self.stratum = has_own.astype(np.int64)
         self.alt, self.total = self.kinds.alt[entries.kind], (self.kinds.alt + self.kinds.ref)[entries.kind]
         self.fraction, self.reads = self.alt / self.total, np.sqrt(self.total)
-        self.is_shallow = bool(2 * entries.sum(1.0) @ is_deep < entries.per_cell.sum())
+        self.is_shallow = bool(2 * entries.per_variant @ is_deep < entries.per_cell.sum())
         self.shows = self.alt > is_deep[entries.variant]
         self.cutoff = np.where(is_deep, 1e-7, 1e-4)
         self.shallow_rows = np.flatnonzero(~has_own[entries.variant])
@@ -129,7 +129,7 @@ class AlleleCounts(Observation[Noise]):
         part = copy(self)
         part._observe(entries, self.is_deep[entries.source], self.has_own[entries.source])
         part.biased = self.biased[entries.source_rows]
-        part.bias_occam = (self.bias_occam / self.entries.sum(1.0))[entries.source] * entries.sum(1.0)
+        part.bias_occam = (self.bias_occam / self.entries.per_variant)[entries.source] * entries.per_variant
         held, usage = np.zeros((entries.n_variants, 3)), parameters.usage
         if usage is not None and len(part.own):
             share = entries.per_row / self.entries.per_row[entries.source_rows]
