@@ -57,23 +57,31 @@ def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_em
     free = np.empty((n_variants * may_be_free, n_clones, N_GENOTYPES), np.float32)
     sums, inside = np.zeros((n_clones, N_GENOTYPES)), np.zeros((n_patterns, N_GENOTYPES))
     everywhere, score, log_scale = np.zeros(N_GENOTYPES), np.zeros(n_states + 1), np.log(scale)
+    counts = np.zeros(n_clones + 1, np.int64)
     n_kept, n_free, log_normaliser = 0, 0, 0.0
     for variant in range(n_variants):
         n_entries = first_entry[first_row[variant + 1]] - first_entry[first_row[variant]] + 0.0
         for row in range(first_row[variant], first_row[variant + 1]):
             logs = log_emission[row if len(log_emission) > 1 else np.uint32(0)]
             values = logs[0], logs[1], logs[2], logs[3], logs[4], logs[5]
+            is_long = first_entry[row + 1] - first_entry[row] > 2 * n_clones  # Counting comes cheaper than adding.
             for entry in range(first_entry[row], first_entry[row + 1]):
                 cell = cell_of[entry]
                 own = label[cell]
-                if own < n_clones:
+                if own > n_clones:
+                    for at in range(first[cell], first[cell + 1]):
+                        for genotype in range(N_GENOTYPES):
+                            sums[clone_of[at], genotype] += chance_of[at] * values[genotype]
+                elif is_long or own == n_clones:
+                    counts[own] += 1
+                else:
                     for genotype in range(N_GENOTYPES):
                         sums[own, genotype] += values[genotype]
-                    continue
-                n_entries -= own == n_clones
-                for at in range(first[cell], first[cell + 1]):
-                    for genotype in range(N_GENOTYPES):
-                        sums[clone_of[at], genotype] += chance_of[at] * values[genotype]
+            for clone in range(n_clones if is_long else 0):
+                for genotype in range(N_GENOTYPES):
+                    sums[clone, genotype] += counts[clone] * values[genotype]
+                counts[clone] = 0
+        n_entries, counts[n_clones] = n_entries - counts[n_clones], 0
 
         for clone in range(n_clones):
             if sums[clone, 0] != 0:

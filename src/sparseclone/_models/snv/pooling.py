@@ -60,7 +60,7 @@ def _answer(
 
     ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``.
     """
-    (first_row, first_entry, cell_of), (posterior, first, clone_of, chance_of, label) = layout, cells
+    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
     (levels, carries, first_clone, clones, _, _), (starts, state_of, chances, free_place, within) = states, belief
     emission, scale, (n_clones, n_patterns) = factors.emission, factors.scale, carries.shape
     # A variant's states as (pattern, genotype outside, genotype inside), and their chances and scales. Those that are
@@ -73,6 +73,7 @@ def _answer(
     # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
     stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
     logs = np.empty((2 * n_positions, scores.shape[1] + 1), np.float32)
+    counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
     for variant in range(len(first_row) - 1):
         n_listed, n_marked, free, last = 0, 0, 0.0, -1
@@ -116,29 +117,39 @@ def _answer(
 
         for row in range(first_row[variant], first_row[variant + 1]):
             kind, entry, stop = row if len(emission) > 1 else np.uint32(0), first_entry[row], first_entry[row + 1]
-            n_placed, offset = stop - entry + 0.0, np.int64(row) * n_positions**2
+            n_entries, offset = stop - entry + 0.0, np.int64(row) * n_positions**2
             while entry < stop:
                 own = other = slot = cell = np.uint32(0)
                 key = 0
                 while entry < stop:
                     cell = cell_of[entry]
-                    own = np.uint32(0) if is_certain else position[label[cell]]
+                    home = position[label[cell]]
+                    own = np.uint32(0) if is_certain else home
                     other = np.uint32(0) if mode == _SINGLE else position[partner[cell]]
                     slot, key = np.uint32(own + other), offset + np.int64(own) * n_positions + np.int64(other)
                     if stamp[slot] != key:
                         break
+                    if end == 1 and home == 0 and mode == _SINGLE:  # A run of cells with one answer for all clones.
+                        base = base_of[slot]
+                        while entry < stop and label[cell_of[entry]] < n_clones:
+                            common[cell_of[entry]] += base
+                            entry = np.uint32(entry + 1)
+                        continue
                     common[cell] += base_of[slot]
+                    counts[home] += 1
                     if mode == _BLEND:
                         for at in range(scores.shape[1]):
                             scores[cell, at] += logs[slot, at]
-                    else:
-                        n_placed -= label[cell] == n_clones
+                    elif end == 2:
+                        scores[cell, marked[1]] += logs[slot, 1]
+                    elif end > 2:
                         for at in range(np.uint32(1), end):
                             scores[cell, marked[at]] += logs[slot, at]
-                            hits[at] += posterior[cell, marked[at]]
                     entry = np.uint32(entry + 1)
-                    if own == unsure:
-                        stamp[slot] = -1
+                    if home == unsure:
+                        stamp[slot] = key if is_certain else -1
+                        for member in range(first[cell], first[cell + 1]):
+                            hits[position[clone_of[member]]] += chance_of[member]
                 if entry == stop:
                     break
 
@@ -212,10 +223,10 @@ def _answer(
                         previous = base + value[at]
                         logged = np.log(max(previous / unit, 1e-30))
                     logs[slot, at] = logged
-            hits[0] = n_placed
+            hits[0], counts[0], counts[outside], counts[unsure] = n_entries - counts[outside], 0, 0, 0
             for at in range(end):
                 for genotype in range(N_GENOTYPES if mode == _SINGLE else 0):
-                    table[kind, genotype] += hits[at] * genotypes[at, genotype]
-                hits[at] = 0
+                    table[kind, genotype] += (hits[at] + counts[at]) * genotypes[at, genotype]
+                hits[at], counts[at] = 0, 0
         for at in range(1, end):
             position[marked[at]] = 0
