@@ -57,18 +57,23 @@ def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_em
     free = np.empty((n_variants * may_be_free, n_clones, N_GENOTYPES), np.float32)
     sums, inside = np.zeros((n_clones, N_GENOTYPES)), np.zeros((n_patterns, N_GENOTYPES))
     everywhere, score, log_scale = np.zeros(N_GENOTYPES), np.zeros(n_states + 1), np.log(scale)
-    counts = np.zeros(n_clones + 1, np.int64)
+    counts, shares = np.zeros(n_clones + 1, np.int64), np.zeros(n_clones)
+    # In a row of more entries than this, it is cheaper to count each clone's than to add their values.
+    long_row = 2 * n_clones * len(label) / max(len(clone_of), 1)
     n_kept, n_free, log_normaliser = 0, 0, 0.0
     for variant in range(n_variants):
         n_entries = first_entry[first_row[variant + 1]] - first_entry[first_row[variant]] + 0.0
         for row in range(first_row[variant], first_row[variant + 1]):
             logs = log_emission[row if len(log_emission) > 1 else np.uint32(0)]
             values = logs[0], logs[1], logs[2], logs[3], logs[4], logs[5]
-            is_long = first_entry[row + 1] - first_entry[row] > 2 * n_clones  # Counting comes cheaper than adding.
+            is_long = first_entry[row + 1] - first_entry[row] > long_row
             for entry in range(first_entry[row], first_entry[row + 1]):
                 cell = cell_of[entry]
                 own = label[cell]
-                if own > n_clones:
+                if own > n_clones and is_long:
+                    for at in range(first[cell], first[cell + 1]):
+                        shares[clone_of[at]] += chance_of[at]
+                elif own > n_clones:
                     for at in range(first[cell], first[cell + 1]):
                         for genotype in range(N_GENOTYPES):
                             sums[clone_of[at], genotype] += chance_of[at] * values[genotype]
@@ -79,8 +84,8 @@ def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_em
                         sums[own, genotype] += values[genotype]
             for clone in range(n_clones if is_long else 0):
                 for genotype in range(N_GENOTYPES):
-                    sums[clone, genotype] += counts[clone] * values[genotype]
-                counts[clone] = 0
+                    sums[clone, genotype] += (counts[clone] + shares[clone]) * values[genotype]
+                counts[clone], shares[clone] = 0, 0
         n_entries, counts[n_clones] = n_entries - counts[n_clones], 0
 
         for clone in range(n_clones):

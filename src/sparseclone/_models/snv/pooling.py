@@ -75,6 +75,11 @@ def _answer(
     logs = np.empty((2 * n_positions, scores.shape[1] + 1), np.float32)
     counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
+    # An unsure cell with no chance in a marked clone is like any cell of the others. Bit masks show most of those.
+    masks = np.zeros(len(label), np.int64)
+    for owner in range(len(label)):
+        for member in range(first[owner], first[owner + 1]):
+            masks[owner] |= 1 << (clone_of[member] % 64)
     for variant in range(len(first_row) - 1):
         n_listed, n_marked, free, last = 0, 0, 0.0, -1
         for at in range(starts[variant], starts[variant + 1]):
@@ -103,6 +108,9 @@ def _answer(
                 weights[place, 0], weights[place, 1], n_listed = 0, scale[state_of[at]], n_listed + 1
             weights[place, 0] += chances[at]
         is_certain, end = n_listed == 1 and free == 0, np.uint32(n_marked + 1)
+        mask = 0
+        for at in range(1, end):
+            mask |= 1 << (marked[at] % 64)
 
         if mode == _SINGLE:  # Each marked clone's genotype, less that of the others, which is at position zero.
             for at in range(end):
@@ -124,6 +132,12 @@ def _answer(
                 while entry < stop:
                     cell = cell_of[entry]
                     home = position[label[cell]]
+                    home = np.uint32(home * ((home != unsure) | (masks[cell] & mask != 0)))
+                    if home == unsure and n_clones > 64:
+                        found = False
+                        for member in range(first[cell], first[cell + 1]):
+                            found |= position[clone_of[member]] > 0
+                        home = np.uint32(home * found)
                     own = np.uint32(0) if is_certain else home
                     other = np.uint32(0) if mode == _SINGLE else position[partner[cell]]
                     slot, key = np.uint32(own + other), offset + np.int64(own) * n_positions + np.int64(other)
@@ -131,7 +145,7 @@ def _answer(
                         break
                     if end == 1 and home == 0 and mode == _SINGLE:  # A run of cells with one answer for all clones.
                         base = base_of[slot]
-                        while entry < stop and label[cell_of[entry]] < n_clones:
+                        while entry < stop and label[cell_of[entry]] != n_clones:
                             common[cell_of[entry]] += base
                             entry = np.uint32(entry + 1)
                         continue
