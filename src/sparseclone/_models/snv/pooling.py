@@ -36,11 +36,11 @@ class PooledSweep(Sweep):
         return self._answer(_BLEND, len(weights), nearest, weights, shares)
 
     def _answer(self, mode: int, width: int, partner: Ints, table: Floats, shares: Floats) -> Floats:
-        scores, common = np.zeros((len(partner), width), np.float32), np.zeros(len(partner))
+        scores, common = np.zeros((width, len(partner)), np.float32), np.zeros(len(partner))
         given = self.layout, self.cells, self.states, self.factors, self.log_emission, self.belief
         _answer(*given, mode, partner.astype(np.uint32), table, shares, scores, common)
-        scores += common.astype(np.float32)[:, None]
-        return scores
+        scores += common.astype(np.float32)
+        return np.ascontiguousarray(scores.T)
 
 
 @kernel
@@ -58,7 +58,8 @@ def _answer(
 ) -> None:  # fmt: skip
     """Add the entries' log chances, each without that entry, to ``scores`` and what all columns share to ``common``.
 
-    ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``.
+    ``scores`` is columns × cells, since a variant touches few columns and many cells. ``table`` is the usage to fill,
+    the mixed emissions or the blends' weights, by ``mode``.
     """
     (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
     (levels, carries, first_clone, clones, _, _), (starts, state_of, chances, free_place, within) = states, belief
@@ -72,7 +73,7 @@ def _answer(
     value, hits, genotypes = np.empty(n_clones + 1), np.zeros(n_clones + 1), np.empty((n_clones + 1, N_GENOTYPES))
     # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
     stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
-    logs = np.empty((2 * n_positions, scores.shape[1] + 1), np.float32)
+    logs = np.empty((2 * n_positions, len(scores) + 1), np.float32)
     counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
     # An unsure cell with no chance in a marked clone is like any cell of the others. Bit masks show most of those.
@@ -152,13 +153,13 @@ def _answer(
                     common[cell] += base_of[slot]
                     counts[home] += 1
                     if mode == _BLEND:
-                        for at in range(scores.shape[1]):
-                            scores[cell, at] += logs[slot, at]
+                        for at in range(len(scores)):
+                            scores[at, cell] += logs[slot, at]
                     elif end == 2:
-                        scores[cell, marked[1]] += logs[slot, 1]
+                        scores[marked[1], cell] += logs[slot, 1]
                     elif end > 2:
                         for at in range(np.uint32(1), end):
-                            scores[cell, marked[at]] += logs[slot, at]
+                            scores[marked[at], cell] += logs[slot, at]
                     entry = np.uint32(entry + 1)
                     if home == unsure:
                         stamp[slot] = key if is_certain else -1
