@@ -176,6 +176,18 @@ def test_store_on_a_cluster(store):
         pd.testing.assert_frame_equal(spc.tl.epiclones(store, client=client).obs, spc.tl.epiclones(store).obs)
 
 
+def test_continuous_factor_makes_no_clones():
+    rng = np.random.default_rng(0)
+    assert n_clones(cells(np.outer(rng.uniform(-1, 1, 400), rng.normal(size=300)))) == 1
+
+
+def test_clones_show_beneath_a_continuous_factor():
+    rng, (logits, label) = np.random.default_rng(0), three_clones()
+    adata = cells(np.hstack([logits, np.outer(rng.uniform(-1, 1, 90), rng.normal(size=300))]), label=label)
+    spc.tl.epiclones(adata)
+    assert score(adata) > 0.9
+
+
 def test_gap_in_global_methylation_makes_clones():
     label = np.arange(200) % 2
     shift = np.random.default_rng(0).uniform(-0.3, 0.3, 200) - 2 * label

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from ..._utils.types import Floats, Ints
+from .factors import find_factors, within
 from .shifts import Shifts
 
 #: Rounds of fitting before the regions get slopes on the global shift, and in all.
@@ -14,6 +15,8 @@ _PLAIN_ROUNDS, _ROUNDS = 3, 6
 #: Prior standard deviations, in logits: of a region's level, of a covariate's effect on it, and of its own slopes on
 #: the global shift and on its square.
 _LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.0, 0.25)
+#: The same for its slopes on a continuous process of variance one, on its square and on its cube.
+_PROCESS_SD = 1.0, 0.3, 0.1
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
 #: A region's dispersion is drawn to that of all regions, as if by this many pairs of calls.
@@ -83,8 +86,8 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
     (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices, sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
-    design = np.column_stack([np.ones(n_cells), covariates, np.zeros((n_cells, 2))]).astype(np.float32)
-    variance = np.array([_LEVEL_SD, *[_COVARIATE_SD] * covariates.shape[1], *_GRADIENT_SD]) ** 2
+    design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32)
+    variance = np.array([_LEVEL_SD, *[_COVARIATE_SD] * covariates.shape[1]]) ** 2
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
     weight = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
@@ -104,10 +107,15 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
         gradient, hessian = _normal_equations(sums.matrix(error * weight), sums.matrix(spread * weight), loadings)
         factors = _newton(factors, gradient, hessian, _factor_variance(factors, gradient, hessian))
         precision, cellular = hessian[:, 0, 0], linear(factors, loadings)
-        if round_ == _PLAIN_ROUNDS:
-            along = Shifts.of(factors[:, 0], precision, covariates).gradient
-            design[:, -2:] = np.column_stack([along, along**2 - along.var()])
         error, spread = misfit()
+        if round_ == _PLAIN_ROUNDS:
+            scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
+            groups, processes = find_factors(sums.matrix(error * scale), sums.matrix(spread * scale))
+            along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
+            powers = np.hstack([along, along**2, *(processes**power for power in (1, 2, 3))])
+            design = np.hstack([design, powers - powers.mean(axis=0)], dtype=np.float32)
+            variance = np.append(variance, np.append(_GRADIENT_SD, np.repeat(_PROCESS_SD, processes.shape[1])) ** 2)
+            slopes = np.pad(slopes, ((0, 0), (0, powers.shape[1])))
         equations = _normal_equations(sums.matrix(error * weight).T, sums.matrix(spread * weight).T, design)
         slopes = _newton(slopes, *equations, variance)
         regional = linear(design, slopes)

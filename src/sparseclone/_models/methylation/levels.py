@@ -119,7 +119,7 @@ class Profiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Levels(Likelihood[Profiles]):
-    """Logit-normal binomial sums around each clone's level, with the levels, dispersions and their priors summed out."""
+    """Logit-normal sums around each clone's level, with the levels, dispersions and their priors summed out."""
 
     outcomes: Outcomes
     has_data: Bools

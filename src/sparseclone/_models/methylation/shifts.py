@@ -44,6 +44,16 @@ def _basins(counts: Floats) -> list[int]:
     return [*_basins(counts[:cut]), cut, *(cut + other for other in _basins(counts[cut:]))]
 
 
+def _bins(values: Floats, least_width: float) -> Ints:
+    return np.round((values - values.min()) / max(np.ptp(values) / (_BINS - 1), least_width)).astype(int)
+
+
+def basins_of(values: Floats, least_width: float) -> Ints:
+    """Return the unimodal piece that each value falls in, given the narrowest bins that their noise allows."""
+    bins = _bins(values, least_width)
+    return np.searchsorted(_basins(np.bincount(bins).astype(float)), bins, side="right")
+
+
 @dataclass(frozen=True)
 class Shifts:
     """The distribution of the cells' shifts, less what the covariates explain, as one or more unimodal basins."""
@@ -60,8 +70,7 @@ class Shifts:
         values = shift[seen] - design @ np.linalg.lstsq(design, shift[seen])[0]
         # On the arcsine scale the shifts' noise is even, and the long tails of the logit scale are gone.
         angles = 2 * np.arcsin(np.tanh(values / 2))
-        width = max(np.ptp(angles) / (_BINS - 1), np.median(precision[seen]) ** -0.5)
-        bins = np.round((angles - angles.min()) / width).astype(int)
+        bins = _bins(angles, np.median(precision[seen]) ** -0.5)
         counts = np.bincount(bins).astype(float)
         cuts = _basins(counts)
         basin = np.searchsorted(cuts, bins, side="right")
