@@ -76,12 +76,7 @@ def test_a_shallow_batch_makes_no_clones():
     [
         ("panel", {}, 5),
         ("purity", {"coverage": 0.04, "n_cells": 2000}, 3),
-        pytest.param(
-            "purity",
-            {"background": 0.001},
-            3,
-            marks=pytest.mark.xfail(reason="the search stops where normal cells still carry the trunk", strict=True),
-        ),
+        ("purity", {"background": 0.001}, 3),
     ],
 )
 def test_normal_cells_form_their_own_group(scenario, options, expected):
@@ -227,9 +222,8 @@ def test_masked_variants_are_ignored():
     assert adata.var["snv_clone"][~shared].isna().all()
 
 
-@pytest.mark.xfail(reason="the third clone is missed", strict=True)
 def test_breast_s0(shared):
-    assert fit(ad.read_h5ad(shared / "data" / "breast_s0.h5ad"))[0] >= 0.13
+    assert fit(ad.read_h5ad(shared / "data" / "breast_s0.h5ad"))[0] >= 0.2
 
 
 def test_donors(shared):

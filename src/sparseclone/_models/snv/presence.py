@@ -23,6 +23,11 @@ from .states import N_GENOTYPES, Cells, Factors, Sweep, sum_by_clone
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
 #: An entry with less than this share of a carrier's alt reads is an error.
 _STRAY = 0.1
+#: New clones start with this shape of their depth factors, as if equally deep. A wide spread would explain a clone with
+#: few entries by its depth before any pattern could, and normal cells would go on carrying the trunk.
+_EVEN_DEPTH = 100.0
+#: In a part, variants share their weights if their entries in the other cells lie within this ratio.
+_STRATUM_RATIO = 3.0
 
 
 @dataclass(frozen=True)
@@ -89,8 +94,14 @@ class Presence(Observation[Rates]):
         self.saturation = Saturation(entries)
 
     def part(self, entries: Entries, parameters: Rates) -> Self:
-        """Observe some of the entries, afresh: the rates depend on which variants are among them."""
-        return type(self)(entries)
+        """Observe some of the entries, afresh: the rates depend on which variants are among them.
+
+        A part would not know which variants the other cells show often, and those tell most. So they are stratified.
+        """
+        part, elsewhere = type(self)(entries), self.entries.sum(1.0)[entries.source] - entries.sum(1.0)
+        excess = np.maximum(elsewhere / max(elsewhere.mean(), 1), 1)
+        part.stratum = (np.log(excess) / np.log(_STRATUM_RATIO)).astype(np.int64)
+        return part
 
     def terms(
         self, parameters: Rates, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
@@ -103,7 +114,7 @@ class Presence(Observation[Rates]):
         inside = placed.entries.sum() / self.n_entries
         clones = Groups(placed.members / inside, placed.entries / inside, placed.shape)
         if tally is None:
-            clones = clones._replace(shape=min(clones.shape, Rates.cell_shape))
+            clones = clones._replace(shape=_EVEN_DEPTH)
             entries, shape = weight * (clones.entries @ block), min(parameters.variant_shape, Rates.variant_shape)
             before = Groups(weight * n_variants, entries * self.n_entries / entries.sum(), shape)
         else:

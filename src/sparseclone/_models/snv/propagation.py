@@ -14,6 +14,7 @@ from .states import N_GENOTYPES, Belief, Factors, States, Sweep, kernel
 #: No emission is below this share of its row's largest, so that `_FOLD` of them multiply without underflow.
 _FLOOR, _FOLD = 1e-6, 6
 #: The usage is that of all deep sites, and of a sample of the others with about this many lines of lanes.
+#: Presence takes all: a few frequent variants set its rates, and a sample would miss them.
 _TALLIED = 300
 #: The states with less of a variant's belief are not kept.
 _LEAST_CHANCE = 1e-3
@@ -234,7 +235,7 @@ def _sweep(
     emits, used = np.empty((N_GENOTYPES, WIDTH), f32), np.zeros((N_GENOTYPES, WIDTH), f32)
     belief, log_belief = np.empty((n_states, WIDTH), f32), np.empty((n_states, WIDTH), f32)
     work, unscale, log_scale, evidence = np.empty((4, WIDTH), f32), np.empty(n_states, f32), np.log(scale), 0.0
-    stride = min(len(cell) // _TALLIED + 1, len(batch_start) // 8 + 1)
+    stride = min(len(cell) // _TALLIED + 1, len(batch_start) // 8 + 1) if len(emission) > 1 else 1
     has_outer, has_inner = np.zeros(n_patterns), np.zeros(n_patterns)
     for pattern in range(n_patterns):
         for clone in range(n_clones):
