@@ -38,7 +38,8 @@ def _components(residuals: sparse.csr_matrix) -> tuple[Floats, Floats]:
     """Return the cells' scores on loadings from the other cells, and their sampling variances, strongest first."""
     squares = residuals.power(2)
     own = np.asarray(squares.sum(axis=1))
-    image = vectors = np.random.default_rng(0).standard_normal((len(own), _N_COMPONENTS), np.float32)
+    vectors: Floats = np.random.default_rng(0).standard_normal((len(own), _N_COMPONENTS), np.float32)
+    image = vectors
     for _ in range(_POWER_STEPS):
         vectors = np.linalg.qr(image + own.mean() / 2 * vectors)[0]  # The shift keeps negative eigenvalues out.
         loadings = residuals.T @ vectors

@@ -45,7 +45,7 @@ def _basins(counts: Floats) -> list[int]:
 
 
 def _bins(values: Floats, least_width: float) -> Ints:
-    return np.round((values - values.min()) / max(np.ptp(values) / (_BINS - 1), least_width)).astype(int)
+    return np.round((values - values.min()) / max(float(np.ptp(values)) / (_BINS - 1), least_width)).astype(int)
 
 
 def basins_of(values: Floats, least_width: float) -> Ints:
@@ -70,7 +70,7 @@ class Shifts:
         values = shift[seen] - design @ np.linalg.lstsq(design, shift[seen])[0]
         # On the arcsine scale the shifts' noise is even, and the long tails of the logit scale are gone.
         angles = 2 * np.arcsin(np.tanh(values / 2))
-        bins = _bins(angles, np.median(precision[seen]) ** -0.5)
+        bins = _bins(angles, float(np.median(precision[seen])) ** -0.5)
         counts = np.bincount(bins).astype(float)
         cuts = _basins(counts)
         basin = np.searchsorted(cuts, bins, side="right")
