@@ -14,7 +14,7 @@ from .shifts import Shifts
 _PLAIN_ROUNDS, _ROUNDS = 3, 6
 #: Prior standard deviations, in logits: of a region's level, of a covariate's effect on it, and of its own slopes on
 #: the global shift and on its square.
-_LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.0, 0.25)
+_LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.4, 0.25)
 #: The same for its slopes on a continuous process of variance one, on its square and on its cube.
 _PROCESS_SD = 1.0, 0.3, 0.1
 #: The most that one Newton step moves a coefficient.
