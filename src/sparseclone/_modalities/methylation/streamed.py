@@ -25,7 +25,9 @@ def _summarise(
 ) -> tuple[Summary, pd.DataFrame] | None:
     adapter = MethylationAdapter(load(task[0]), covariates=covariates)
     summary = adapter.summary(rows, share=task[1])
-    return summary and (summary, adapter.windows.assign(dispersion=summary.dispersion).iloc[summary.modelled])
+    if summary is None:
+        return None
+    return (summary, adapter.windows.assign(dispersion=summary.dispersion).iloc[summary.modelled])
 
 
 class StreamedAdapter(MethylationAdapter):

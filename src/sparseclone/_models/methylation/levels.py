@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -284,7 +284,7 @@ class Levels(Likelihood[Profiles]):
         centred = high - seen * high.sum(axis=0) / seen.sum(axis=0)
         association = (centred.T @ centred) ** 2 / ((centred**2).T @ centred**2 + 1e-9)
         np.fill_diagonal(association, 0)
-        posterior, chosen = np.ones((len(self.has_data), 1)), []
+        posterior, chosen = np.ones((len(self.has_data), 1)), list[Any]()
         for _ in range(min(_PATTERN, len(worst))):
             pull = association[chosen].sum(axis=0) if chosen else association.max(axis=0)
             pull[chosen] = -1

@@ -41,7 +41,7 @@ class Terms(Likelihood[States]):
         """Update each term."""
         if not np.array_equal(posterior, state.posterior):
             terms, scores, evidence = zip(*(t.update(own, posterior) for t, own in self._each(state)), strict=True)
-            state = States(terms, posterior.copy(), sum(scores), sum(evidence))
+            state = States(terms, posterior.copy(), np.sum(scores, axis=0), sum(evidence))
         return Update(state, state.log_likelihood, state.evidence)
 
     def regroup(self, state: States, posterior: Floats, origin: Bools) -> States:

@@ -240,7 +240,7 @@ class SnvLikelihood(Likelihood[SnvState]):
             scores += state.exposure.blend(nearest, shares, blends)
         # Of the sum over the clones that a cell may be near to, the nearest stands for all.
         scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
-        # Each kind of new clone is as common as the cells that it explains best, so strangers cast no doubt on the rest.
+        # Each kind of new clone is as common as the cells that it explains best.
         best = np.column_stack([scores[:, :2], state.scores.max(axis=1) + np.log(shares)[nearest]]).argmax(axis=1)
         kinds = np.bincount(best[self.has_data], minlength=3)[:2] + 1.0
         lone = np.logaddexp(*(scores[:, :2] + np.log(kinds / kinds.sum())).T)
