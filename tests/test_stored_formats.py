@@ -21,3 +21,15 @@ def test_format_1(mod, key):
     if key in ("epiclone", "snv_clone"):
         assert spc.get.selection(adata, key).query("chosen")["n_clones"].item() == len(sizes)
         assert spc.pl.tree(adata, key).has_data()
+
+
+@pytest.mark.parametrize(("mod", "key"), [("meth", "epiclone"), ("snv", "snv_clone"), ("cn", "cn_clone")])
+def test_format_2(mod, key):
+    adata = mudata.read_h5mu(Path(__file__).parent / "data" / "format-2.h5mu")[mod]
+    assert adata.uns[key]["format"] == 2
+    assert spc.get.clones(adata, key)["n_cells"].sum() == (adata.obs[f"{key}_status"] == "assigned").sum()
+    assert set(spc.get.profiles(adata, key)) == set(spc.get.tree(adata, key)) - {"trunk"} == {"0", "1"}
+    assert len(spc.get.events(adata, key))
+    if mod == "meth":
+        assert set(adata.obs_names) <= set(spc.get.tree(adata, "lineage"))
+        assert spc.pl.lineage(adata).axes
