@@ -240,3 +240,9 @@ def test_ov2295(shared, sim, share, labels, least):
     thinned = sim.thin(adata.layers["alt"], adata.layers["total"], share, seed=7)
     adata.layers["alt"], adata.layers["total"] = map(sparse.csr_matrix, thinned)
     assert fit(adata, adata.obs[labels].cat.codes)[0] >= least
+
+
+def test_a_mixed_clone_is_not_drained_into_doublets():
+    score, n_clones = fit(spc.datasets.simulate_snv("tree", p=0.01, rng=1002))
+    assert n_clones >= 5
+    assert score > 0.95

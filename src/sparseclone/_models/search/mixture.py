@@ -15,6 +15,8 @@ from .status import Status, learn_status, sum_except, with_depth
 
 #: The prior odds against each further clone, in nats.
 CLONE_PRICE = 2.0
+#: A difference in score that no error of convergence explains.
+BEYOND_DOUBT = 100.0
 #: A fit whose score falls this often without calming down is oscillating, and more steps will not help.
 _MAX_DROPS = 6
 #: A score means little until an update moves less than this share of the cells' posterior.
@@ -270,12 +272,15 @@ class Mixture:
     def converge(self, fit: Fit, *, to_beat: float = -np.inf, keep_all: bool = False) -> Fit:
         """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay."""
         fit = self.settle(fit, 2)
+        best: Fit | None = None
         for round_ in range(_STATUS_ROUNDS + fit.n_clones):
             revised = self.classify(fit)
             kept = np.flatnonzero(revised.sizes >= min(2, int(revised.sizes.max())))
             if not keep_all and len(kept) < fit.n_clones:
                 fit = self.keep(revised, kept)
                 continue
+            if revised.is_steady and (best is None or revised.score > best.score):
+                best = revised
             if round_ >= _STATUS_ROUNDS:
                 break
             # A cell near even odds changes the score little, on whichever side it is.
@@ -284,4 +289,5 @@ class Mixture:
                 fit = self.settle(replace(revised, gain=np.inf, earlier_gain=np.inf), to_beat=to_beat)
             elif (fit := self.settle(revised, to_beat=to_beat)) is revised:
                 break
-        return revised
+        # Revising the status is no ascent: each round may take more of a mixed clone for doublets, until it is gone.
+        return best if best is not None and best.score > revised.score + BEYOND_DOUBT else revised

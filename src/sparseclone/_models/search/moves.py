@@ -9,12 +9,10 @@ import numpy as np
 from scipy.special import gammaln, logit, logsumexp, pdtrc
 
 from ..._utils.types import Bools, Floats, Ints
-from .mixture import Fit, Mixture, log_prior_of_number
+from .mixture import BEYOND_DOUBT, Fit, Mixture, log_prior_of_number
 from .proposals import apart, cuts, kin_groups
 from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
-#: A split that gains this much is taken without trying further ones; the next round refines it.
-_BEYOND_DOUBT = 100.0
 #: The proposals that get their full trial, after two steps each.
 _FINALISTS = 3
 _SCORE = attrgetter("score")
@@ -69,7 +67,7 @@ class Part(Mixture):
         whole, share = self.settle(self.start(fit.inside[cells] & self.covered)), fit.status.share_outside
         # An outlier may be much like the clone as it is, so cells that could leave would keep a free copy of it.
         self.outside = whole.marginal + np.where(
-            fit.inside[cells], -_BEYOND_DOUBT, fit.status.misfit[cells] - logit(share)
+            fit.inside[cells], -BEYOND_DOUBT, fit.status.misfit[cells] - logit(share)
         )
         n_imagined = min(len(fit.labels) - len(cells), _MAX_IMAGINED)
         self.imagined = n_imagined * np.array([1 - share, share]) + [1, 0.1]
@@ -112,11 +110,11 @@ def best_split(
                 continue
             trial = part.keep(trial, kept)
         trial = part.settle(trial, 1)
-        if trial.score > to_beat + _BEYOND_DOUBT:
+        if trial.score > to_beat + BEYOND_DOUBT:
             trial = part.settle(trial, 2)
         if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > to_beat:
             continue  # It has only fitted the one clone better.
-        if trial.score > to_beat + _BEYOND_DOUBT and trial.is_steady:
+        if trial.score > to_beat + BEYOND_DOUBT and trial.is_steady:
             trials = [max([*trials, trial], key=_SCORE)]
             break
         trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
