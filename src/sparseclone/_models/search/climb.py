@@ -11,7 +11,7 @@ from ..._utils.progress import logger, progress
 from ..._utils.types import Ints
 from ..core.labels import order_by_size
 from . import moves
-from .hierarchy import Split, merge_costs, ward_merges, weigh_splits
+from .hierarchy import Split, merge_costs, ward_merges, weigh_split
 from .likelihood import Likelihood
 from .mixture import Fit, Mixture
 from .moves import Move
@@ -21,12 +21,14 @@ from .status import DAMAGED, DOUBLET, LONE
 
 #: What was tried on a clone is not tried again while this share of its cells stays the same.
 _SAME_CLONE = 0.9
-#: Before the search ends, splits are tried again if the clones have since become this many times more.
+#: Before the search ends, splits are tried again if the clones have since become this many times more, and one.
 _OUTDATED = 1.25
 #: A round ends when this many of its moves have failed on their own.
 _MAX_FAILURES = 3
 #: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
 _NEAR_MISS = 15.0
+#: Such a split must leave two cells this sure of each side. One that only halves every cell's chances costs little too.
+_CLEAR = 0.9
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -71,7 +73,7 @@ class _Search:
         splits = self.climb() if n_clones != 1 else []
         if n_clones is not None and n_clones != self.fit.n_clones:
             self.resize(n_clones)
-            splits = weigh_splits(self.mixture, self.fit)
+            splits = self.hierarchy()
         fit, scores = self.fit, self.estimates(splits) | self.scores
         scores[fit.n_clones] = fit.score
         if fit.n_clones == 1 and without_kin(fit):
@@ -91,18 +93,17 @@ class _Search:
     def climb(self) -> list[Split]:
         """Take moves until none pays, and return the hierarchy."""
         while True:
-            while self.take("merge", self.merges()) or self.take("dissolve", self.dissolutions()):
-                pass
             if (
-                self.take("split", self.splits())
+                self.take("merge", self.merges())
+                or self.take("split", self.splits())
+                or self.take("dissolve", self.dissolutions())
                 or self.take_kin()
                 or self.forget()
                 or self.take_near_miss()
-                or self.restart()
             ):
                 continue
             self.settle_tie()
-            splits = weigh_splits(self.mixture, self.fit)
+            splits = self.hierarchy()
             better = [size for size, score in self.estimates(splits).items() if score > self.fit.score + self.margin]
             if not any(self.accept(self.coarser(size)) for size in better if self.is_new("coarser", size)):
                 return splits
@@ -129,12 +130,10 @@ class _Search:
 
     def forget(self) -> bool:
         """Forget the splits that failed beside fewer clones, since each clone teaches how others may differ."""
-        old = [
-            clone for clone, name in enumerate(self.identity) if self.known[name][1] * _OUTDATED <= self.fit.n_clones
-        ]
-        for clone in old:
-            self.known[self.identity[clone]] = self.known[self.identity[clone]][0], self.fit.n_clones
-            self.answers.pop(self.key("split", [clone]), None)
+        old = [name for name in self.identity if self.known[name][1] * _OUTDATED + 1 <= self.fit.n_clones]
+        for name in old:
+            self.known[name] = self.known[name][0], self.fit.n_clones
+            self.answers.pop(self.key("split", [self.identity.index(name)]), None)
         return bool(old)
 
     def key(self, kind: str, clones: Sequence[int]) -> Hashable:
@@ -146,41 +145,44 @@ class _Search:
         self.failed.add(key)
         return is_new
 
-    def local(self, kind: str, clones: Sequence[int], trial: Callable[[], Move | None]) -> list[Move]:
-        """Return the local move on these clones, unless it is known not to pay."""
-        key = self.key(kind, clones)
-        if key in self.failed or self.answers.get(key, np.inf) <= 0:
-            return []
-        self.bar.update()
-        move = trial()
-        self.answers[key] = -np.inf if move is None else move.gain
-        return [] if move is None else [move]
+    def ask[Answer](self, key: Hashable, trial: Callable[[], Answer]) -> Answer:
+        """Make a local trial, unless its answer is known."""
+        if key not in self.answers:
+            self.bar.update()
+            self.answers[key] = trial()
+        return self.answers[key]
 
     def splits(self) -> list[Move]:
-        return [
-            move
-            for clone in range(self.fit.n_clones)
-            for move in self.local("split", [clone], partial(moves.best_split, self.mixture, self.fit, clone, self.rng))
-        ]
+        found = []
+        for clone in range(self.fit.n_clones):
+            if (key := self.key("split", [clone])) not in self.failed:
+                move = self.ask(key, partial(moves.best_split, self.mixture, self.fit, clone, self.rng))
+                found += [] if move is None else [replace(move, clones=(clone,))]
+        return found
 
-    def closest_pairs(self) -> list[tuple[int, int]]:
-        nearest = merge_costs(self.fit).argmin(axis=1).tolist()
-        return sorted({(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]})
+    def weigh(self, left: Ints, right: Ints) -> Split:
+        key = frozenset(self.key("side", side.tolist()) for side in (left, right))
+        return replace(self.ask(key, partial(weigh_split, self.mixture, self.fit, left, right)), left=left, right=right)
+
+    def hierarchy(self) -> list[Split]:
+        """List the splits from the closest clones to the root."""
+        return [self.weigh(left, right) for left, right in ward_merges(self.fit)]
 
     def merges(self) -> list[Move]:
+        """Propose to join each clone with its nearest."""
+        nearest = merge_costs(self.fit).argmin(axis=1).tolist()
         return [
-            move
-            for pair in self.closest_pairs()
-            for move in self.local("merge", pair, partial(moves.merge, self.mixture, self.fit, *pair))
+            moves.joined(pair, -self.weigh(*np.array(pair)[:, None]).gain)
+            for pair in sorted({(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]})
+            if self.key("merge", pair) not in self.failed
         ]
 
     def dissolutions(self) -> list[Move]:
         found = []
         for clone in range(self.fit.n_clones) if self.fit.n_clones > 1 else ():
-            if (key := self.key("occam", [clone])) not in self.answers:
-                self.answers[key] = moves.occam_factor(self.mixture, self.fit, clone)
             if self.key("dissolve", [clone]) not in self.failed:
-                found.append(moves.dissolve(self.fit, clone, self.answers[key]))
+                occam = self.ask(self.key("occam", [clone]), partial(moves.occam_factor, self.mixture, self.fit, clone))
+                found.append(moves.dissolve(self.fit, clone, occam))
         return sorted(found, key=lambda move: -move.gain)[: self.fit.n_clones // 2]
 
     def take(self, kind: str, candidates: list[Move]) -> bool:
@@ -195,7 +197,11 @@ class _Search:
             size = len(batch)
             while size:
                 logger.debug("Trying %d × %s, for %.1f", size, kind, sum(move.gain for move in batch[:size]))
+                keys, n_clones = [self.key(kind, move.clones) for move in batch[:size]], self.fit.n_clones
                 if self.accept(batch[:size]):
+                    for key in keys:  # A clone that has lost a few cells passes for the same, and may lose more.
+                        self.answers.pop(key, None)
+                    self.failed.update(keys if self.fit.n_clones == n_clones else ())
                     return True
                 size //= 2
             self.failed.add(self.key(kind, batch.pop(0).clones))
@@ -214,17 +220,13 @@ class _Search:
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""
-        for kind, places in (("merge", self.closest_pairs()), ("split", [(c,) for c in range(self.fit.n_clones)])):
-            gains = {place: self.answers.get(self.key(kind, place), -np.inf) for place in places}
-            place = max(gains, key=gains.__getitem__, default=None)
-            if place is None or gains[place] < -_NEAR_MISS or self.key(kind, place) in self.failed:
-                continue
-            self.failed.add(self.key(kind, place))
-            move = (
-                moves.joined(place) if kind == "merge" else moves.best_split(self.mixture, self.fit, place[0], self.rng)
-            )
-            if move is not None and self.accept([move]):
-                return True
+        clear = [move for move in self.splits() if (move.posterior > _CLEAR).sum(axis=0).min() >= 2]
+        for kind, candidates in (("merge", self.merges()), ("split", clear)):
+            move = max(candidates, key=lambda move: move.gain, default=None)
+            if move is not None and move.gain > -_NEAR_MISS and self.is_new("near miss", kind):
+                self.failed.add(self.key(kind, move.clones))
+                if self.accept([move]):
+                    return True
         return False
 
     def settle_tie(self) -> None:
@@ -236,22 +238,10 @@ class _Search:
             self.adopt(again if again.is_steady and again.score > self.runner_up.score else self.runner_up)
         self.runner_up = None
 
-    def restart(self) -> bool:
-        """Fit these clones afresh, since a likelihood may hold on to what it learned from fewer of them."""
-        fit, mixture = self.fit, self.mixture
-        if fit.n_clones == 1 or not self.is_new("restart"):
-            return False
-        origin = np.ones((fit.n_clones, 1), bool)
-        new = mixture.regroup(mixture.start(fit.inside), fit.membership, origin)
-        new = mixture.settle(new, to_beat=fit.plain_score)
-        return new.plain_score > fit.plain_score + 10 * self.margin and self.accept_fit(new)
-
     def accept(self, batch: Sequence[Move]) -> bool:
         """Fit all cells with these moves, and go on from there if that is better."""
-        return self.accept_fit(moves.apply(self.mixture, self.fit, batch))
-
-    def accept_fit(self, begun: Fit) -> bool:
         self.bar.update()
+        begun = moves.apply(self.mixture, self.fit, batch)
         new = self.note(self.mixture.converge(begun, to_beat=self.fit.score))
         if is_better := new.is_steady and new.score > self.fit.score + self.margin * (
             new.n_clones >= self.fit.n_clones

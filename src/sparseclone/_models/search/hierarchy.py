@@ -7,7 +7,10 @@ import numpy as np
 from ..._utils.types import Floats, Ints
 from ..core.pooling import sum_by_label
 from .mixture import Fit, Mixture
-from .moves import compare
+from .moves import Part
+
+#: Near ties go to the pair with fewer clones. Unrelated clones would else join one by one, and every node hold most cells.
+_TILT = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,29 @@ def ward_merges(fit: Fit) -> list[tuple[Ints, Ints]]:
     """Join the clones pair by pair, down to one, by the Lance-Williams formula. SciPy's takes no weights."""
     cost, sizes = merge_costs(fit), np.maximum(fit.sizes, 1.0)
     below, merges = [np.array([clone]) for clone in range(fit.n_clones)], []
+    tilt = np.zeros(fit.n_clones)
     for _ in range(fit.n_clones - 1):
-        a, b = sorted(np.unravel_index(cost.argmin(), cost.shape))
+        a, b = sorted(np.unravel_index((cost * np.outer(1 + tilt, 1 + tilt)).argmin(), cost.shape))
         merges.append((below[a], below[b]))
         new = (sizes[a] + sizes) * cost[a] + (sizes[b] + sizes) * cost[b] - sizes * cost[a, b]
         cost[a] = cost[:, a] = new / (sizes[a] + sizes[b] + sizes)
         cost[b] = cost[:, b] = np.inf
         below[a], sizes[a] = np.union1d(below[a], below[b]), sizes[a] + sizes[b]
+        tilt[a] = _TILT * np.log(len(below[a]))
     return merges
 
 
-def weigh_splits(mixture: Mixture, fit: Fit) -> list[Split]:
-    """List the splits from the closest clones to the root."""
-    splits = []
-    for left, right in ward_merges(fit):
-        part, whole, halves = compare(mixture, fit, left, right)
-        pairs = zip(part.likelihoods, halves.states, strict=True)
-        n_features = np.array([likelihood.count_differences(state) for likelihood, state in pairs])
-        splits.append(Split(left, right, halves.score - whole.score, halves.evidence - whole.evidence, n_features))
-    return splits
+def weigh_split(mixture: Mixture, fit: Fit, left: Ints, right: Ints) -> Split:
+    """Fit the cells of two sets of clones as one clone, and as two."""
+    clones = [*left, *right]
+    cells = np.flatnonzero(np.isin(fit.labels, clones) & fit.inside)
+    part = Part(mixture, fit, cells, clones)
+    posterior = np.column_stack([fit.posterior[np.ix_(cells, side)].sum(axis=1) for side in (left, right)])
+    posterior[np.arange(len(cells)), np.isin(fit.labels[cells], right).astype(int)] += 1e-12
+    whole = part.settle(part.start(), 1)
+    halves = part.settle(part.divide(whole, posterior / posterior.sum(axis=1, keepdims=True)), 1)
+    lead = max(halves.score - whole.score, 0)
+    whole, halves = part.settle(whole, lead=lead), part.settle(halves, 3 * part.trial_steps, lead=lead)
+    pairs = zip(part.likelihoods, halves.states, strict=True)
+    n_features = np.array([likelihood.count_differences(state) for likelihood, state in pairs])
+    return Split(left, right, halves.score - whole.score, halves.evidence - whole.evidence, n_features)

@@ -21,6 +21,8 @@ BEYOND_DOUBT = 100.0
 _MAX_DROPS = 6
 #: A score means little until an update moves less than this share of the cells' posterior.
 _STEADY = 0.05
+#: The share of a difference between two scores that unfinished convergence may add in a step.
+_PRECISION = 0.003
 #: The most times that the cells' status is revised in one fit.
 _STATUS_ROUNDS = 4
 
@@ -208,18 +210,21 @@ class Mixture:
         posterior *= (fit.inside & np.isin(fit.labels, clones))[:, None]
         return self.regroup(fit, posterior, np.eye(fit.n_clones, dtype=bool)[clones])
 
-    def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf) -> Fit:
-        """Step until the score settles, or until its pace shows that it will not reach ``to_beat``."""
-        drops = 0
+    def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf, lead: float = 0.0) -> Fit:
+        """Step until the score settles, or until its pace shows that it will not reach ``to_beat``.
+
+        A score that will be compared with one that lies ``lead`` away need settle only to a small part of that.
+        """
+        drops, tolerance = 0, max(self.tolerance, _PRECISION * abs(lead))
         for done in range(self.max_steps if steps is None else steps):
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
-            is_slow = pace < self.tolerance and (before < 10 * self.tolerance or fit.moved < 1e-4)
-            is_closing = pace < min(2 * self.tolerance, before / 4) and before < 100 * self.tolerance
+            is_slow = pace < tolerance and (before < 10 * tolerance or fit.moved < 1e-4)
+            is_closing = pace < min(2 * tolerance, before / 4) and before < 100 * tolerance
             # More steps may gain the last pace up to 30 times, and the one before three times.
             is_hopeless = (
                 pace <= before < np.inf and fit.score + pace * min(self.max_steps - done, 30) + 3 * before < to_beat
             )
-            drops += fit.gain < -max(before / 2, self.tolerance)
+            drops += fit.gain < -max(before / 2, tolerance)
             if is_slow or is_closing or is_hopeless or drops == _MAX_DROPS:
                 break
             fit = self.step(fit.states, fit.membership, fit.inside, fit)
@@ -271,18 +276,19 @@ class Mixture:
 
     def converge(self, fit: Fit, *, to_beat: float = -np.inf, keep_all: bool = False) -> Fit:
         """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay."""
-        fit = self.settle(fit, 2)
+        last, fit = fit.score, self.settle(fit, 2)
         best: Fit | None = None
         for round_ in range(_STATUS_ROUNDS + fit.n_clones):
             revised = self.classify(fit)
             kept = np.flatnonzero(revised.sizes >= min(2, int(revised.sizes.max())))
             if not keep_all and len(kept) < fit.n_clones:
-                fit = self.keep(revised, kept)
+                last, fit = -np.inf, self.keep(revised, kept)
                 continue
             if revised.is_steady and (best is None or revised.score > best.score):
                 best = revised
-            if round_ >= _STATUS_ROUNDS:
+            if round_ >= _STATUS_ROUNDS or revised.score + 5 * abs(revised.score - last) + BEYOND_DOUBT < to_beat:
                 break
+            last = revised.score
             # A cell near even odds changes the score little, on whichever side it is.
             assert revised.status is not None
             if np.abs(revised.status.misfit[revised.inside != fit.inside]).sum() > 10 * self.tolerance:

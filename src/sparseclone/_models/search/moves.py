@@ -121,7 +121,7 @@ def best_split(
     if not trials:
         return None
     best = max((part.settle(trial, part.trial_steps - 2, to_beat=to_beat) for trial in trials), key=_SCORE)
-    best = part.settle(best, to_beat=-np.inf if forced else to_beat)
+    best = part.settle(best, to_beat=-np.inf if forced else to_beat, lead=max(best.score - to_beat, 0))
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:
             return None
@@ -158,24 +158,6 @@ def excess_doublets(fit: Fit) -> Move | None:
         return None
     posterior = (which[:, None] == chosen).astype(np.float32)
     return Move(0.0, (), cells, posterior, pairs[chosen, 0].tolist())
-
-
-def compare(mixture: Mixture, fit: Fit, left: Ints, right: Ints) -> tuple[Part, Fit, Fit]:
-    """Fit the cells of two sets of clones as one clone, and as two."""
-    clones = [*left, *right]
-    cells = np.flatnonzero(np.isin(fit.labels, clones) & fit.inside)
-    part = Part(mixture, fit, cells, clones)
-    posterior = np.column_stack([fit.posterior[np.ix_(cells, side)].sum(axis=1) for side in (left, right)])
-    posterior[np.arange(len(cells)), np.isin(fit.labels[cells], right).astype(int)] += 1e-12
-    whole = part.settle(part.start())
-    halves = part.divide(whole, posterior / posterior.sum(axis=1, keepdims=True))
-    return part, whole, part.settle(halves, 3 * part.trial_steps)
-
-
-def merge(mixture: Mixture, fit: Fit, first: int, second: int) -> Move:
-    """Propose to join two clones."""
-    _, whole, halves = compare(mixture, fit, np.array([first]), np.array([second]))
-    return joined([first, second], whole.score - halves.score)
 
 
 def joined(clones: Sequence[int], gain: float = 0.0) -> Move:
