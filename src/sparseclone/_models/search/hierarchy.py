@@ -9,7 +9,7 @@ from ..core.pooling import sum_by_label
 from .mixture import Fit, Mixture
 from .moves import Part
 
-#: Near ties go to the pair with fewer clones. Unrelated clones would else join one by one, and every node hold most cells.
+#: Near ties go to the pair with fewer clones. Unrelated clones would else join one by one, which takes long to weigh.
 _TILT = 0.1
 
 

@@ -81,7 +81,11 @@ class Likelihood[State](ABC):
 
     @abstractmethod
     def outliers(self, state: State) -> Floats:
-        """Return cells × 2, scaled as `Update.log_likelihood`: as the only cell of a new clone, and as damaged."""
+        """Return cells × 2, scaled as `Update.log_likelihood`: as the only cell of a new clone, and as damaged.
+
+        A third column may give the log odds that the cell is impure: one of its best clone, but with many foreign reads.
+        Such a cell stays in its clone.
+        """
 
     @abstractmethod
     def doublets(self, state: State, first: Ints) -> Floats:

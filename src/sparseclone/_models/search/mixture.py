@@ -233,8 +233,11 @@ class Mixture:
     def classify(self, fit: Fit) -> Fit:
         """Revise which cells are doublets and outliers, and add those possibilities to the score."""
         pairs = list(zip(self.likelihoods, fit.states, strict=True))
-        log_odds, elsewhere = np.full((len(self.covered), 3), -np.inf), np.full((len(self.covered), 2), -np.inf)
-        log_odds[:, 1:] = _total([likelihood.outliers(state) for likelihood, state in pairs])
+        log_odds, elsewhere = np.full((len(self.covered), 4), -np.inf), np.full((len(self.covered), 2), -np.inf)
+        outliers = [likelihood.outliers(state) for likelihood, state in pairs]
+        log_odds[:, 1:3] = _total([scores[:, :2] for scores in outliers])
+        if impure := [scores[:, 2] for scores in outliers if scores.shape[1] > 2]:
+            log_odds[:, 3] = fit.marginal + _total(impure)
         partner = None
         if fit.n_clones > 1:
             # The pairs that hold the cell's best clone, then those that hold its best partner.

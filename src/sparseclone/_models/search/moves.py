@@ -178,8 +178,8 @@ def dissolve(fit: Fit, clone: int, occam: float) -> Move:
     cells, n_cells = np.flatnonzero((fit.labels == clone) & fit.inside), int(fit.inside.sum())
     share = len(cells) / n_cells
     # Each rate would grow if the clone's cells joined it; a doublet of two clones is a few of all doublets.
-    rates = [1, min(fit.status.rates[0] + 2 * share, MAX_DOUBLET_RATE), *(fit.status.rates[1:] + share)]
-    loss = -logsumexp(np.hstack([fit.elsewhere[cells], fit.status.log_odds[cells, 1:]]), axis=1, b=rates).sum()
+    rates = [1, min(fit.status.rates[0] + 2 * share, MAX_DOUBLET_RATE), *(fit.status.rates[1:3] + share)]
+    loss = -logsumexp(np.hstack([fit.elsewhere[cells], fit.status.log_odds[cells, 1:3]]), axis=1, b=rates).sum()
     prior = log_prior_of_number(fit.n_clones - 1, n_cells) - log_prior_of_number(fit.n_clones, n_cells)
     return Move(occam - loss + prior, (clone,), cells, np.zeros((len(cells), 0), np.float32))
 

@@ -22,11 +22,11 @@ _EM_STEPS = 60
 class Status:
     """What each cell is, given the clones."""
 
-    #: Cells × (single, doublet of two clones, lone, damaged).
+    #: Cells × (single, doublet of two clones, lone, damaged). A single cell may be impure.
     chance: Floats
-    #: Cells × the last three of these, before their rates: log odds against a single cell.
+    #: Cells × the last three of these and impure, before their rates: log odds against a pure single cell.
     log_odds: Floats
-    #: The share of doublets among cells of clones, counting those of one clone, then the two shares of outliers.
+    #: The share of doublets among cells of clones, counting those of one clone, then the shares of the other three kinds.
     rates: Floats
     #: The log posterior odds of anything but a single cell.
     misfit: Floats
@@ -36,7 +36,7 @@ class Status:
     @property
     def share_outside(self) -> float:
         """The prior chance of being a doublet or an outlier."""
-        return float(1 - (1 - self.rates[0]) * (1 - self.rates[1:].sum()))
+        return float(1 - (1 - self.rates[0]) * (1 - self.rates[1:3].sum()))
 
 
 def learn_status(log_odds: Floats, same_clone: Floats, covered: Bools) -> Status:
@@ -44,13 +44,13 @@ def learn_status(log_odds: Floats, same_clone: Floats, covered: Bools) -> Status
     top = np.maximum(log_odds.max(axis=1), 0)
     odds = np.exp(log_odds - top[:, None])
     unit = np.exp(-top)
-    rates = _rates(unit[covered], same_clone[covered], odds[covered])
+    rates = np.array(_rates(unit[covered], same_clone[covered], odds[covered].T.copy()))
     doublet, inside = rates[0], 1 - rates[1:].sum()
-    single = inside * (1 - doublet + doublet * same_clone)
-    others = odds * [inside * doublet, *rates[1:]]
-    joint = np.column_stack([single * unit, others])
+    single = np.logaddexp(np.log(inside * (1 - doublet + doublet * same_clone)), np.log(rates[3]) + log_odds[:, 3])
+    others = odds[:, :3] * [inside * doublet, *rates[1:3]]
+    joint = np.column_stack([np.exp(single - top), others])
     total = joint.sum(axis=1)
-    misfit = np.log(others.sum(axis=1) + 1e-300) + top - np.log(single)
+    misfit = np.log(others.sum(axis=1) + 1e-300) + top - single
     gain = (np.log(total) + top) @ covered + _log_prior(rates)
     return Status(joint / total[:, None], log_odds, rates, misfit, float(gain))
 
@@ -70,30 +70,33 @@ def with_depth(status: Status, log_depth: Floats, same_clone: Floats, covered: B
 
 def _log_prior(rates: Floats) -> float:
     """Return the rates' log density on the logit scale, less its highest value."""
-    doublets, outliers = np.array(_DOUBLET_PRIOR), np.array([*_OUTLIER_PRIOR, _OUTLIER_PRIOR[1]])
+    doublets, outliers = np.array(_DOUBLET_PRIOR), np.repeat(_OUTLIER_PRIOR, [1, len(rates) - 1])
     shares = [1 - rates[0], rates[0]], [1 - rates[1:].sum(), *rates[1:]]
     return sum(
         prior @ np.log(prior.sum() / prior * share) for prior, share in zip((doublets, outliers), shares, strict=True)
     )
 
 
-@numba.njit(cache=True, fastmath=True)
-def _rates(unit: Floats, same_clone: Floats, odds: Floats) -> Floats:
-    doublet, lone, damaged = _DOUBLET_PRIOR[1] / (_DOUBLET_PRIOR[0] + _DOUBLET_PRIOR[1]), 0.01, 0.01
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _rates(unit: Floats, same_clone: Floats, odds: Floats) -> tuple[float, ...]:
+    doublet, lone, damaged, impure = _DOUBLET_PRIOR[1] / (_DOUBLET_PRIOR[0] + _DOUBLET_PRIOR[1]), 0.01, 0.01, 0.01
     for _ in range(_EM_STEPS):
-        inside, n_doublets, n_lone, n_damaged = 1 - lone - damaged, 0.0, 0.0, 0.0
+        inside, n_doublets, n_lone, n_damaged, n_impure = 1 - lone - damaged - impure, 0.0, 0.0, 0.0, 0.0
         for cell in range(len(unit)):
-            two = inside * doublet * (unit[cell] * same_clone[cell] + odds[cell, 0])
-            total = inside * (1 - doublet) * unit[cell] + two + lone * odds[cell, 1] + damaged * odds[cell, 2]
-            n_doublets += two / total
-            n_lone += lone * odds[cell, 1] / total
-            n_damaged += damaged * odds[cell, 2] / total
-        n_inside = len(unit) - n_lone - n_damaged
+            two = inside * doublet * (unit[cell] * same_clone[cell] + odds[0, cell])
+            others = lone * odds[1, cell] + damaged * odds[2, cell] + impure * odds[3, cell]
+            inverse = 1 / (inside * (1 - doublet) * unit[cell] + two + others)
+            n_doublets += two * inverse
+            n_lone += lone * odds[1, cell] * inverse
+            n_damaged += damaged * odds[2, cell] * inverse
+            n_impure += impure * odds[3, cell] * inverse
+        n_inside = len(unit) - n_lone - n_damaged - n_impure
         doublet = (n_doublets + _DOUBLET_PRIOR[1]) / (n_inside + _DOUBLET_PRIOR[0] + _DOUBLET_PRIOR[1])
         doublet = min(doublet, MAX_DOUBLET_RATE)
-        n_cells = len(unit) + _OUTLIER_PRIOR[0] + 2 * _OUTLIER_PRIOR[1]
-        lone, damaged = (n_lone + _OUTLIER_PRIOR[1]) / n_cells, (n_damaged + _OUTLIER_PRIOR[1]) / n_cells
-    return np.array([doublet, lone, damaged])
+        n_cells, imagined = len(unit) + _OUTLIER_PRIOR[0] + 3 * _OUTLIER_PRIOR[1], _OUTLIER_PRIOR[1]
+        lone, damaged = (n_lone + imagined) / n_cells, (n_damaged + imagined) / n_cells
+        impure = (n_impure + imagined) / n_cells
+    return doublet, lone, damaged, impure
 
 
 @numba.njit(cache=True)

@@ -10,8 +10,8 @@ from scipy import sparse
 from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
 
-#: Variants in each batch of `Lanes`.
-WIDTH = 64
+#: The lanes in each batch of `Lanes`, and the most entries in one lane.
+WIDTH, _PIECE = 64, 30
 
 
 class Layout(NamedTuple):
@@ -23,16 +23,17 @@ class Layout(NamedTuple):
 
 
 class Lanes(NamedTuple):
-    """Variants in order of their number of entries, in batches (the sliced ELLPACK format), for vector code.
+    """Pieces of variants in order of their length, in batches (the sliced ELLPACK format), for vector code.
 
-    Line ``batch_start[b] + n`` of ``cell`` and ``row`` holds the n-th entry of each variant of batch ``b``. Variants
-    with fewer entries are padded with an extra cell, and the last batch with extra variants.
+    Line ``batch_start[b] + n`` of ``cell`` and ``row`` holds the n-th entry of each piece of batch ``b``. Shorter
+    pieces are padded with an extra cell, and the last batch with empty pieces.
     """
 
-    variants: Ints
+    variants: Ints  #: Of each piece.
     batch_start: Ints
     cell: Ints
     row: Ints
+    to_cells: sparse.csc_matrix  #: The cells and the extra one × the places in ``cell``, of ones.
 
 
 @dataclass(frozen=True)
@@ -94,16 +95,21 @@ class Entries:
     def lanes(self) -> Lanes:
         """The entries in batches."""
         starts = self.layout.first_entry[self.layout.first_row].astype(np.int64)
-        degree = np.diff(starts)
-        variants = np.argsort(-degree, kind="stable")
-        batch_start, lane = np.append(0, np.cumsum(degree[variants[::WIDTH]])), np.empty_like(variants)
-        lane[variants] = np.arange(len(variants))
+        counts = -(-np.diff(starts) // _PIECE)
+        variants = np.repeat(np.arange(self.n_variants), counts)
+        begin = starts[variants] + _PIECE * (np.arange(len(variants)) - (np.cumsum(counts) - counts)[variants])
+        length = np.diff(begin, append=starts[-1])
+        order = np.argsort((_PIECE - length).astype(np.uint8), kind="stable")
+        batch_start, lane = np.append(0, np.cumsum(length[order[::WIDTH]])), np.empty_like(order)
+        lane[order] = np.arange(len(order))
         first = batch_start[lane // WIDTH] * WIDTH + lane % WIDTH
-        place = np.repeat(first - starts[:-1] * WIDTH, degree) + np.arange(starts[-1]) * WIDTH
-        cell, row = (np.full((batch_start[-1], WIDTH), pad, np.uint32) for pad in (len(self.per_cell), 0))
+        place = np.repeat(first - begin * WIDTH, length) + np.arange(0, starts[-1] * WIDTH, WIDTH)
+        cell, row = (np.full((batch_start[-1], WIDTH), pad) for pad in (len(self.per_cell), 0))
         cell.ravel()[place], row.ravel()[place] = self.layout.cell, np.repeat(np.arange(len(self.kind)), self.per_row)
-        variants = np.append(variants, np.arange(len(variants), (len(batch_start) - 1) * WIDTH))
-        return Lanes(variants.astype(np.uint32), batch_start, cell, row)
+        arrays = np.ones(cell.size, np.float32), cell.ravel().astype(np.int32), np.arange(cell.size + 1, dtype=np.int32)
+        to_cells = sparse.csc_matrix(arrays, (len(self.per_cell) + 1, cell.size))
+        variants = np.append(variants[order], np.zeros(-len(order) % WIDTH, int))
+        return Lanes(variants, batch_start.astype(np.uint32), cell, row, to_cells)
 
     def sum(self, values: np.ndarray | float) -> Floats:
         """Add up a value for each row over each variant's entries."""

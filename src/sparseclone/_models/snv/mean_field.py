@@ -47,10 +47,10 @@ def _free_state(sums: Floats, prior: Floats, occam: Floats, within: Floats) -> f
 def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_emission: Floats) -> tuple[Belief, float]:
     """Return the belief and the sum of its log normalisers."""
     (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
-    levels, carries, first_clone, _, first_pattern, patterns = states
-    _, occam, log_prior, prior_class, scale, genotype_prior, cutoff = factors
-    (n_clones, n_patterns), n_levels, n_variants = carries.shape, len(levels), len(occam)
-    n_states, may_be_free = n_patterns * n_levels, len(genotype_prior) > 0
+    pattern_of, outer_of, inner_of, carries, _, _, first_pattern, patterns = states
+    _, occam, log_prior, prior_class, scale, genotype_prior, cutoff, _, _ = factors
+    (n_clones, n_patterns), n_variants = carries.shape, len(occam)
+    n_states, may_be_free = len(pattern_of), len(genotype_prior) > 0
     room = n_variants * (min(n_states, _MAX_STATES) + 1)
     starts, kept, weights = np.zeros(n_variants + 1, np.uint32), np.empty(room, np.uint32), np.empty(room, np.float32)
     free_place = np.full(n_variants, -1)
@@ -96,14 +96,13 @@ def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_em
                     for genotype in range(N_GENOTYPES):
                         inside[patterns[at], genotype] += sums[clone, genotype]
         top, its_class = -1e300, prior_class[variant]
+        for state in range(n_states):
+            pattern, outer, inner = pattern_of[state], outer_of[state], inner_of[state]
+            value = log_prior[its_class, state] + n_entries * log_scale[state]
+            value += everywhere[outer] + inside[pattern, inner] - inside[pattern, outer]
+            value += occam[variant, outer] + (pattern > 0) * occam[variant, inner]
+            score[state], top = value, max(top, value)
         for pattern in range(n_patterns):
-            size = first_clone[pattern + 1] - first_clone[pattern]
-            for level in range(n_levels):
-                state, outer, inner = pattern * n_levels + level, levels[level, 0], levels[level, 1]
-                value = log_prior[its_class, state] + n_entries * log_scale[state]
-                value += everywhere[outer] + inside[pattern, inner] - inside[pattern, outer]
-                value += (size < n_clones) * occam[variant, outer] + (size > 0) * occam[variant, inner]
-                score[state], top = value, max(top, value)
             for genotype in range(N_GENOTYPES):
                 inside[pattern, genotype] = 0
         score[n_states] = -1e300

@@ -10,14 +10,15 @@ from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from ..search.likelihood import Likelihood, Uninformative, Update
 from ..search.residuals import Residuals
-from .observation import Exposure, Observation, Terms
-from .patterns import Patterns, Tally, clades
+from .observation import Exposure, Observation
+from .patterns import Patterns, clades
 from .pooling import PooledSweep
 from .presence import Presence
 from .propagation import PropagatedSweep
 from .reads import AlleleCounts
 from .saturation import entries_by_depth
-from .states import Sweep, list_cells
+from .states import Strata, Sweep
+from .weights import fit_weights
 
 #: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
 _MAX_CLONES, _MAX_MESSAGES = 24, 4_000_000
@@ -29,9 +30,15 @@ _SURE = 0.999
 _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
+#: The most Newton steps on the weights in one sweep. While messages pass, the weights take one and follow them.
+_ROUNDS = 6
+#: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
+_CROWDED = 30
 #: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
-#: are new clones, a close and a distant one. The last is a cell whose reads are in good part ambient.
+#: are new clones, a close and a distant one. The last is a cell that is in good part others.
 _BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.3, 0.7, 0.0]])
+#: The shares of ambient reads that an impure cell may have, beyond the errors of all cells.
+_AMBIENT = np.array([0.06, 0.15, 0.35])
 #: An outlier draws at least this many genotypes of its own, or in a small panel it would be an ordinary cell.
 _LEAST_NOVEL = 2.0
 #: The blends also draw cells that are no different from a clone's, and those are no outliers. This many nats come off
@@ -46,10 +53,12 @@ class SnvState:
     """The parameters for the next sweep, and what the last one left."""
 
     patterns: Patterns
+    weights: Floats  #: Strata × states.
     parameters: Any
     messages: Floats | None = None
     age: int = 0  #: Sweeps since the clones were last split or merged.
-    tally: Tally | None = None
+    price: float = 0.0  #: Of naming the patterns.
+    swept: Patterns | None = None  #: The patterns of the last sweep.
     sweep: Sweep | None = None
     exposure: Exposure | None = None
     scores: Floats | None = None
@@ -84,12 +93,12 @@ class SnvLikelihood(Likelihood[SnvState]):
 
         ``selection`` is what it costs to carry a variant that was picked from many because it shows here, in nats.
         """
-        self.price = None if selection is None or not selection.any() else np.outer(selection, observation.is_carrier)
+        self.price = None if selection is None or not selection.any() else np.outer(selection, observation.alphabet.is_carrier)
         self.observation, self.entries = observation, observation.entries
         self.has_data, self.degree = self.entries.per_cell > 0, self.entries.per_variant
         code = 3 * observation.stratum + (0 if elsewhere is None else elsewhere)
         used = np.bincount(code) > 0
-        self.stratum = (np.cumsum(used) - 1)[code]
+        self.strata = Strata.of((np.cumsum(used) - 1)[code])
         self.may_differ = np.where(np.flatnonzero(used) % 3 == 0, 1.0, _SHARED_MAY_DIFFER)
         self.depth = self.entries.by_cell @ observation.reads if elsewhere is None else None
         n_entries = len(self.entries.layout.cell)
@@ -100,89 +109,79 @@ class SnvLikelihood(Likelihood[SnvState]):
 
     def start(self) -> SnvState:
         """Return a state for a single clone."""
-        joint = np.ones((len(self.may_differ), 2, len(self.observation.levels))) * [[0.95], [0.05]]
-        return SnvState(Patterns.of(np.array([[True, False]]), joint, 0.0), self.observation.first_guess)
+        patterns = Patterns(self.observation.alphabet, self.may_differ, np.zeros((1, 0), bool))
+        return SnvState(patterns, patterns.first_weights(), self.observation.first_guess)
 
-    def _propagates(self, n_clones: int) -> bool:
-        """Tell whether belief propagation is worth its cost. Where the cells are sure, mean field gives the same."""
+    def _may_propagate(self, n_clones: int) -> bool:
+        """Tell whether belief propagation is worth its cost."""
         is_cheap = self.is_faint or n_clones * len(self.entries.layout.cell) <= _MAX_MESSAGES
-        return self.observation.is_shallow and 1 < n_clones <= _MAX_CLONES and is_cheap
+        return self.observation.is_shallow and n_clones <= _MAX_CLONES and is_cheap
 
-    def _terms(self, parameters: Any, patterns: Patterns, tally: Tally | None, posterior: Floats) -> Terms[Any]:
-        factors, finish = self.observation.terms(parameters, patterns, self.stratum, tally, posterior)
-        return Terms(factors if self.price is None else factors._replace(occam=factors.occam - self.price), finish)
+    def _propagates(self, state: SnvState, posterior: Floats) -> bool:
+        """Choose the sweep. Where the cells are sure both give the same, but only mean field has the free state."""
+        if not self._may_propagate(posterior.shape[1]):
+            return False
+        if state.patterns.has_free and (state.age == 0 or state.weights[self.strata.label, -1].mean() > _OFTEN_FREE):
+            return False
+        is_sparse = self.degree.mean() < _CROWDED and posterior.shape[1] <= _FEW
+        return is_sparse or state.messages is not None or _are_unsure(posterior)
 
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
-        """Sweep the variants, learn the noise and the patterns' weights, and drop the patterns that do not pay."""
-        observation, patterns, tally, n_clones = self.observation, state.patterns, state.tally, posterior.shape[1]
-        cells = list_cells(posterior := np.ascontiguousarray(posterior, np.float32))
-        parameters = observation.restart(state.parameters, cells, n_clones) if state.age == 0 else state.parameters
-        is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
-        if state.age == 0 and n_clones > 2 and not is_hint:
-            # Guessed weights would scatter the cells, and unwanted patterns slow the sweep.
-            factors = self._terms(parameters, patterns, tally, posterior).factors
-            belief = PooledSweep(self.entries.layout, cells, patterns.states(observation.levels), factors).belief
-            tally = patterns.tally(belief, self.stratum, self.degree)
-            patterns, tally = patterns.reweighed(belief, self.stratum, self.degree, tally, 8)
-            patterns, tally = patterns.pruned(belief, tally, 0.25)[0], None
-
-        # Belief propagation knows only patterns, and the genotypes of many unrelated clones follow none.
-        is_free = n_clones > _FEW and patterns.free[self.stratum].mean() > _OFTEN_FREE
-        propagates = (
-            self._propagates(n_clones) and not is_free and (state.messages is not None or _are_unsure(posterior))
+        """Sweep the variants, learn the noise and the states' weights, and drop the patterns that do not pay."""
+        observation, patterns, old, n_clones = self.observation, state.patterns, state.weights, posterior.shape[1]
+        posterior = np.ascontiguousarray(posterior, np.float32)
+        parameters = observation.restart(state.parameters, posterior) if state.age == 0 else state.parameters
+        if (propagates := self._propagates(state, posterior)) and patterns.has_free:
+            patterns, old = replace(patterns, has_free=False), old[:, :-1] / old[:, :-1].sum(axis=1, keepdims=True)
+        factors, finish = observation.terms(parameters, patterns, old, self.strata.label, posterior)
+        if self.price is not None:
+            factors = factors._replace(occam=-self.price if factors.occam is None else factors.occam - self.price)
+        sweep: Sweep = (
+            PropagatedSweep(self.entries, posterior, patterns.states, self.strata, factors, state.messages)
+            if propagates
+            else PooledSweep(self.entries.layout, posterior, patterns.states, self.strata, factors)
         )
-        if propagates and patterns.free.any():
-            patterns = replace(Patterns.of(patterns.carries, patterns.joint, 0.0), names=patterns.names)
-        factors, finish = self._terms(parameters, patterns, tally, posterior)
-        states = patterns.states(observation.levels)
-        sweep: Sweep
-        if propagates:
-            sweep = PropagatedSweep(self.entries, posterior, states, factors, state.messages)
-        else:
-            sweep = PooledSweep(self.entries.layout, cells, states, factors)
-            sweep.score_cells(posterior)
-        steps = 0 if is_hint else 12 if n_clones == 1 else 4
-        tally = patterns.tally(sweep.belief, self.stratum, self.degree)
-        parameters, constant, exposure = finish(tally, sweep)
-        patterns, tally = patterns.reweighed(sweep.belief, self.stratum, self.degree, tally, steps)
+        is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
+        rounds = 0 if is_hint else 1 if propagates and state.age > 0 and n_clones > 1 else _ROUNDS
+        given = np.exp(factors.log_prior).reshape(len(old), -1, old.shape[1])
+        counts = np.bincount(factors.prior_class, minlength=len(factors.log_prior)).reshape(len(old), -1)
+        strata = zip(sweep.by_stratum(), old, given, counts, patterns.prior, strict=True)
+        fits = [fit_weights(*stratum, rounds) for stratum in strata]
+        weights = np.array([fit.weights for fit in fits])
+        sweep.answer(weights / old)
+        parameters, constant, exposure = finish(sweep)
         scores = sweep.scores
         if exposure is not None:
             scores = scores + (field := exposure.single())
             constant += float((field * posterior).sum(dtype=float))
 
-        names = patterns.structure_price() if patterns.names is None else patterns.names
-        evidence = sweep.evidence + constant - names.sum() - tally.occam.sum()
-        if not is_hint and (state.age < 4 or state.age % 4 == 0):
-            patterns, tally = patterns.pruned(sweep.belief, tally, min((state.age + 1) / 2, 1))
-        messages = sweep.messages if isinstance(sweep, PropagatedSweep) else None
-        new = SnvState(
-            patterns,
-            parameters,
-            messages,
-            state.age + 1,
-            tally,
-            sweep,
-            exposure,
-            scores,
-            posterior.sum(axis=0, dtype=float),
-        )
-        return Update(new, scores, float(evidence))
+        kept, paid, price = patterns, state.price, state.price
+        if n_clones > 2 and (state.age < 4 or state.age % 4 == 0):
+            names = patterns.structure_price(weights)
+            cost = np.bincount(patterns.owner, sum(fit.cost for fit in fits))[1 : 1 + len(names)]
+            kept, growth = patterns.pruned(sweep.chances, min((state.age + 1) / 2, 1) * (names + cost))
+            weights, parameters = (weights * growth)[:, growth > 0], observation.pruned(parameters, growth)
+            weights /= weights.sum(axis=1, keepdims=True)
+            paid, price = names.sum(), kept.structure_price(weights).sum()
+        messages = sweep.messages if isinstance(sweep, PropagatedSweep) and n_clones > 1 else None
+        sizes = np.ones(len(posterior), np.float32) @ posterior
+        new = SnvState(kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, scores, sizes)
+        return Update(new, scores, float(sweep.evidence + constant + sum(fit.gain for fit in fits) - paid))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""
         n_clones, messages = len(origin), None
-        if state.messages is not None and self._propagates(n_clones) and _are_unsure(posterior):
-            messages = (origin / origin.sum(axis=1, keepdims=True)).astype(np.float32) @ state.messages
+        if state.messages is not None and self._may_propagate(n_clones) and _are_unsure(posterior):
+            messages = np.tensordot((origin / origin.sum(axis=1, keepdims=True)).astype(np.float32), state.messages, 1)
         if (origin.sum(axis=0) == 1).all() and (origin.sum(axis=1) == 1).all():
             patterns = replace(state.patterns, carries=state.patterns.carries[origin.argmax(axis=1)])
-            return SnvState(patterns, state.parameters, messages, state.age, state.tally)
+            return SnvState(patterns, state.weights, state.parameters, messages, state.age, state.price)
         found = np.zeros((n_clones, 0), bool)
         if n_clones > 2:
-            frequencies = self.observation.frequencies(list_cells(posterior), n_clones)
+            frequencies = self.observation.frequencies(posterior)
             found = clades(frequencies.T @ frequencies)
-        may_be_free = self.observation.may_be_free and (n_clones > _FEW or not self._propagates(n_clones))
-        patterns = state.patterns.regrouped(origin, found, self.may_differ, may_be_free=may_be_free)
-        return SnvState(patterns, state.parameters, messages)
+        patterns = state.patterns.regrouped(state.weights, origin, found)
+        return SnvState(patterns, patterns.first_weights(state.weights), state.parameters, messages)
 
     def fitted_to(self, posterior: Floats) -> SnvState:
         """Fit everything else to a posterior that stays as it is."""
@@ -194,15 +193,16 @@ class SnvLikelihood(Likelihood[SnvState]):
 
     def restrict(self, state: SnvState, cells: Ints, clones: Ints) -> Likelihood[Any]:
         """Model these cells. Variants that none, some or all other clones carry have weights of their own."""
-        assert state.sweep is not None
+        assert state.sweep is not None and state.swept is not None
         states, n_others = state.sweep.states, len(state.sweep.states.carries) - len(clones)
-        here = states.carries[clones].sum(axis=0)[:, None]
-        there = states.carries.sum(axis=0)[:, None] - here
-        outer, inner = self.observation.is_carrier[states.levels.T]
+        here = states.carries[clones].sum(axis=0)[states.pattern]
+        there = np.diff(states.first_clone).astype(int)[states.pattern] - here
+        outer, inner = (self.observation.alphabet.is_carrier[side] for side in (states.outer, states.inner))
         carriers = outer * (n_others - there) + inner * there
         is_foreign = (carriers > 0) & (outer * (len(clones) - here) + inner * here == 0) & (len(clones) > 0)
-        by_state = np.column_stack([(carriers == 0).ravel(), (carriers == n_others).ravel(), is_foreign.ravel()])
-        none, every, foreign = (state.sweep.chances @ np.vstack([by_state, np.zeros(3, np.float32)])).T
+        by_state = np.zeros((len(state.swept.owner), 3), np.float32)
+        by_state[: len(here)] = np.column_stack([carriers == 0, carriers == n_others, is_foreign])
+        none, every, foreign = (state.sweep.chances @ by_state).T
         # Other clones' variants that these cells do not show cannot divide them, and are most of a part's entries.
         taken = self.entries.by_cell[cells]
         counts = np.bincount(taken.indices)
@@ -228,23 +228,26 @@ class SnvLikelihood(Likelihood[SnvState]):
         return self.observation.markers(state.parameters, state.sweep.factors.emission, state.sweep.usage)
 
     def outliers(self, state: SnvState) -> Floats:
-        """Score the cells as new clones, and as rich in ambient reads."""
+        """Score the cells as new clones, as mostly others, and as cells of their clone with many ambient reads."""
         assert state.sweep is not None and state.scores is not None and state.sizes is not None
         nearest = state.scores.argmax(axis=1)
         shares = (state.sizes + 1.0) / (state.sizes + 1.0).sum()
         novel = np.maximum(_BLENDS[:, 2:], min(_LEAST_NOVEL * self.has_data.sum() / self.degree.sum(), 0.5))
-        blends = np.hstack([_BLENDS[:, :2] * (1 - novel), novel * self.observation.novelty])
-        blends /= blends.sum(axis=1, keepdims=True)
+        blends = np.hstack([_BLENDS[:, :2] * (1 - novel), 0 * novel, novel * self.observation.novelty])
+        ambient = np.zeros((len(_AMBIENT), blends.shape[1]))
+        ambient[:, 0], ambient[:, 2] = 1 - _AMBIENT, _AMBIENT
+        blends = np.vstack([blends / blends.sum(axis=1, keepdims=True), ambient])
         scores = state.sweep.blends(nearest, shares, blends)
         if state.exposure is not None:
             scores += state.exposure.blend(nearest, shares, blends)
+        impure = np.logaddexp.reduce(scores[:, len(_BLENDS) :].T) - np.log(len(_AMBIENT)) - state.scores.max(axis=1)
         # Of the sum over the clones that a cell may be near to, the nearest stands for all.
         scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
         # Each kind of new clone is as common as the cells that it explains best.
         best = np.column_stack([scores[:, :2], state.scores.max(axis=1) + np.log(shares)[nearest]]).argmax(axis=1)
         kinds = np.bincount(best[self.has_data], minlength=3)[:2] + 1.0
         lone = np.logaddexp(*(scores[:, :2] + np.log(kinds / kinds.sum())).T)
-        return np.column_stack([lone, scores[:, 2]])
+        return np.column_stack([lone, scores[:, 2], impure])
 
     def doublets(self, state: SnvState, first: Ints) -> Floats:
         """Score the cells as doublets."""
@@ -255,15 +258,14 @@ class SnvLikelihood(Likelihood[SnvState]):
     def count_differences(self, state: SnvState) -> float:
         """Return the expected number of variants whose genotypes differ between the two clones."""
         assert state.sweep is not None
-        carries, belief = state.sweep.states.carries, state.sweep.belief
-        return float(belief.chance @ (carries[0] != carries[1])[belief.state // len(self.observation.levels)])
+        return float(state.sweep.chances.sum(axis=0) @ (state.sweep.states.pattern > 0))
 
     def carried(self, state: SnvState) -> Floats:
         """Return variants × clones: the chance of carrying. Every clone carries a site that loses heterozygosity."""
-        assert state.sweep is not None
-        (levels, carries, *_), belief, is_carrier = state.sweep.states, state.sweep.belief, self.observation.is_carrier
-        by_state = is_carrier[np.where(carries.T[:, None], levels[:, 1:], levels[:, :1])].reshape(-1, len(carries))
-        chances = state.sweep.chances
-        carried, free = chances[:, :-1] @ by_state.astype(np.float32), np.flatnonzero(belief.free_place >= 0)
-        carried[free] += chances[free, -1].toarray() * (belief.free @ is_carrier).reshape(-1, len(carries))
+        assert state.sweep is not None and state.swept is not None
+        sweep, is_carrier = state.sweep, self.observation.alphabet.is_carrier
+        by_state = is_carrier[state.swept.genotypes.T].astype(np.float32)
+        carried = sweep.chances[:, : len(by_state)] @ by_state
+        if isinstance(sweep, PooledSweep) and len(free := np.flatnonzero(sweep.belief.free_place >= 0)):
+            carried[free] += sweep.chances[:, [-1]].toarray()[free] * (sweep.belief.free @ is_carrier)
         return carried.clip(0, 1)

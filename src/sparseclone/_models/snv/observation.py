@@ -9,8 +9,8 @@ import numpy as np
 from ..._utils.types import Bools, Floats, Ints
 from ..search.residuals import Residuals
 from .entries import Entries
-from .patterns import Patterns, Tally
-from .states import Cells, Factors, Sweep
+from .patterns import Alphabet, Patterns
+from .states import Factors, Sweep
 
 #: Shallowly read cells share up to this many rare variants by chance.
 N_COINCIDENCES = 3
@@ -35,7 +35,7 @@ class Exposure(NamedTuple):
 
     def blend(self, own: Ints, shares: Floats, blends: Floats) -> Floats:
         """Return cells × blends: what to add for a blend of its own clone and of all by their shares."""
-        near, pool = blends[:, 0], blends[:, 1]
+        near, pool = blends[:, 0], blends[:, 1] + blends[:, 2]
         mean = np.outer(self.mean[own], near) + shares @ self.mean * pool
         return np.outer(self.log_odds[np.arange(len(own)), own], near) - self.degree[:, None] * np.log(mean)
 
@@ -49,10 +49,10 @@ class Outcome[Parameters](NamedTuple):
 
 
 class Terms[Parameters](NamedTuple):
-    """The factors of one sweep, and what to do with the sweep and its tally."""
+    """The factors of one sweep, and what to do with the sweep."""
 
     factors: Factors
-    finish: Callable[[Tally, Sweep], Outcome[Parameters]]
+    finish: Callable[[Sweep], Outcome[Parameters]]
 
 
 class Observation[Parameters](ABC):
@@ -61,14 +61,9 @@ class Observation[Parameters](ABC):
     entries: Entries
     reads: Floats  #: In an entry of each row.
     first_guess: Parameters
-    #: Levels × (genotype outside a pattern, genotype inside it).
-    levels: Ints
-    #: The genotypes that carry the variant.
-    is_carrier: Bools
+    alphabet: Alphabet
     #: Variants of one stratum share the weights of their states.
     stratum: Ints
-    #: Whether a variant may be in the free state.
-    may_be_free: bool
     #: Whether most entries have too few reads to tell a genotype.
     is_shallow: bool
     #: The rows that show their variant, by more than a deep site's stray read.
@@ -80,22 +75,26 @@ class Observation[Parameters](ABC):
     def part(self, entries: Entries, parameters: Parameters) -> Self:
         """Observe some of the entries, given what all of them have taught."""
 
-    def restart(self, parameters: Parameters, cells: Cells, n_clones: int) -> Parameters:
+    def restart(self, parameters: Parameters, posterior: Floats) -> Parameters:
         """Suit the parameters to new clones."""
+        return parameters
+
+    def pruned(self, parameters: Parameters, growth: Floats) -> Parameters:
+        """Suit the parameters to states that have grown by these factors; those with none are gone."""
         return parameters
 
     @abstractmethod
     def terms(
-        self, parameters: Parameters, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
+        self, parameters: Parameters, patterns: Patterns, weights: Floats, stratum: Ints, posterior: Floats
     ) -> Terms[Parameters]:
-        """Return a sweep's factors. ``tally`` is that of the last sweep, if it had these patterns."""
+        """Return a sweep's factors. ``weights`` is strata × states."""
 
     def mixed(self, parameters: Parameters) -> Floats:
         """Return the chances of a doublet's deep entries; see `Sweep.doublets`."""
         return np.zeros((0, 3))
 
     @abstractmethod
-    def frequencies(self, cells: Cells, n_clones: int) -> Floats:
+    def frequencies(self, posterior: Floats) -> Floats:
         """Return variants × clones: roughly how much of each variant each clone has."""
 
     @abstractmethod

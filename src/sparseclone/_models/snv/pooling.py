@@ -1,31 +1,63 @@
 """A sweep by mean field, which answers the cells only through the few patterns that hold a variant's belief."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from ..._utils.types import Floats, Ints
 from .entries import Layout
 from .mean_field import infer
-from .states import N_GENOTYPES, Belief, Cells, Factors, States, Sweep, kernel
+from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, kernel, list_cells
 
 #: What the cells are scored as.
 _SINGLE, _DOUBLET, _BLEND = range(3)
 #: The chance that a doublet's deep entry shows the mean of its cells' fractions, and not one of them.
 _MIXED = 0.8
+#: A dense belief is quicker to learn weights from with this few states, or if that takes this few products.
+_FEW_STATES, _DENSE_PRODUCTS = 48, 3e7
 
 
 class PooledSweep(Sweep):
     """A sweep in which equal entries of one clone are taken together."""
 
-    def __init__(self, layout: Layout, cells: Cells, states: States, factors: Factors) -> None:
-        self.layout, self.cells, self.states, self.factors = layout, cells, states, factors
-        self.log_emission = np.log(factors.emission)
-        self.belief, self.evidence = infer(layout, cells, states, factors, self.log_emission)
+    def __init__(self, layout: Layout, posterior: Floats, states: States, strata: Strata, factors: Factors) -> None:
+        if factors.occam is None:
+            factors = factors._replace(occam=np.zeros((len(strata.label), N_GENOTYPES)))
+        self.layout, self.posterior, self.states, self.strata, self.factors = layout, posterior, states, strata, factors
+        self.cells, self.log_emission = list_cells(posterior), np.log(factors.emission)
+        self.belief, self.evidence = infer(layout, self.cells, states, factors, self.log_emission)
+        self.variant = np.repeat(np.arange(len(strata.label)), np.diff(self.belief.first))
 
-    def score_cells(self, posterior: Floats) -> None:
-        """Fill ``scores`` and ``usage``, and correct the evidence for what ``cells`` leaves out of the posterior."""
+    def _matrix(self) -> sparse.csr_array:
+        first, state, chance, _, _ = self.belief
+        shape = len(first) - 1, len(self.factors.scale)
+        return sparse.csr_array((chance, state.astype(np.int32), first.astype(np.int32)), shape)
+
+    @cached_property
+    def chances(self) -> sparse.csr_array:
+        """The belief, as variants × states."""
+        return self._matrix()
+
+    def by_stratum(self) -> list[Any]:
+        """Return dense blocks, unless the states are many."""
+        n_states, n_variants = len(self.factors.scale), len(self.strata.label)
+        if n_states > _FEW_STATES and (n_variants + n_states) * n_states**2 > _DENSE_PRODUCTS:
+            matrix = self._matrix()
+            return [matrix[self.strata.order[variants]].T for variants in self.strata.slices]
+        belief = np.zeros((n_states, n_variants), np.float32)
+        belief[self.belief.state, self.strata.place[self.variant]] = self.belief.chance
+        return [belief[:, variants] for variants in self.strata.slices]
+
+    def answer(self, change: Floats) -> None:
+        """Score the cells, and correct the evidence for what ``cells`` leaves out of the posterior."""
+        chance = self.belief.chance
+        chance *= change[self.strata.label[self.variant], self.belief.state]
+        chance /= np.bincount(self.variant, chance)[self.variant]
         self.usage = np.zeros_like(self.log_emission)
         self.scores = self._answer(_SINGLE, len(self.states.carries), self.cells.label, self.usage, np.zeros(0))
-        self.evidence += float(np.einsum("ck,ck->", posterior - self.cells.posterior, self.scores, dtype=float))
+        self.evidence += float(np.einsum("ck,ck->", self.posterior - self.cells.posterior, self.scores, dtype=float))
 
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:
         """Score the cells as doublets."""
@@ -62,10 +94,11 @@ def _answer(
     the mixed emissions or the blends' weights, by ``mode``.
     """
     (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
-    (levels, carries, first_clone, clones, _, _), (starts, state_of, chances, free_place, within) = states, belief
-    emission, scale, (n_clones, n_patterns) = factors.emission, factors.scale, carries.shape
-    # A variant's states as (pattern, genotype outside, genotype inside), and their chances and scales. Those that are
-    # the same in all clones are joined, as pattern -1. The clones of the others are marked, at positions from one.
+    pattern_of, outer_of, inner_of, carries, first_clone, clones, _, _ = states
+    starts, state_of, chances, free_place, within = belief
+    emission, scale, n_clones = factors.emission, factors.scale, len(carries)
+    # A variant's states as (pattern, genotype outside, genotype inside), and their chances and scales. The clones of
+    # its patterns are marked, at positions from one.
     listed, weights = np.empty((len(scale), 3), np.int64), np.empty((len(scale), 2))
     position, marked = np.zeros(n_clones + 2, np.uint32), np.empty(n_clones + 1, np.uint32)
     outside, unsure, n_positions = n_clones + 1, n_clones + 2, n_clones + 3
@@ -84,30 +117,20 @@ def _answer(
     for variant in range(len(first_row) - 1):
         n_listed, n_marked, free, last = 0, 0, 0.0, -1
         for at in range(starts[variant], starts[variant + 1]):
-            pattern, level = state_of[at] // len(levels), state_of[at] % len(levels)
-            if pattern == n_patterns:
+            state = state_of[at]
+            if state == len(pattern_of):
                 free, n_marked = chances[at], n_clones
                 for clone in range(n_clones):
                     position[clone], marked[clone + 1] = clone + 1, clone
                 continue
-            outer, inner, place = levels[level, 0], levels[level, 1], n_listed
-            size = first_clone[pattern + 1] - first_clone[pattern]
-            if size == 0 or size == n_clones:
-                outer = inner = inner if size else outer
-                pattern = -1
-                for earlier in range(n_listed):
-                    if listed[earlier, 0] < 0 and listed[earlier, 1] == outer:
-                        place = earlier
-            elif pattern != last:
-                last = pattern
-                for member in range(first_clone[pattern], first_clone[pattern + 1]):
-                    if position[clones[member]] == 0:
-                        n_marked += 1
-                        position[clones[member]], marked[n_marked] = n_marked, clones[member]
-            if place == n_listed:
-                listed[place, 0], listed[place, 1], listed[place, 2] = pattern, outer, inner
-                weights[place, 0], weights[place, 1], n_listed = 0, scale[state_of[at]], n_listed + 1
-            weights[place, 0] += chances[at]
+            pattern = np.int64(pattern_of[state])
+            for member in range(first_clone[pattern], first_clone[pattern + 1] if pattern != last else 0):
+                if position[clones[member]] == 0:
+                    n_marked += 1
+                    position[clones[member]], marked[n_marked] = n_marked, clones[member]
+            listed[n_listed, 0], listed[n_listed, 1], listed[n_listed, 2] = pattern, outer_of[state], inner_of[state]
+            weights[n_listed, 0], weights[n_listed, 1], last = chances[at], scale[state], pattern
+            n_listed += 1
         is_certain, end = n_listed == 1 and free == 0, np.uint32(n_marked + 1)
         mask = 0
         for at in range(1, end):
@@ -120,7 +143,7 @@ def _answer(
             for at in range(n_listed):
                 pattern, outer, inner = listed[at, 0], listed[at, 1], listed[at, 2]
                 genotypes[0, outer] += weights[at, 0]
-                for member in range(first_clone[pattern], first_clone[pattern + 1] if pattern >= 0 else 0):
+                for member in range(first_clone[pattern], first_clone[pattern + 1]):
                     genotypes[position[clones[member]], outer] -= weights[at, 0]
                     genotypes[position[clones[member]], inner] += weights[at, 0]
 
@@ -175,7 +198,7 @@ def _answer(
                     pattern, outer, inner, weight = listed[at, 0], listed[at, 1], listed[at, 2], weights[at, 0]
                     if pattern != last:
                         last, share = pattern, 0.0
-                        for member in range(first[cell], first[cell + 1] if pattern >= 0 and own > 0 else 0):
+                        for member in range(first[cell], first[cell + 1] if pattern > 0 and own > 0 else 0):
                             share += chance_of[member] * carries[clone_of[member], pattern]
                     low, high = emission[kind, outer], emission[kind, inner]
                     if own == outside or is_certain:
@@ -186,10 +209,10 @@ def _answer(
                         weight /= high if share > 0.5 else low
                     mass += weight / weights[at, 1]
                     if mode == _DOUBLET:
-                        its = inner if pattern >= 0 and carries[partner[cell], pattern] else outer
+                        its = inner if carries[partner[cell], pattern] else outer
                         low, high = _pair(emission, table, kind, its, outer), _pair(emission, table, kind, its, inner)
                     base, change = base + weight * low, change + weight * (high - low)
-                    if pattern >= 0 and (at + 1 == n_listed or listed[at + 1, 0] != pattern):
+                    if pattern > 0 and (at + 1 == n_listed or listed[at + 1, 0] != pattern):
                         for member in range(first_clone[pattern], first_clone[pattern + 1]):
                             value[position[clones[member]]] += change
                         change = 0.0
@@ -225,10 +248,12 @@ def _answer(
                     pool = base
                     for at in range(1, end):
                         pool += shares[marked[at]] * value[at]
+                    ambient = base + value[other] if factors.is_deep[variant] else pool
                     for at in range(len(table)):
-                        total = (table[at, 0] * (base + value[other]) + table[at, 1] * pool) / mass
+                        total = table[at, 0] * (base + value[other]) + table[at, 1] * pool + table[at, 2] * ambient
+                        total /= mass
                         for genotype in range(N_GENOTYPES):
-                            total += table[at, 2 + genotype] * emission[kind, genotype]
+                            total += table[at, 3 + genotype] * emission[kind, genotype]
                         logs[slot, at] = np.log(total)
                     continue
                 unit, previous, logged = base if n_marked < n_clones else mass, -1.0, 0.0

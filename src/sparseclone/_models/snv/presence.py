@@ -4,20 +4,20 @@ The evidence is conditional on how many entries each cell and variant has, so de
 Once clones exist, depth still says something of a cell's clone, since a clone with more variants has more entries.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from ..._utils.types import Bools, Floats, Ints
+from ..._utils.types import Floats, Ints
 from ..core.counts import Counts
 from ..search.residuals import Residuals
 from .degrees import Degrees, Groups, balance, depths
 from .entries import Entries
 from .observation import N_COINCIDENCES, Exposure, Observation, Outcome, Terms
-from .patterns import Patterns, Tally
+from .patterns import Alphabet, Patterns
 from .saturation import Saturation
-from .states import N_GENOTYPES, Cells, Factors, Sweep, sum_by_clone
+from .states import N_GENOTYPES, Factors, Sweep, list_cells, sum_by_clone
 
 #: The prior of the background rate: its mean, and its weight in entries.
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
@@ -40,15 +40,13 @@ class Rates:
     faint: float = 0.4
     cell_shape: float = 4.0
     variant_shape: float = 2.0
+    #: The variants and the entries of each state, once a sweep has had these states.
+    tally: Floats | None = None
 
     @property
     def rates(self) -> Floats:
         """The relative rate of entries, (non-carrier, carrier) × levels."""
         return np.array([self.background, [1, 1]]) * [1, self.faint]
-
-    def block(self, carries: Bools) -> Floats:
-        """Return the relative rate of entries, clones × (patterns · levels)."""
-        return self.rates[carries.astype(int)].reshape(len(carries), -1)
 
 
 def _learn_rates(old: Rates, entries: Floats, exposure: Floats) -> tuple[Floats, float]:
@@ -79,9 +77,9 @@ class Presence(Observation[Rates]):
     """Entries that say only "seen here". Real calls are a mix of sound and doubtful ones, so there are two levels."""
 
     first_guess = Rates()
-    levels = np.array([(0, 2), (1, 3)])
-    is_carrier = np.arange(N_GENOTYPES) >= 2
-    may_be_free = False
+    alphabet = Alphabet(
+        np.array([0.1, 0.1, 1, 1]), np.arange(N_GENOTYPES) >= 2, np.array([(0, 2), (1, 3)]), np.full(2, 0.5), False
+    )
     novelty = np.zeros(N_GENOTYPES)
     is_shallow = True
 
@@ -91,7 +89,7 @@ class Presence(Observation[Rates]):
         self.reads = np.ones(len(entries.kind))
         self.shows = np.ones(len(entries.kind), bool)
         self.cells, self.variants = Degrees(entries.per_cell), Degrees(entries.sum(1.0).astype(np.int64))
-        self.saturation = Saturation(entries)
+        self.saturation, self.everywhere = Saturation(entries), np.ones(entries.n_variants, bool)
 
     def part(self, entries: Entries, parameters: Rates) -> Self:
         """Observe some of the entries, afresh: the rates depend on which variants are among them.
@@ -103,59 +101,69 @@ class Presence(Observation[Rates]):
         part.stratum = (np.log(excess) / np.log(_STRATUM_RATIO)).astype(np.int64)
         return part
 
+    def restart(self, parameters: Rates, posterior: Floats) -> Rates:
+        """Forget the old states."""
+        return replace(parameters, tally=None)
+
+    def pruned(self, parameters: Rates, growth: Floats) -> Rates:
+        """Move the tally as the states have moved."""
+        assert parameters.tally is not None
+        return replace(parameters, tally=(parameters.tally * growth)[:, growth > 0])
+
     def terms(
-        self, parameters: Rates, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
+        self, parameters: Rates, patterns: Patterns, weights: Floats, stratum: Ints, posterior: Floats
     ) -> Terms[Rates]:
         """Return a sweep's factors."""
-        n_variants, weights = self.entries.n_variants, patterns.weights[:, :-1]
-        block, weight = parameters.block(patterns.carries), np.bincount(stratum) @ weights / n_variants
+        genotypes, block = patterns.genotypes, parameters.rates.ravel()[patterns.genotypes]
         placed = self.cells.groups(posterior.T, parameters.cell_shape)
         # The cells outside the clones count towards the variants' degrees, so the clones stand for them too.
         inside = placed.entries.sum() / self.n_entries
         clones = Groups(placed.members / inside, placed.entries / inside, placed.shape)
-        if tally is None:
-            clones = clones._replace(shape=_EVEN_DEPTH)
-            entries, shape = weight * (clones.entries @ block), min(parameters.variant_shape, Rates.variant_shape)
-            before = Groups(weight * n_variants, entries * self.n_entries / entries.sum(), shape)
+        if parameters.tally is None:
+            clones, members = clones._replace(shape=_EVEN_DEPTH), np.bincount(stratum) @ weights
+            entries, shape = members * (clones.entries @ block), min(parameters.variant_shape, Rates.variant_shape)
+            before = Groups(members, entries * self.n_entries / entries.sum(), shape)
         else:
-            before = _groups(tally, parameters.variant_shape)
-        clone_depth, pattern_depth, pattern_mean = balance(block, block.T.copy(), clones, before)
-        rate = self.n_entries / (clone_depth @ block @ pattern_depth)
+            before = Groups(*parameters.tally, parameters.variant_shape)
+        clone_depth, state_depth, state_mean = balance(block, block.T.copy(), clones, before)
+        rate = self.n_entries / (clone_depth @ block @ state_depth)
+        prior = self.variants.log_odds(state_mean, weights, before.shape) + np.log(weights)[..., None]
 
-        def finish(tally: Tally, sweep: Sweep) -> Outcome[Rates]:
-            after, usage = _groups(tally, before.shape), sweep.usage
-            depth = depths(after, pattern_mean)
+        def finish(sweep: Sweep) -> Outcome[Rates]:
+            sums = (self.saturation.variants @ sweep.chances).astype(float) + 1e-3
+            tally = np.array([sums[0], sums[1:].sum(axis=0)])
+            after, usage = Groups(*tally, before.shape), sweep.usage[0, :4]
+            depth = depths(after, state_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
-            affinity = rate * block / np.outer(clone_mean, pattern_mean)
-            cells = np.array([clone_depth @ ~patterns.carries, clone_depth @ patterns.carries])
-            exposure = inside * rate * cells @ depth.reshape(-1, 2)
+            affinity = rate * block / np.outer(clone_mean, state_mean)
+            exposure = inside * rate * np.bincount(genotypes.ravel(), np.outer(clone_depth, depth).ravel(), 4)
+            seen = usage * placed.entries.sum() / (usage.sum() + 1e-9)
             learned = Rates(
-                *_learn_rates(
-                    parameters, usage[0, :4].reshape(2, 2) * placed.entries.sum() / (usage.sum() + 1e-9), exposure
-                ),
+                *_learn_rates(parameters, seen.reshape(2, 2), exposure.reshape(2, 2)),
                 self.cells.best_shape(clone_mean, clones),
-                self.variants.best_shape(pattern_mean, after),
+                self.variants.best_shape(state_mean, after),
+                tally,
             )
-            odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T[self.cells.index]
-            constant = float(inside) * self.saturation.match_degrees(affinity, posterior, sweep.belief)
-            return Outcome(learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.astype(np.float32)))
+            odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T.astype(np.float32)
+            constant = float(inside) * self.saturation.match_degrees(affinity, posterior, sums[1:])
+            return Outcome(learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.take(self.cells.index, axis=0)))
 
-        prior = self.variants.log_odds(pattern_mean, weights, before.shape) + np.log(weights)[..., None]
-        log_prior = np.zeros((prior.shape[0] * prior.shape[2], len(weight) + 1))
-        log_prior[:, :-1] = prior.transpose(0, 2, 1).reshape(-1, len(weight))
         factors = Factors(
             np.append(parameters.rates, np.ones(N_GENOTYPES - 4))[None],
-            np.zeros((n_variants, N_GENOTYPES)),
-            log_prior,
+            None,
+            np.ascontiguousarray(prior.transpose(0, 2, 1)).reshape(-1, weights.shape[1]),
             stratum * prior.shape[2] + self.variants.index,
-            np.append(rate * self.n_entries / pattern_mean, 1),
+            rate * self.n_entries / state_mean,
             np.zeros(0),
-            np.full(n_variants, 1e-2 * parameters.background.min()),
+            np.full(len(stratum), 1e-2 * parameters.background.min()),
+            self.everywhere,
+            ~self.everywhere,
         )
         return Terms(factors, finish)
 
-    def frequencies(self, cells: Cells, n_clones: int) -> Floats:
+    def frequencies(self, posterior: Floats) -> Floats:
         """Return the entries for each of the clone's cells."""
+        cells, n_clones = list_cells(posterior), posterior.shape[1]
         sums = sum_by_clone(self.entries.layout, cells, self.reads, n_clones)
         sums /= np.bincount(cells.clone, cells.chance, n_clones).astype(np.float32) + 1
         return sums
@@ -166,7 +174,3 @@ class Presence(Observation[Rates]):
         scale = np.sqrt(0.1 * degree.mean() / (degree + 2))
         offsets = (self.entries.per_cell / self.n_entries).astype(np.float32), (degree * scale).astype(np.float32)
         return Residuals(self.entries.matrix(scale[self.entries.variant]), *offsets, N_COINCIDENCES)
-
-
-def _groups(tally: Tally, shape: float) -> Groups:
-    return Groups(tally.members.sum(axis=0)[:-1] + 1e-3, tally.entries[:-1] + 1e-3, shape)

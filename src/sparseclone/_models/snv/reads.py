@@ -16,14 +16,17 @@ from .bias import biased_sites
 from .entries import Entries
 from .markers import linked_splits, marker_splits
 from .observation import N_COINCIDENCES, Observation, Outcome, Terms
-from .patterns import Patterns, Tally
+from .patterns import Alphabet, Patterns
 from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
-from .states import Cells, Factors, sum_by_clone
+from .states import Factors, list_cells, sum_by_clone
 
 #: Where reads are too few to show a site's own noise, three more genotypes stand for it: a low fraction, any fraction
 #: that all cells share (see `bias`), and mostly one allele in each cell.
 LOW, BIASED, MONOALLELIC = 3, 4, 5
 _FRACTIONS = np.array([0, 0.5, 1, 0.2, 0.5, 0.5])
+#: The prior of the states: imagined variants with each genotype in all clones, and the shares of the levels.
+_ALIKE = np.array([1, 1, 0.5, 0.2, 0.2, 0.2])
+_LEVELS = {(REF, HET): 0.5, (REF, HOM): 0.15, (REF, LOW): 0.1, (REF, MONOALLELIC): 0.05, (HET, REF): 0.1, (HET, HOM): 0.1}
 #: Counts are rounded to these values, which is far finer than their overdispersion.
 _COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
 #: A site shows its own noise if it has this many reads in an entry, on average, or this many entries with each allele.
@@ -97,14 +100,12 @@ def _rounded(counts: Counts) -> tuple[Ints, Ints, Ints]:
 class AlleleCounts(Observation[Noise]):
     """Entries with reference reads as well, or genotype calls."""
 
-    is_carrier = np.arange(len(_FRACTIONS)) != REF
-    may_be_free = True
     novelty = np.array([0.4, 0.4, 0.2, 0, 0, 0])
 
     def __init__(self, counts: Counts, *, are_calls: bool = False) -> None:
         kinds, alt, ref = _rounded(counts)
-        gains = [(REF, genotype) for genotype in (HET, HOM, LOW, BIASED, MONOALLELIC)]
-        self.levels = np.array([*gains, (HET, REF)] + [(HET, HOM)] * (not are_calls))
+        levels, shares = zip(*list(_LEVELS.items())[: -1 if are_calls else None], strict=True)
+        self.alphabet = Alphabet(_ALIKE, np.arange(len(_ALIKE)) != REF, np.array(levels), np.array(shares), True)
         # A call is one read, whose chance of showing a carried variant is the site's sensitivity.
         self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.4, 0.5, 0.62]) if are_calls else _FRACTIONS)
         self.is_whole, entries = True, Entries.of(counts, kinds, max(len(alt), 1))
@@ -144,15 +145,15 @@ class AlleleCounts(Observation[Noise]):
         rows = self.entries.layout.first_row, self.entries.kind, self.fraction
         return sites.fitted(self.kinds.components, rows, self.own, usage, afresh=afresh)
 
-    def restart(self, parameters: Noise, cells: Cells, n_clones: int) -> Noise:
+    def restart(self, parameters: Noise, posterior: Floats) -> Noise:
         """Fit the sites to the genotypes that the clones' mean fractions suggest."""
         if len(self.own) == 0:
             return parameters
-        usage = count_genotypes(self.entries.layout, cells, self.own, self.frequencies(cells, n_clones))
+        usage = count_genotypes(self.entries.layout, list_cells(posterior), self.own, self.frequencies(posterior))
         return replace(parameters, sites=self._fit_sites(parameters.sites, usage, afresh=True))
 
     def terms(
-        self, parameters: Noise, patterns: Patterns, stratum: Ints, tally: Tally | None, posterior: Floats
+        self, parameters: Noise, patterns: Patterns, weights: Floats, stratum: Ints, posterior: Floats
     ) -> Terms[Noise]:
         """Return a sweep's factors."""
         entries, sites = self.entries, parameters.sites
@@ -166,19 +167,20 @@ class AlleleCounts(Observation[Noise]):
         factors = Factors(
             emission,
             occam,
-            np.log(patterns.weights + 1e-300),
+            np.log(weights),
             stratum,
-            np.ones(patterns.weights.shape[1]),
-            np.array([0.45, 0.35, 0.15, 0.025, 0.0, 0.025] if patterns.free.any() else [], float),
+            np.ones(weights.shape[1]),
+            np.array([0.45, 0.35, 0.15, 0.025, 0.0, 0.025] if patterns.has_free else [], float),
             self.cutoff,
+            self.has_own | self.is_whole,
+            self.is_deep,
         )
-        return Terms(factors, lambda _, sweep: Outcome(self._learn(parameters, sweep.usage)))
+        return Terms(factors, lambda sweep: Outcome(self._learn(parameters, sweep.usage)))
 
     def _learn(self, noise: Noise, usage: Floats) -> Noise:
         """Take an EM step, in which each shared parameter may move to a neighbour on its grid."""
-        shared, sites = noise.shared, self._fit_sites(noise.sites, usage, afresh=False)
-        if self.is_whole and len(self.own):
-            sites = sites.with_shared_prior()
+        sites = noise.sites.with_shared_prior() if self.is_whole and len(self.own) else noise.sites
+        shared, sites = noise.shared, self._fit_sites(sites, usage, afresh=False)
         if self.is_whole and len(rows := self.shallow_rows):
             kind, n_kinds = self.entries.kind[rows], len(self.kinds.alt)
             by_kind = np.column_stack([np.bincount(kind, column, n_kinds) for column in usage[rows].T])
@@ -205,8 +207,9 @@ class AlleleCounts(Observation[Noise]):
             )
         return mixed
 
-    def frequencies(self, cells: Cells, n_clones: int) -> Floats:
+    def frequencies(self, posterior: Floats) -> Floats:
         """Return the mean fraction of alt reads."""
+        cells, n_clones = list_cells(posterior), posterior.shape[1]
         weight = effective_count(self.total, 0.1).astype(float)
         alt, total = (sum_by_clone(self.entries.layout, cells, x, n_clones) for x in (weight * self.fraction, weight))
         mean = (alt.sum(axis=1) / (total.sum(axis=1) + 1e-9))[:, None]

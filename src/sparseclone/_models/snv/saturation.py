@@ -7,11 +7,10 @@ counts, which sorts cells and variants into classes, and what the classes explai
 
 import numpy as np
 
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Floats
 from ..core.counts import Counts
 from .degrees import match_degrees
 from .entries import Entries
-from .states import Belief, kernel
 
 #: The width of a depth class, in the logarithm of an entry's alt reads, and the most classes on either side.
 _WIDTH, _N_CLASSES = 0.4, 24
@@ -46,24 +45,19 @@ class Saturation:
         self.cell_entries = np.zeros((shape[0], len(entries.per_cell)), np.float32)
         first_row = entries.by_cell.indices[entries.by_cell.indptr[cells]]
         self.cell_entries[of_cell[first_row], cells] = entries.per_cell[cells]
-        self.variant_class, self.degree = of_variant[entries.layout.first_row[:-1]], entries.sum(1.0)
+        #: For each variant, a one and then its entries in the row of its class.
+        self.variants = np.zeros((1 + shape[1], entries.n_variants), np.float32)
+        self.variants[0], rows = 1, 1 + of_variant[entries.layout.first_row[:-1]]
+        self.variants[rows, np.arange(entries.n_variants)] = entries.per_variant
 
-    def match_degrees(self, affinity: Floats, posterior: Floats, belief: Belief) -> float:
-        """Return the term that makes the evidence conditional on the degrees and on the depth classes."""
-        (n_cell_classes, n_variant_classes), total, one = self.rate.shape, self.degree.sum(), np.ones((1, 1))
+    def match_degrees(self, affinity: Floats, posterior: Floats, patterns: Floats) -> float:
+        """Return the term that makes the evidence conditional on the degrees and on the depth classes.
+
+        ``patterns`` holds the entries of the variants' classes × states.
+        """
+        n_cell_classes, total, one = len(self.rate), patterns.sum(), np.ones((1, 1))
         clones = (self.cell_entries @ posterior).astype(np.float64) + 1e-3 / n_cell_classes
-        patterns = _entries_by_class(belief, self.variant_class, self.degree, n_variant_classes, affinity.shape[1])
         clones *= total / clones.sum()
         margins = clones.sum(axis=1, keepdims=True), patterns.sum(axis=1, keepdims=True)
         unrelated = match_degrees(one, self.rate, *margins) - match_degrees(one, np.ones_like(self.rate), *margins)
         return match_degrees(affinity, self.rate, clones, patterns) - unrelated
-
-
-@kernel
-def _entries_by_class(belief: Belief, variant_class: Ints, degree: Floats, n_classes: int, n_states: int) -> Floats:
-    entries = np.full((n_classes, n_states), 1e-3 / n_classes)
-    for variant in range(len(degree)):
-        for at in range(belief.first[variant], belief.first[variant + 1]):
-            if belief.state[at] < n_states:
-                entries[variant_class[variant], belief.state[at]] += belief.chance[at] * degree[variant]
-    return entries

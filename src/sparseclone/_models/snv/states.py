@@ -1,16 +1,17 @@
 """What a sweep over the variants takes and gives.
 
-A variant's *state* is a pattern (a set of clones) and a level (one genotype outside that set, and one inside it). In
-one further state, the *free* one, every clone has a genotype of its own.
+A variant's *state* is one genotype for all clones, or else a pattern (a set of clones) with a level (one genotype
+outside that set, and one inside it). In one further state, the *free* one, every clone has a genotype of its own.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise, starmap
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
-from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from .entries import Layout
@@ -36,9 +37,11 @@ class Cells(NamedTuple):
 
 
 class States(NamedTuple):
-    """What a variant may be. State ``pattern * len(levels) + level`` is followed by the free one."""
+    """What a variant may be, apart from free. Those states that are alike in all clones have the empty pattern 0."""
 
-    levels: Ints  #: Levels × (genotype outside, genotype inside).
+    pattern: Ints  #: Of each state, in rising order.
+    outer: Ints  #: The genotype outside the pattern.
+    inner: Ints
     carries: Bools  #: Clones × patterns.
     first_clone: Ints
     clones: Ints  #: Of each pattern in turn.
@@ -46,16 +49,35 @@ class States(NamedTuple):
     patterns: Ints  #: Of each clone in turn.
 
 
+class Strata(NamedTuple):
+    """Sets of variants that share the weights of their states."""
+
+    label: Ints  #: Of each variant.
+    order: Ints  #: The variants by stratum.
+    place: Ints  #: Of each variant in that order.
+    slices: list[slice]
+
+    @classmethod
+    def of(cls, label: Ints) -> Self:
+        """Arrange labels that leave no number out."""
+        order, place = np.argsort(label.astype(np.uint8), kind="stable"), np.empty(len(label), np.uint32)
+        place[order] = np.arange(len(label))
+        return cls(label, order, place, list(starmap(slice, pairwise([0, *np.cumsum(np.bincount(label))]))))
+
+
 class Factors(NamedTuple):
     """The probabilities that a sweep multiplies."""
 
     emission: Floats  #: Rows × genotypes, or one row for all.
-    occam: Floats  #: Variants × genotypes: the log Occam factor of the site's own noise; -inf if ruled out.
-    log_prior: Floats  #: Classes of variants × states.
+    #: Variants × genotypes: the log Occam factor of the site's own noise, if any has one; very low if ruled out.
+    occam: Floats | None
+    log_prior: Floats  #: Classes of variants × states. Each stratum in turn has as many classes.
     prior_class: Ints  #: Of each variant.
     scale: Floats  #: A further factor for each entry, by state.
     genotype_prior: Floats  #: In the free state; empty if there is none.
     cutoff: Floats  #: A variant's states that are this much less likely than its best are dropped.
+    is_tallied: Bools  #: The variants whose `Sweep.usage` is needed.
+    is_deep: Bools  #: The variants with so many reads in an entry that ambient ones are part of the site's noise.
 
 
 class Belief(NamedTuple):
@@ -73,17 +95,22 @@ class Sweep(ABC):
 
     states: States
     factors: Factors
-    belief: Belief
     evidence: float
     scores: Floats  #: Cells × clones.
-    usage: Floats  #: The expected entries, shaped as `Factors.emission`. Of shallow sites it may hold a sample.
+    usage: Floats  #: The expected entries, shaped as `Factors.emission`.
+
+    @abstractmethod
+    def by_stratum(self) -> Sequence[Any]:
+        """Return the belief of each stratum, as states × variants, dense or sparse."""
+
+    @abstractmethod
+    def answer(self, change: Floats) -> None:
+        """Multiply the prior by strata × states, and fill ``scores`` and ``usage``. The evidence keeps the old prior."""
 
     @cached_property
-    def chances(self) -> sparse.csr_matrix:
-        """The belief, as variants × states."""
-        first, state, chance, _, _ = self.belief
-        shape = len(first) - 1, len(self.factors.scale)
-        return sparse.csr_matrix((chance, state.astype(np.int32), first.astype(np.int32)), shape)
+    @abstractmethod
+    def chances(self) -> Any:
+        """The belief after `answer`, as variants × states, dense or sparse."""
 
     @abstractmethod
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:
@@ -97,7 +124,8 @@ class Sweep(ABC):
     def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
         """Return cells × blends: the score if each entry is drawn anew by a row of ``weights``.
 
-        Its columns weigh the cell's ``nearest`` clone, all clones by their ``shares``, and then each genotype.
+        Its columns weigh the cell's ``nearest`` clone, all clones by their ``shares``, ambient reads, and then each
+        genotype. Ambient reads are of all clones too, but leave a deep entry to the nearest.
         """
 
 
