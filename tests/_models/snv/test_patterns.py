@@ -1,11 +1,12 @@
 import numpy as np
 
-from sparseclone._models.snv.patterns import Patterns, clades
+from sparseclone._models.snv.patterns import Alphabet, Patterns, clades
 
 
 def test_the_tree_prior_charges_more_for_a_pattern_that_crosses_a_heavier_one():
     carries = np.array([[1, 1, 0, 0, 0], [1, 1, 1, 0, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 0]], bool).T
-    nested, parent, crossing, own = Patterns.of(carries, np.array([[[4.0], [3], [2], [1]]]), 0.0).structure_price()
+    patterns = Patterns(Alphabet(np.ones(1), None, np.array([(0, 1)]), None, False), None, carries)
+    nested, parent, crossing, own = patterns.structure_price(np.array([[5.0, 4, 3, 2, 1]]))
     assert own == 0 < nested == parent < crossing
 
 

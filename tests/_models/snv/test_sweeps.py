@@ -9,15 +9,17 @@ from scipy.special import entr, logsumexp, softmax
 
 from sparseclone._data.layers import variant_reads
 from sparseclone._models.snv.entries import Entries
-from sparseclone._models.snv.patterns import Patterns
+from sparseclone._models.snv.patterns import Alphabet, Patterns
 from sparseclone._models.snv.pooling import PooledSweep
-from sparseclone._models.snv.propagation import PropagatedSweep, _exp, _log
-from sparseclone._models.snv.states import N_GENOTYPES, Factors, list_cells
+from sparseclone._models.snv.propagation import PropagatedSweep, _log
+from sparseclone._models.snv.states import N_GENOTYPES, Factors, Strata
 
-CARRIES = np.array([[1, 1, 0, 0, 0], [1, 0, 1, 0, 0], [1, 0, 1, 1, 0]], bool)
+CARRIES = np.array([[1, 0, 0], [0, 1, 0], [0, 1, 1]], bool)
 LEVELS = np.array([(0, 1), (1, 2), (0, 3)])
 #: States × clones.
-GENOTYPES = np.where(CARRIES.T[:, None], LEVELS[:, 1:], LEVELS[:, :1]).reshape(-1, 3)
+GENOTYPES = np.vstack(
+    [np.tile(np.arange(4)[:, None], 3), np.where(CARRIES.T[:, None], LEVELS[:, 1:], LEVELS[:, :1]).reshape(-1, 3)]
+)
 
 
 class Case:
@@ -25,9 +27,8 @@ class Case:
         self.counts = variant_reads(AnnData(shape=present.shape, layers={"alt": present}))
         self.entries = Entries.of(self.counts, rng.integers(3, size=len(self.counts.indices)), 3)
         n_variants, n_states = present.shape[1], len(GENOTYPES)
-        prior, within = rng.dirichlet(np.ones(n_states + 1)), rng.dirichlet(np.ones(N_GENOTYPES))
-        scale = np.ones(n_states + 1)
-        self.genotypes, self.log_prior = GENOTYPES, np.log(prior[:-1])
+        prior, within = rng.dirichlet(np.ones(n_states + free)), rng.dirichlet(np.ones(N_GENOTYPES))
+        self.genotypes, self.log_prior = GENOTYPES, np.log(prior[:n_states])
         if free:
             every = np.array(list(itertools.product(range(N_GENOTYPES), repeat=3)))
             prior[-1] = 5
@@ -35,10 +36,12 @@ class Case:
             self.log_prior = np.append(self.log_prior, np.log(prior[-1] * within[every].prod(axis=1)))
         emission = rng.uniform(0.2, 0.9, (len(self.entries.kind), N_GENOTYPES))
         self.emission = emission[self.entries.by_cell.indices]
-        self.states = Patterns(CARRIES, None, None).states(LEVELS)
-        occam, cutoff = np.zeros((n_variants, N_GENOTYPES)), np.full(n_variants, 1e-12)
-        strata = np.zeros(n_variants, int)
-        self.factors = Factors(emission, occam, np.log(prior)[None], strata, scale, within[: 9 * free], cutoff)
+        self.states = Patterns(Alphabet(np.ones(4), None, LEVELS, None, free), None, CARRIES).states
+        self.strata, every = Strata.of(np.arange(n_variants) % 2), np.ones(n_variants, bool)
+        self.factors = Factors(
+            emission, np.zeros((n_variants, N_GENOTYPES)), np.log([prior, prior]), self.strata.label,
+            np.ones(len(prior)), within[: 9 * free], np.full(n_variants, 1e-12), every, ~every,
+        )  # fmt: skip
 
     def evidence(self, labels, doublet=None):
         """Sum over every variant's states. A label of -1 leaves a cell out; ``doublet`` is (cell, second clone)."""
@@ -49,20 +52,29 @@ class Case:
                 total[variant] += np.log(emission[self.genotypes[:, clones]].mean(axis=1))
         return logsumexp(total, axis=1).sum()
 
-    def pooled(self, posterior):
-        sweep = PooledSweep(self.entries.layout, list_cells(posterior), self.states, self.factors)
-        sweep.score_cells(posterior)
+    def answered(self, sweep):
+        sweep.answer(np.ones_like(self.factors.log_prior))
         return sweep
 
+    def pooled(self, posterior):
+        return self.answered(PooledSweep(self.entries.layout, posterior, self.states, self.strata, self.factors))
+
     def propagated(self, posterior, messages=None):
-        return PropagatedSweep(self.entries, posterior, self.states, self.factors, messages)
+        return self.answered(PropagatedSweep(self.entries, posterior, self.states, self.strata, self.factors, messages))
 
 
-def test_fast_logarithm_and_exponential():
+def test_fast_logarithm():
     for x in np.geomspace(1e-36, 1e6, 200, dtype=np.float32):
         assert _log(x) == pytest.approx(np.log(float(x)), abs=1e-6, rel=1e-6)
-    for x in -np.geomspace(1e-4, 49, 200, dtype=np.float32):
-        assert _exp(x) == pytest.approx(np.exp(float(x)), rel=1e-5)
+
+
+def test_the_sweeps_agree_on_variants_with_many_entries():
+    rng = np.random.default_rng(0)
+    case = Case((rng.random((200, 70)) < rng.random(70)).astype(int), rng)
+    posterior = np.eye(3, dtype=np.float32)[labels := rng.integers(3, size=200)]
+    pooled, propagated = case.pooled(posterior), case.propagated(posterior)
+    assert propagated.evidence == pytest.approx(case.evidence(labels), abs=0.02)
+    np.testing.assert_allclose(propagated.scores, pooled.scores, atol=1e-3)
 
 
 @pytest.mark.parametrize(("method", "free"), [("pooled", False), ("pooled", True), ("propagated", False)])
@@ -75,7 +87,7 @@ def test_sure_cells_give_the_exact_evidence_and_leave_one_out_scores(method, fre
     assert sweep.usage.sum() == pytest.approx(present[:-1].sum(), rel=1e-4)
     partner = np.array([0, 1, 2, 1, 0, 2, 1])
     doublets = sweep.doublets(partner, np.zeros((0, 3)))
-    alone = sweep.blends(partner, np.full(3, 1 / 3), np.eye(1, 2 + N_GENOTYPES))
+    alone = sweep.blends(partner, np.full(3, 1 / 3), np.eye(1, 3 + N_GENOTYPES))
     for cell, clone in itertools.product(range(7), range(3)):
         moved, without = (np.where(np.arange(7) == cell, label, labels) for label in (clone, -1))
         before = case.evidence(without)

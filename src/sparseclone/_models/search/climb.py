@@ -26,7 +26,7 @@ _OUTDATED = 1.25
 #: A round ends when this many of its moves have failed on their own.
 _MAX_FAILURES = 3
 #: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
-_NEAR_MISS = 15.0
+_NEAR_MISS = 25.0
 #: Such a split must leave two cells this sure of each side. One that only halves every cell's chances costs little too.
 _CLEAR = 0.9
 #: Above this rate of doublets, they are tried as clones.
@@ -209,14 +209,14 @@ class _Search:
         return False
 
     def take_kin(self) -> bool:
-        """Seek clones among the outliers, and among the doublets if they are many: a clone may be the mean of two."""
+        """Seek clones across the present ones: among outliers, shallow cells, and doublets, which may be one."""
         assert self.fit.status is not None
         for kinds in [[LONE, DAMAGED], [DOUBLET]][: 1 + int(self.fit.status.rates[0] > _MANY_DOUBLETS)]:
             move = moves.kin_outside(self.mixture, self.fit, kinds, self.rng) if self.is_new("kin", *kinds) else None
             if move is not None and self.accept([move]):
                 return True
-        move = moves.excess_doublets(self.fit) if self.is_new("between") else None
-        return move is not None and self.accept([move])
+        others = moves.excess_doublets(self.fit), moves.shallow_cells(self.mixture, self.fit)
+        return any(move and self.is_new("other", kind) and self.accept([move]) for kind, move in enumerate(others))
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""

@@ -83,7 +83,7 @@ class Likelihood[State](ABC):
     def outliers(self, state: State) -> Floats:
         """Return cells × 2, scaled as `Update.log_likelihood`: as the only cell of a new clone, and as damaged.
 
-        A third column may give the log odds that the cell is impure: one of its best clone, but with many foreign reads.
+        A third column may give the log odds that the cell is impure: of its best clone, but with many foreign reads.
         Such a cell stays in its clone.
         """
 

@@ -182,7 +182,9 @@ class Mixture:
         )
         if last is None:
             return fit
-        return replace(fit, status_gain=last.status_gain, gain=score - last.plain_score, earlier_gain=last.gain)
+        # A cell outside the clones counts as a doublet or an outlier, so its score as a single cell is no progress.
+        status_gain = last.status_gain + float((last.marginal - marginal) @ ~(is_placed | inside))
+        return replace(fit, status_gain=status_gain, gain=score + status_gain - last.score, earlier_gain=last.gain)
 
     def start(self, inside: Bools | None = None) -> Fit:
         """Take a first step with one clone."""
@@ -289,7 +291,8 @@ class Mixture:
                 continue
             if revised.is_steady and (best is None or revised.score > best.score):
                 best = revised
-            if round_ >= _STATUS_ROUNDS or revised.score + 5 * abs(revised.score - last) + BEYOND_DOUBT < to_beat:
+            reach = 5 * abs(fit.score - last) + abs(revised.score - fit.score) + BEYOND_DOUBT
+            if round_ >= _STATUS_ROUNDS or revised.score + reach < to_beat:
                 break
             last = revised.score
             # A cell near even odds changes the score little, on whichever side it is.

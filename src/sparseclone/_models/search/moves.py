@@ -10,7 +10,7 @@ from scipy.special import gammaln, logit, logsumexp, pdtrc
 
 from ..._utils.types import Bools, Floats, Ints
 from .mixture import BEYOND_DOUBT, Fit, Mixture, log_prior_of_number
-from .proposals import apart, cuts, kin_groups
+from .proposals import apart, cuts, kin_groups, two_sides
 from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
 #: The proposals that get their full trial, after two steps each.
@@ -160,6 +160,19 @@ def excess_doublets(fit: Fit) -> Move | None:
     return Move(0.0, (), cells, posterior, pairs[chosen, 0].tolist())
 
 
+def shallow_cells(mixture: Mixture, fit: Fit) -> Move | None:
+    """Propose the cells with far fewer reads than the others as a clone.
+
+    Where only a variant's own reads are seen, normal cells have few, and these scatter them over all clones.
+    """
+    for depth in (likelihood.depth for likelihood in mixture.likelihoods if likelihood.depth is not None):
+        if fit.n_clones > 1 and len(cells := np.flatnonzero(depth)) > 3 and np.ptp(depth[cells]) > 0:
+            is_deep, is_clear = two_sides(np.log(depth[cells]))
+            if is_clear and np.bincount(labels := fit.labels[cells := cells[is_deep < 0.5]]).max() < 0.95 * len(cells):
+                return Move(0.0, (), cells, np.ones((len(cells), 1), np.float32), [int(np.bincount(labels).argmax())])
+    return None
+
+
 def joined(clones: Sequence[int], gain: float = 0.0) -> Move:
     """Make the move that joins these clones."""
     return Move(gain, tuple(clones), np.zeros(0, int), np.ones((0, 1), np.float32))
@@ -196,6 +209,7 @@ def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
         new, first = slice(first, first + width), first + width
         if not move.clones:
             origin[np.arange(new.start, new.stop), move.like] = True
+            posterior[move.cells] = 0
             posterior[move.cells, new] = move.posterior
         elif width:
             mass, shares = before[:, move.clones].sum(axis=1), move.posterior.sum(axis=0) + 1e-6

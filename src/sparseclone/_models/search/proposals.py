@@ -115,7 +115,7 @@ def cuts(blocks: Sequence[Residuals], rng: np.random.Generator) -> Iterator[Floa
     for direction in chain(directions, alone):
         if any(abs(direction @ other) > _SAME_DIRECTION for other in tried):
             continue
-        upper, is_clear = _two_sides(direction)
+        upper, is_clear = two_sides(direction)
         yield _halves(upper)
         if not tried:
             if is_clear and len(blocks) == 1:
@@ -144,7 +144,7 @@ def _directions(blocks: Sequence[Residuals], rng: np.random.Generator) -> Floats
     ].T
 
 
-def _two_sides(values: Floats) -> tuple[Floats, bool]:
+def two_sides(values: Floats) -> tuple[Floats, bool]:
     """Return each value's chance of belonging to the upper of two Gaussians of one width, and if they stand apart."""
     ordered, n = np.sort(values), len(values)
     upper = (values >= ordered[two_means(ordered)]).astype(np.float64)

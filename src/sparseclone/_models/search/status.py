@@ -26,7 +26,7 @@ class Status:
     chance: Floats
     #: Cells × the last three of these and impure, before their rates: log odds against a pure single cell.
     log_odds: Floats
-    #: The share of doublets among cells of clones, counting those of one clone, then the shares of the other three kinds.
+    #: The share of doublets among cells of clones, counting those of one clone, then the shares of the other kinds.
     rates: Floats
     #: The log posterior odds of anything but a single cell.
     misfit: Floats

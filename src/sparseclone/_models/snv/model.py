@@ -30,6 +30,8 @@ _SURE = 0.999
 _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
+#: For the same reason the weights of faint data go only as far in a sweep as this many steps of EM would take them.
+_PACE = 2.0
 #: The most Newton steps on the weights in one sweep. While messages pass, the weights take one and follow them.
 _ROUNDS = 6
 #: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
@@ -93,7 +95,9 @@ class SnvLikelihood(Likelihood[SnvState]):
 
         ``selection`` is what it costs to carry a variant that was picked from many because it shows here, in nats.
         """
-        self.price = None if selection is None or not selection.any() else np.outer(selection, observation.alphabet.is_carrier)
+        self.price = (
+            None if selection is None or not selection.any() else np.outer(selection, observation.alphabet.is_carrier)
+        )
         self.observation, self.entries = observation, observation.entries
         self.has_data, self.degree = self.entries.per_cell > 0, self.entries.per_variant
         code = 3 * observation.stratum + (0 if elsewhere is None else elsewhere)
@@ -110,7 +114,9 @@ class SnvLikelihood(Likelihood[SnvState]):
     def start(self) -> SnvState:
         """Return a state for a single clone."""
         patterns = Patterns(self.observation.alphabet, self.may_differ, np.zeros((1, 0), bool))
-        return SnvState(patterns, patterns.first_weights(), self.observation.first_guess)
+        return SnvState(
+            patterns, patterns.prior / patterns.prior.sum(axis=1, keepdims=True), self.observation.first_guess
+        )
 
     def _may_propagate(self, n_clones: int) -> bool:
         """Tell whether belief propagation is worth its cost."""
@@ -135,21 +141,21 @@ class SnvLikelihood(Likelihood[SnvState]):
             patterns, old = replace(patterns, has_free=False), old[:, :-1] / old[:, :-1].sum(axis=1, keepdims=True)
         factors, finish = observation.terms(parameters, patterns, old, self.strata.label, posterior)
         if self.price is not None:
-            factors = factors._replace(occam=-self.price if factors.occam is None else factors.occam - self.price)
+            factors = factors._replace(occam=factors.occam - self.price)
         sweep: Sweep = (
             PropagatedSweep(self.entries, posterior, patterns.states, self.strata, factors, state.messages)
             if propagates
             else PooledSweep(self.entries.layout, posterior, patterns.states, self.strata, factors)
         )
         is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
-        rounds = 0 if is_hint else 1 if propagates and state.age > 0 and n_clones > 1 else _ROUNDS
-        given = np.exp(factors.log_prior).reshape(len(old), -1, old.shape[1])
-        counts = np.bincount(factors.prior_class, minlength=len(factors.log_prior)).reshape(len(old), -1)
-        strata = zip(sweep.by_stratum(), old, given, counts, patterns.prior, strict=True)
-        fits = [fit_weights(*stratum, rounds) for stratum in strata]
+        rounds = 0 if is_hint else 1 if propagates and n_clones > 1 else _ROUNDS
+        pace = _PACE if rounds == 1 and self.is_faint else np.inf
+        fits = [
+            fit_weights(*given, rounds, pace) for given in zip(sweep.by_stratum(), old, patterns.prior, strict=True)
+        ]
         weights = np.array([fit.weights for fit in fits])
         sweep.answer(weights / old)
-        parameters, constant, exposure = finish(sweep)
+        parameters, constant, exposure = finish(sweep, weights / old)
         scores = sweep.scores
         if exposure is not None:
             scores = scores + (field := exposure.single())
@@ -162,10 +168,12 @@ class SnvLikelihood(Likelihood[SnvState]):
             kept, growth = patterns.pruned(sweep.chances, min((state.age + 1) / 2, 1) * (names + cost))
             weights, parameters = (weights * growth)[:, growth > 0], observation.pruned(parameters, growth)
             weights /= weights.sum(axis=1, keepdims=True)
-            paid, price = names.sum(), kept.structure_price(weights).sum()
+            paid, price = float(names.sum()), float(kept.structure_price(weights).sum())
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) and n_clones > 1 else None
         sizes = np.ones(len(posterior), np.float32) @ posterior
-        new = SnvState(kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, scores, sizes)
+        new = SnvState(
+            kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, scores, sizes
+        )
         return Update(new, scores, float(sweep.evidence + constant + sum(fit.gain for fit in fits) - paid))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
@@ -180,8 +188,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         if n_clones > 2:
             frequencies = self.observation.frequencies(posterior)
             found = clades(frequencies.T @ frequencies)
-        patterns = state.patterns.regrouped(state.weights, origin, found)
-        return SnvState(patterns, patterns.first_weights(state.weights), state.parameters, messages)
+        return SnvState(*state.patterns.regrouped(state.weights, origin, found), state.parameters, messages)
 
     def fitted_to(self, posterior: Floats) -> SnvState:
         """Fit everything else to a posterior that stays as it is."""

@@ -49,10 +49,10 @@ class Outcome[Parameters](NamedTuple):
 
 
 class Terms[Parameters](NamedTuple):
-    """The factors of one sweep, and what to do with the sweep."""
+    """The factors of one sweep, and what to do with the sweep and the change of the weights that it answered with."""
 
     factors: Factors
-    finish: Callable[[Sweep], Outcome[Parameters]]
+    finish: Callable[[Sweep, Floats], Outcome[Parameters]]
 
 
 class Observation[Parameters](ABC):

@@ -14,6 +14,8 @@ from .states import States, kernel
 
 #: The imagined variants of a pattern, and of the free state. With less than one, a pattern costs little if it has none.
 _IMAGINED = 0.3
+#: The weight that a newly proposed pattern starts with.
+_NEW_WEIGHT = 0.01
 #: The most patterns that a split proposes by taking one of its clones out of an old pattern.
 _MAX_LOSSES = 32
 #: A variant's patterns with less of its belief play no part in pruning.
@@ -64,40 +66,61 @@ class Patterns:
         """The pattern of each state: 0 if it is alike in all clones, and one past the last for the free state."""
         return np.append(self.states.pattern, np.full(int(self.has_free), self.carries.shape[1] + 1)).astype(int)
 
-    def _by_state(self, alike: Floats, level: Floats, free: float) -> Floats:
-        """Lay out strata × genotypes and strata × levels as strata × states."""
-        differing = np.column_stack([np.tile(level, self.carries.shape[1]), np.full((len(level), int(self.has_free)), free)])
-        return np.hstack([alike, differing * self.may_differ[:, None]])
-
     @cached_property
     def prior(self) -> Floats:
         """Strata × states: the parameters of the weights' Dirichlet prior."""
-        ones = np.ones((len(self.may_differ), 1))
-        return self._by_state(ones * self.alphabet.alike, ones * _IMAGINED * self.alphabet.level_prior, _IMAGINED)
+        differing = np.append(np.tile(self.alphabet.level_prior, self.carries.shape[1]), np.ones(int(self.has_free)))
+        alike = np.tile(self.alphabet.alike, (len(self.may_differ), 1))
+        return np.hstack([alike, np.outer(self.may_differ, _IMAGINED * differing)])
 
-    def first_weights(self, old: Floats | None = None) -> Floats:
-        """Guess the weights. From ``old`` ones, a carried genotype is as common in some clones as it was in all."""
-        alike, is_carrier, levels, level_prior, _ = self.alphabet
-        common = np.tile(alike / alike.sum(), (len(self.may_differ), 1))
-        if old is not None:
-            common = old[:, : len(alike)] + common * (1.01 - old[:, : len(alike)].sum(axis=1, keepdims=True))
-        level = common[:, np.where(is_carrier[levels[:, 1]], levels[:, 1], levels[:, 0])] * level_prior / level_prior.max()
-        weights = self._by_state(common, level * 2 / max(self.carries.shape[1], 2), 0.1)
-        return weights / weights.sum(axis=1, keepdims=True)
+    def regrouped(self, weights: Floats, origin: Bools, clades: Bools) -> tuple[Self, Floats]:
+        """Carry the patterns and their weights over to new clones, and add the clades.
 
-    def regrouped(self, weights: Floats, origin: Bools, clades: Bools) -> Self:
-        """Carry the patterns over to new clones, and add the clades. A split's clones may each lose what it carried."""
+        A split's clones may each keep what only their parent carried, or lose what it shared.
+        """
+        alike, is_carrier, levels, level_prior, may_be_free = self.alphabet
         n_clones, old = len(origin), np.column_stack([np.ones(len(self.carries), bool), self.carries])
+        common = weights[:, : len(alike)] + _NEW_WEIGHT * alike / alike.sum()
+        # Old patterns × strata × levels, after the trunk. A genotype is as common on that as it is in all clones.
+        trunk = (
+            common[:, np.where(is_carrier[levels[:, 1]], levels[:, 1], levels[:, 0])] * level_prior / level_prior.max()
+        )
+        joint = weights[:, len(alike) : len(self.states.pattern)].reshape(len(weights), -1, len(levels))
+        joint = np.concatenate([trunk[None], joint.swapaxes(0, 1)])
+
         overlap = origin.astype(np.float32) @ old.astype(np.float32)
-        everywhere = overlap == origin.sum(axis=1, keepdims=True)
-        n_heirs = (origin * origin.sum(axis=0)).max(axis=1)
-        heirs, lost = np.nonzero(everywhere & ((n_heirs > 1) & (n_heirs <= 3))[:, None] & (everywhere.sum(axis=0) > 2))
-        heaviest = np.argsort(-np.bincount(self.owner, weights.sum(axis=0))[lost], kind="stable")[:_MAX_LOSSES]
-        losses = everywhere[:, lost[heaviest]] & (np.arange(n_clones)[:, None] != heirs[heaviest])
-        sets = np.hstack([np.eye(n_clones, dtype=bool), overlap > 0, everywhere, clades, losses]).T
-        distinct = {clones.tobytes(): index for index, clones in enumerate(sets) if 0 < clones.sum() < n_clones}
-        has_free = self.alphabet.may_be_free and n_clones > 2
-        return replace(self, carries=sets[list(distinct.values())].T, has_free=has_free)
+        everywhere, n_heirs = overlap == origin.sum(axis=1, keepdims=True), (origin * origin.sum(axis=0)).max(axis=1)
+        heirs, parents = np.nonzero(everywhere & (n_heirs > 1)[:, None])
+        own = np.flatnonzero(old.sum(axis=0)[parents] == 1)
+        lost = np.flatnonzero((n_heirs[heirs] <= 3) & (everywhere.sum(axis=0)[parents] > 2))
+        lost = lost[np.argsort(-joint.sum(axis=(1, 2))[parents[lost]], kind="stable")[:_MAX_LOSSES]]
+        clones = np.eye(n_clones, dtype=bool)
+        added = np.hstack([clones, clades])
+        sets = [
+            added,
+            overlap > 0,
+            everywhere,
+            clones[:, heirs[own]],
+            everywhere[:, parents[lost]] & ~clones[:, heirs[lost]],
+        ]
+        joints = [
+            np.broadcast_to(
+                (joint.sum(axis=0) + 0.01) * min(_NEW_WEIGHT, 0.1 / n_clones), (added.shape[1], *trunk.shape)
+            ),
+            joint / 2,
+            joint / 2,
+            joint[parents[own]] * self.may_differ[:, None] * 2 / n_heirs[heirs[own], None, None],
+            joint[parents[lost]] * 0.1,
+        ]
+        proposed, summed = np.hstack(sets).T, np.concatenate(joints)
+        first: dict[bytes, int] = {}
+        for index in np.flatnonzero(proposed.any(axis=1) & ~proposed.all(axis=1)).tolist():
+            if (twin := first.setdefault(proposed[index].tobytes(), index)) != index:
+                summed[twin] += summed[index]
+        kept, has_free = list(first.values()), may_be_free and n_clones > 2
+        free = np.maximum(weights[:, -1:] * self.has_free, 0.1 * self.may_differ[:, None])[:, : int(has_free)]
+        weights = np.hstack([common, summed[kept].swapaxes(0, 1).reshape(len(common), -1), free])
+        return replace(self, carries=proposed[kept].T, has_free=has_free), weights / weights.sum(axis=1, keepdims=True)
 
     def structure_price(self, weights: Floats) -> Floats:
         """Return the nats that it takes to name each pattern under the tree prior.
@@ -124,7 +147,9 @@ class Patterns:
         ``chances`` is the belief, as variants × states. Also returns the factor by which each old state grows.
         """
         n_states, n_patterns = len(self.owner), self.carries.shape[1]
-        owners = sparse.csr_array((np.ones(n_states, np.float32), self.owner, np.arange(n_states + 1)), (n_states, n_patterns + 2))
+        owners = sparse.csr_array(
+            (np.ones(n_states, np.float32), self.owner, np.arange(n_states + 1)), (n_states, n_patterns + 2)
+        )
         chance = chances @ owners
         chance = sparse.csr_array(chance * (chance > _LEAST_CHANCE))
         arrays = chance.indptr.astype(np.int64), chance.indices.astype(np.int64), chance.data.astype(float)

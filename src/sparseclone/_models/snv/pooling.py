@@ -23,8 +23,6 @@ class PooledSweep(Sweep):
     """A sweep in which equal entries of one clone are taken together."""
 
     def __init__(self, layout: Layout, posterior: Floats, states: States, strata: Strata, factors: Factors) -> None:
-        if factors.occam is None:
-            factors = factors._replace(occam=np.zeros((len(strata.label), N_GENOTYPES)))
         self.layout, self.posterior, self.states, self.strata, self.factors = layout, posterior, states, strata, factors
         self.cells, self.log_emission = list_cells(posterior), np.log(factors.emission)
         self.belief, self.evidence = infer(layout, self.cells, states, factors, self.log_emission)
@@ -123,7 +121,7 @@ def _answer(
                 for clone in range(n_clones):
                     position[clone], marked[clone + 1] = clone + 1, clone
                 continue
-            pattern = np.int64(pattern_of[state])
+            pattern = int(np.int64(pattern_of[state]))
             for member in range(first_clone[pattern], first_clone[pattern + 1] if pattern != last else 0):
                 if position[clones[member]] == 0:
                     n_marked += 1

@@ -23,9 +23,6 @@ from .states import N_GENOTYPES, Factors, Sweep, list_cells, sum_by_clone
 _BACKGROUND, _BACKGROUND_WEIGHT = np.array([0.01, 0.05]), 50.0
 #: An entry with less than this share of a carrier's alt reads is an error.
 _STRAY = 0.1
-#: New clones start with this shape of their depth factors, as if equally deep. A wide spread would explain a clone with
-#: few entries by its depth before any pattern could, and normal cells would go on carrying the trunk.
-_EVEN_DEPTH = 100.0
 #: In a part, variants share their weights if their entries in the other cells lie within this ratio.
 _STRATUM_RATIO = 3.0
 
@@ -120,19 +117,22 @@ class Presence(Observation[Rates]):
         inside = placed.entries.sum() / self.n_entries
         clones = Groups(placed.members / inside, placed.entries / inside, placed.shape)
         if parameters.tally is None:
-            clones, members = clones._replace(shape=_EVEN_DEPTH), np.bincount(stratum) @ weights
+            # The spread of depth is that within the new clones. A wider one would explain normal cells as shallow.
+            clones = clones._replace(shape=self.cells.best_shape(clones.entries / clones.members, clones))
+            members = np.bincount(stratum) @ weights
             entries, shape = members * (clones.entries @ block), min(parameters.variant_shape, Rates.variant_shape)
             before = Groups(members, entries * self.n_entries / entries.sum(), shape)
         else:
-            before = Groups(*parameters.tally, parameters.variant_shape)
+            before = Groups(parameters.tally[0], parameters.tally[1], parameters.variant_shape)
         clone_depth, state_depth, state_mean = balance(block, block.T.copy(), clones, before)
         rate = self.n_entries / (clone_depth @ block @ state_depth)
         prior = self.variants.log_odds(state_mean, weights, before.shape) + np.log(weights)[..., None]
+        prior_class = stratum * prior.shape[2] + self.variants.index
 
-        def finish(sweep: Sweep) -> Outcome[Rates]:
+        def finish(sweep: Sweep, change: Floats) -> Outcome[Rates]:
             sums = (self.saturation.variants @ sweep.chances).astype(float) + 1e-3
             tally = np.array([sums[0], sums[1:].sum(axis=0)])
-            after, usage = Groups(*tally, before.shape), sweep.usage[0, :4]
+            after, usage = Groups(tally[0], tally[1], before.shape), sweep.usage[0, :4]
             depth = depths(after, state_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
             affinity = rate * block / np.outer(clone_mean, state_mean)
@@ -146,13 +146,17 @@ class Presence(Observation[Rates]):
             )
             odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T.astype(np.float32)
             constant = float(inside) * self.saturation.match_degrees(affinity, posterior, sums[1:])
-            return Outcome(learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.take(self.cells.index, axis=0)))
+            # The prior is conditional on each variant's degree, so the new weights need new normalisers.
+            constant -= np.log((change[:, None] @ np.exp(prior)).ravel())[prior_class].sum()
+            return Outcome(
+                learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.take(self.cells.index, axis=0))
+            )
 
         factors = Factors(
             np.append(parameters.rates, np.ones(N_GENOTYPES - 4))[None],
-            None,
+            np.zeros((len(stratum), N_GENOTYPES)),
             np.ascontiguousarray(prior.transpose(0, 2, 1)).reshape(-1, weights.shape[1]),
-            stratum * prior.shape[2] + self.variants.index,
+            prior_class,
             rate * self.n_entries / state_mean,
             np.zeros(0),
             np.full(len(stratum), 1e-2 * parameters.background.min()),

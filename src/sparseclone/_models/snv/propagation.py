@@ -29,7 +29,13 @@ class PropagatedSweep(Sweep):
         self, entries: Entries, posterior: Floats, states: States, strata: Strata, factors: Factors, old: Floats | None
     ) -> None:
         """``old`` holds the messages of the last sweep."""
-        self.entries, self.posterior, self.states, self.strata, self.factors = entries, posterior, states, strata, factors
+        self.entries, self.posterior, self.states, self.strata, self.factors = (
+            entries,
+            posterior,
+            states,
+            strata,
+            factors,
+        )
         lanes, emission = entries.lanes, factors.emission.T.astype(f32, order="C")
         top = emission.max(axis=0)
         emission, rows = np.maximum(emission / top, f32(_FLOOR)), lanes.row if len(top) > 1 else lanes.row[:1] * 0
@@ -50,9 +56,11 @@ class PropagatedSweep(Sweep):
 
         #: States × variants, in the order of the strata.
         self.belief = factors.log_prior.T.astype(f32, order="C").take(factors.prior_class[strata.order], axis=1)
-        if factors.occam is not None:
+        if factors.occam.any():
             uses = np.eye(N_GENOTYPES, dtype=f32)
-            self.belief += np.maximum(uses[states.outer], uses[states.inner]) @ factors.occam[strata.order].astype(f32).T
+            self.belief += (
+                np.maximum(uses[states.outer], uses[states.inner]) @ factors.occam[strata.order].astype(f32).T
+            )
         _multiply(*self.given, self.belief)
         top = self.belief.max(axis=0)
         self.belief -= top
@@ -125,7 +133,7 @@ def _log(x: f32) -> f32:
 
 
 @kernel
-def _divide(cavity: Floats, line: int, carries: Bools, pattern: int, work: Floats) -> None:
+def _divide(cavity: Floats, line: int, carries: Bools, pattern: np.int64, work: Floats) -> None:
     """Write each lane's chance of being in the pattern, and out of it. The empty pattern also marks the gaps."""
     for lane in range(WIDTH):
         work[_IN + lane] = work[_OUT + lane] = 0
@@ -150,7 +158,7 @@ def _multiply(
             for lane in range(WIDTH):
                 product[state, lane], logs[state, lane] = 1, 0
         for line in range(batch_start[batch], batch_start[batch + 1]):
-            at, last = line * (emits.shape[1] > 1), -1
+            at, last = line * (emits.shape[1] > 1), np.int64(-1)
             for state in range(len(scale)):
                 if pattern[state] != last:
                     last = np.int64(pattern[state])
@@ -182,7 +190,7 @@ def _answer(
             for lane in range(WIDTH):
                 belief[state, lane] = beliefs[state, place[batch * WIDTH + lane]]
         for line in range(batch_start[batch], batch_start[batch + 1]):
-            at, last = line * has_rows, -1
+            at, last = line * has_rows, np.int64(-1)
             for lane in range(WIDTH):
                 work[_TOTAL + lane] = work[_LOW + lane] = work[_HIGH + lane] = 0
             for state in range(len(scale)):
@@ -211,7 +219,9 @@ def _answer(
                         work[_LOW + lane] = work[_HIGH + lane] = 0
             for lane in range(WIDTH):
                 totals[line, lane] = work[_TOTAL + lane]
-            for genotype in range(N_GENOTYPES if tallies[batch] and (has_rows or line + 1 == batch_start[batch + 1]) else 0):
+            for genotype in range(
+                N_GENOTYPES if tallies[batch] and (has_rows or line + 1 == batch_start[batch + 1]) else 0
+            ):
                 for lane in range(WIDTH):
                     usage[row[line, lane] * has_rows, genotype] += used[genotype, lane]
                     used[genotype, lane] = 0

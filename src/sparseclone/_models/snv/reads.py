@@ -26,7 +26,14 @@ LOW, BIASED, MONOALLELIC = 3, 4, 5
 _FRACTIONS = np.array([0, 0.5, 1, 0.2, 0.5, 0.5])
 #: The prior of the states: imagined variants with each genotype in all clones, and the shares of the levels.
 _ALIKE = np.array([1, 1, 0.5, 0.2, 0.2, 0.2])
-_LEVELS = {(REF, HET): 0.5, (REF, HOM): 0.15, (REF, LOW): 0.1, (REF, MONOALLELIC): 0.05, (HET, REF): 0.1, (HET, HOM): 0.1}
+_LEVELS = {
+    (REF, HET): 0.5,
+    (REF, HOM): 0.15,
+    (REF, LOW): 0.1,
+    (REF, MONOALLELIC): 0.05,
+    (HET, REF): 0.1,
+    (HET, HOM): 0.1,
+}
 #: Counts are rounded to these values, which is far finer than their overdispersion.
 _COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
 #: A site shows its own noise if it has this many reads in an entry, on average, or this many entries with each allele.
@@ -175,7 +182,7 @@ class AlleleCounts(Observation[Noise]):
             self.has_own | self.is_whole,
             self.is_deep,
         )
-        return Terms(factors, lambda sweep: Outcome(self._learn(parameters, sweep.usage)))
+        return Terms(factors, lambda sweep, _: Outcome(self._learn(parameters, sweep.usage)))
 
     def _learn(self, noise: Noise, usage: Floats) -> Noise:
         """Take an EM step, in which each shared parameter may move to a neighbour on its grid."""
@@ -184,6 +191,7 @@ class AlleleCounts(Observation[Noise]):
         if self.is_whole and len(rows := self.shallow_rows):
             kind, n_kinds = self.entries.kind[rows], len(self.kinds.alt)
             by_kind = np.column_stack([np.bincount(kind, column, n_kinds) for column in usage[rows].T])
+            by_kind[:, BIASED] = 0  # Those entries have their site's chances.
             for name, grid in _GRIDS.items():
                 at = np.abs(np.log(grid / getattr(shared, name))).argmin()
                 options = [shared, *(shared._replace(**{name: value}) for value in grid[max(at - 1, 0) : at + 2])]

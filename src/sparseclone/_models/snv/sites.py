@@ -158,8 +158,11 @@ class Sites:
         weights = ((trust[..., None] * self.weights).sum(axis=0) + 3 * first.weights[0]) / mass[:, None]
         centre = ((trust * self.centre).sum(axis=0) + 3 * first.centre[0]) / mass
         centre[HET] = first.centre[0, HET]
-        if np.abs(weights - self.prior.weights[0]).max() < 0.02 and np.abs(centre - self.prior.centre[0]).max() < 0.5:
+        ratio, shift = weights / self.prior.weights[0], (centre - self.prior.centre[0]) / _SPREAD
+        if mass @ (_STRENGTH * (weights * np.log(ratio)).sum(axis=1) + shift**2 / 2) < 0.2:
             return self
+        weights *= ratio.clip(0.7, 1.4) ** 0.6  # Over-relaxation, since a site says little of its weights.
+        weights /= weights.sum(axis=1, keepdims=True)
         return replace(self, prior=Prior.shared(len(trust), weights, centre), usage=np.zeros((0, 3)))
 
 

@@ -69,9 +69,8 @@ class Factors(NamedTuple):
     """The probabilities that a sweep multiplies."""
 
     emission: Floats  #: Rows × genotypes, or one row for all.
-    #: Variants × genotypes: the log Occam factor of the site's own noise, if any has one; very low if ruled out.
-    occam: Floats | None
-    log_prior: Floats  #: Classes of variants × states. Each stratum in turn has as many classes.
+    occam: Floats  #: Variants × genotypes: the log Occam factor of the site's own noise; very low if ruled out.
+    log_prior: Floats  #: Classes of variants × states.
     prior_class: Ints  #: Of each variant.
     scale: Floats  #: A further factor for each entry, by state.
     genotype_prior: Floats  #: In the free state; empty if there is none.
@@ -105,7 +104,7 @@ class Sweep(ABC):
 
     @abstractmethod
     def answer(self, change: Floats) -> None:
-        """Multiply the prior by strata × states, and fill ``scores`` and ``usage``. The evidence keeps the old prior."""
+        """Multiply the prior by strata × states, and fill ``scores`` and ``usage``. The evidence keeps the old one."""
 
     @cached_property
     @abstractmethod
