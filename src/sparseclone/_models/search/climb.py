@@ -13,7 +13,7 @@ from ..core.labels import order_by_size
 from . import moves
 from .hierarchy import Split, merge_costs, ward_merges, weigh_split
 from .likelihood import Likelihood
-from .mixture import Fit, Mixture
+from .mixture import BEYOND_DOUBT, Fit, Mixture
 from .moves import Move
 from .placement import Placement, without_kin
 from .proposals import apart
@@ -193,8 +193,8 @@ class _Search:
             if move.gain > 0 and used.isdisjoint(move.clones):
                 batch.append(move)
                 used.update(move.clones)
-        for _ in range(min(len(batch), _MAX_FAILURES)):
-            size = len(batch)
+        for failures in range(min(len(batch), _MAX_FAILURES)):
+            size = 1 if failures else len(batch)
             while size:
                 logger.debug("Trying %d × %s, for %.1f", size, kind, sum(move.gain for move in batch[:size]))
                 keys, n_clones = [self.key(kind, move.clones) for move in batch[:size]], self.fit.n_clones
@@ -242,6 +242,12 @@ class _Search:
         """Fit all cells with these moves, and go on from there if that is better."""
         self.bar.update()
         begun = moves.apply(self.mixture, self.fit, batch)
+        if all(move.clones and move.posterior.shape[1] for move in batch):
+            # A split or a merge leaves the cells' status much as it is, so its failure shows before that is revised.
+            begun = self.mixture.settle(begun.with_status_of(self.fit), 2, to_beat=self.fit.score)
+            if begun.score + 10 * abs(begun.gain) + BEYOND_DOUBT < self.fit.score:
+                logger.debug("Gave up %d clones at %.1f", begun.n_clones, begun.score)
+                return False
         new = self.note(self.mixture.converge(begun, to_beat=self.fit.score))
         if is_better := new.is_steady and new.score > self.fit.score + self.margin * (
             new.n_clones >= self.fit.n_clones

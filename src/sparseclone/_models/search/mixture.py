@@ -78,6 +78,11 @@ class Fit:
         """The posterior, with rows of zeros for doublets and outliers."""
         return self.posterior * self.inside[:, None]
 
+    def with_status_of(self, other: "Fit") -> "Fit":
+        """Score the doublets and outliers as an earlier fit did: how they would do as single cells is no progress."""
+        outside = ~(self.inside | other.inside)
+        return replace(self, status_gain=other.status_gain + float((other.marginal - self.marginal) @ outside))
+
 
 @numba.njit(cache=True)
 def assign(log_likelihood: Floats, log_prior: Floats, covered: Bools) -> tuple[Floats, Ints, Floats]:
@@ -182,9 +187,8 @@ class Mixture:
         )
         if last is None:
             return fit
-        # A cell outside the clones counts as a doublet or an outlier, so its score as a single cell is no progress.
-        status_gain = last.status_gain + float((last.marginal - marginal) @ ~(is_placed | inside))
-        return replace(fit, status_gain=status_gain, gain=score + status_gain - last.score, earlier_gain=last.gain)
+        fit = fit.with_status_of(last)
+        return replace(fit, gain=fit.score - last.score, earlier_gain=last.gain)
 
     def start(self, inside: Bools | None = None) -> Fit:
         """Take a first step with one clone."""
@@ -222,9 +226,9 @@ class Mixture:
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
             is_slow = pace < tolerance and (before < 10 * tolerance or fit.moved < 1e-4)
             is_closing = pace < min(2 * tolerance, before / 4) and before < 100 * tolerance
-            # More steps may gain the last pace up to 30 times, and the one before three times.
+            # More steps may gain the last pace up to 12 times, and the one before three times.
             is_hopeless = (
-                pace <= before < np.inf and fit.score + pace * min(self.max_steps - done, 30) + 3 * before < to_beat
+                pace <= before < np.inf and fit.score + pace * min(self.max_steps - done, 12) + 3 * before < to_beat
             )
             drops += fit.gain < -max(before / 2, tolerance)
             if is_slow or is_closing or is_hopeless or drops == _MAX_DROPS:
@@ -281,7 +285,7 @@ class Mixture:
 
     def converge(self, fit: Fit, *, to_beat: float = -np.inf, keep_all: bool = False) -> Fit:
         """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay."""
-        last, fit = fit.score, self.settle(fit, 2)
+        last, fit = fit.score, fit if fit.earlier_gain < np.inf else self.settle(fit, 2)
         best: Fit | None = None
         for round_ in range(_STATUS_ROUNDS + fit.n_clones):
             revised = self.classify(fit)
