@@ -190,7 +190,7 @@ class _Search:
         batch: list[Move] = []
         used: set[int] = set()
         for move in sorted(candidates, key=lambda move: -move.gain):
-            if move.gain > 0 and used.isdisjoint(move.clones):
+            if move.gain > self.margin / 2 * (kind == "split") and used.isdisjoint(move.clones):
                 batch.append(move)
                 used.update(move.clones)
         for failures in range(min(len(batch), _MAX_FAILURES)):

@@ -106,7 +106,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         self.may_differ = np.where(np.flatnonzero(used) % 3 == 0, 1.0, _SHARED_MAY_DIFFER)
         self.depth = self.entries.by_cell @ observation.reads if elsewhere is None else None
         n_entries = len(self.entries.layout.cell)
-        self.tolerance = max(0.05, 4e-6 * n_entries)
+        self.tolerance = max(0.05, 1e-3 * n_entries**0.5)
         own = self.entries.sum(observation.shows) @ (code % 3 == 0)
         self.is_faint = observation.is_shallow and own < _FAINT * self.has_data.sum()
         self.trial_steps = 10 if self.is_faint else 3
@@ -170,7 +170,7 @@ class SnvLikelihood(Likelihood[SnvState]):
             weights /= weights.sum(axis=1, keepdims=True)
             paid, price = float(names.sum()), float(kept.structure_price(weights).sum())
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) and n_clones > 1 else None
-        sizes = np.ones(len(posterior), np.float32) @ posterior
+        sizes = (np.ones(len(posterior), np.float32) @ posterior).astype(float)
         new = SnvState(
             kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, scores, sizes
         )

@@ -66,11 +66,11 @@ class PooledSweep(Sweep):
         return self._answer(_BLEND, len(weights), nearest, weights, shares)
 
     def _answer(self, mode: int, width: int, partner: Ints, table: Floats, shares: Floats) -> Floats:
-        scores, common = np.zeros((width, len(partner)), np.float32), np.zeros(len(partner))
+        scores, common = np.zeros((len(partner), width), np.float32), np.zeros(len(partner))
         given = self.layout, self.cells, self.states, self.factors, self.log_emission, self.belief
         _answer(*given, mode, partner.astype(np.uint32), table, shares, scores, common)
-        scores += common.astype(np.float32)
-        return np.ascontiguousarray(scores.T)
+        scores += common.astype(np.float32)[:, None]
+        return scores
 
 
 @kernel
@@ -88,8 +88,7 @@ def _answer(
 ) -> None:  # fmt: skip
     """Add the entries' log chances, each without that entry, to ``scores`` and what all columns share to ``common``.
 
-    ``scores`` is columns × cells, since a variant touches few columns and many cells. ``table`` is the usage to fill,
-    the mixed emissions or the blends' weights, by ``mode``.
+    ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``.
     """
     (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
     pattern_of, outer_of, inner_of, carries, first_clone, clones, _, _ = states
@@ -104,7 +103,7 @@ def _answer(
     value, hits, genotypes = np.empty(n_clones + 1), np.zeros(n_clones + 1), np.empty((n_clones + 1, N_GENOTYPES))
     # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
     stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
-    logs = np.empty((2 * n_positions, len(scores) + 1), np.float32)
+    logs = np.empty((2 * n_positions, scores.shape[1]), np.float32)
     counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
     # An unsure cell with no chance in a marked clone is like any cell of the others. Bit masks show most of those.
@@ -130,7 +129,8 @@ def _answer(
             weights[n_listed, 0], weights[n_listed, 1], last = chances[at], scale[state], pattern
             n_listed += 1
         is_certain, end = n_listed == 1 and free == 0, np.uint32(n_marked + 1)
-        mask = 0
+        # Where many clones are marked, whole rows add up faster.
+        mask, is_wide = 0, mode == _BLEND or n_marked > 8 + n_clones // 8
         for at in range(1, end):
             mask |= 1 << (marked[at] % 64)
 
@@ -173,14 +173,14 @@ def _answer(
                         continue
                     common[cell] += base_of[slot]
                     counts[home] += 1
-                    if mode == _BLEND:
-                        for at in range(len(scores)):
-                            scores[at, cell] += logs[slot, at]
+                    if is_wide:
+                        for at in range(scores.shape[1]):
+                            scores[cell, at] += logs[slot, at]
                     elif end == 2:
-                        scores[marked[1], cell] += logs[slot, 1]
+                        scores[cell, marked[1]] += logs[slot, marked[1]]
                     elif end > 2:
                         for at in range(np.uint32(1), end):
-                            scores[marked[at], cell] += logs[slot, at]
+                            scores[cell, marked[at]] += logs[slot, marked[at]]
                     entry = np.uint32(entry + 1)
                     if home == unsure:
                         stamp[slot] = key if is_certain else -1
@@ -256,11 +256,13 @@ def _answer(
                     continue
                 unit, previous, logged = base if n_marked < n_clones else mass, -1.0, 0.0
                 base_of[slot] = np.log(unit / mass)
+                for at in range(n_clones if is_wide else 0):
+                    logs[slot, at] = 0
                 for at in range(1, end):
                     if base + value[at] != previous:
                         previous = base + value[at]
                         logged = np.log(max(previous / unit, 1e-30))
-                    logs[slot, at] = logged
+                    logs[slot, marked[at]] = logged
             hits[0], counts[0], counts[outside], counts[unsure] = n_entries - counts[outside], 0, 0, 0
             for at in range(end):
                 for genotype in range(N_GENOTYPES if mode == _SINGLE else 0):

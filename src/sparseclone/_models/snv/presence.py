@@ -124,7 +124,7 @@ class Presence(Observation[Rates]):
             before = Groups(members, entries * self.n_entries / entries.sum(), shape)
         else:
             before = Groups(parameters.tally[0], parameters.tally[1], parameters.variant_shape)
-        clone_depth, state_depth, state_mean = balance(block, block.T.copy(), clones, before)
+        clone_depth, state_depth, state_mean = balance(block, clones, before)
         rate = self.n_entries / (clone_depth @ block @ state_depth)
         prior = self.variants.log_odds(state_mean, weights, before.shape) + np.log(weights)[..., None]
         prior_class = stratum * prior.shape[2] + self.variants.index
@@ -133,13 +133,14 @@ class Presence(Observation[Rates]):
             sums = (self.saturation.variants @ sweep.chances).astype(float) + 1e-3
             tally = np.array([sums[0], sums[1:].sum(axis=0)])
             after, usage = Groups(tally[0], tally[1], before.shape), sweep.usage[0, :4]
-            depth = depths(after, state_mean)
+            depth = depths(*after, state_mean)
             clone_mean, share = rate * block @ depth, clones.members / clones.members.sum()
             affinity = rate * block / np.outer(clone_mean, state_mean)
             exposure = inside * rate * np.bincount(genotypes.ravel(), np.outer(clone_depth, depth).ravel(), 4)
             seen = usage * placed.entries.sum() / (usage.sum() + 1e-9)
+            rates = _learn_rates(parameters, seen.reshape(2, 2), exposure.reshape(2, 2))
             learned = Rates(
-                *_learn_rates(parameters, seen.reshape(2, 2), exposure.reshape(2, 2)),
+                *(rates if len(block) > 1 else (parameters.background, parameters.faint)),  # One clone shows neither.
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(state_mean, after),
                 tally,

@@ -45,6 +45,10 @@ _GRIDS = {
     "concentration": np.array([1, 2, 4, 8, 16, 40, 100]),
     "dropout": np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3]),
 }
+#: A call is one read, whose chance of showing a carried variant is the site's sensitivity. Those of the genotypes
+#: are these powers of the usual one.
+_MISSES = np.array([np.inf, 1, 0.25, 4, 3, 2])
+_CALL_GRIDS = {"error": _GRIDS["error"], "missed": np.geomspace(0.01, 0.6, 26)}
 
 
 class Shared(NamedTuple):
@@ -53,6 +57,7 @@ class Shared(NamedTuple):
     error: float = 0.003  #: The chance that a read shows the wrong allele.
     concentration: float = 8.0  #: Of the beta distribution round a variant's fraction.
     dropout: float = 0.06  #: The chance that an entry shows one allele only.
+    missed: float = 0.2  #: In genotype calls, the usual chance that a carried variant is not called.
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,8 @@ class Noise:
 class Kinds:
     """The distinct pairs of counts, and their chances."""
 
-    def __init__(self, alt: Ints, ref: Ints, fractions: Floats) -> None:
-        self.alt, self.ref, self.fractions = alt, ref, fractions
+    def __init__(self, alt: Ints, ref: Ints, *, are_calls: bool) -> None:
+        self.alt, self.ref, self.are_calls = alt, ref, are_calls
         self.known: dict[Shared, Floats] = {}
 
     @cached_property
@@ -81,7 +86,8 @@ class Kinds:
         if noise not in self.known:
             ends = np.array([noise.error, 1 - max(noise.error, 0.01)])
             none, every = beta_binomial(self.alt, self.ref, 50 * ends, 50 * (1 - ends))
-            mean, fraction = self.fractions.clip(0.01, 0.99), self.fractions[:, None]
+            fractions = (1 - noise.missed) ** _MISSES if self.are_calls else _FRACTIONS
+            mean, fraction = fractions.clip(0.01, 0.99), fractions[:, None]
             both = beta_binomial(self.alt, self.ref, mean * noise.concentration, (1 - mean) * noise.concentration)
             dropout = np.array([1, noise.dropout, 1, noise.dropout, noise.dropout, min(3 * noise.dropout + 0.2, 0.9)])[
                 :, None
@@ -113,8 +119,7 @@ class AlleleCounts(Observation[Noise]):
         kinds, alt, ref = _rounded(counts)
         levels, shares = zip(*list(_LEVELS.items())[: -1 if are_calls else None], strict=True)
         self.alphabet = Alphabet(_ALIKE, np.arange(len(_ALIKE)) != REF, np.array(levels), np.array(shares), True)
-        # A call is one read, whose chance of showing a carried variant is the site's sensitivity.
-        self.kinds = Kinds(alt, ref, np.array([0, 0.8, 0.95, 0.4, 0.5, 0.62]) if are_calls else _FRACTIONS)
+        self.kinds = Kinds(alt, ref, are_calls=are_calls)
         self.is_whole, entries = True, Entries.of(counts, kinds, max(len(alt), 1))
         is_deep = entries.sum((alt + ref)[entries.kind] - _DEEP) >= 0
         rarer = np.minimum(*(entries.sum(reads[entries.kind] > 0) for reads in (alt, ref)))
@@ -192,7 +197,7 @@ class AlleleCounts(Observation[Noise]):
             kind, n_kinds = self.entries.kind[rows], len(self.kinds.alt)
             by_kind = np.column_stack([np.bincount(kind, column, n_kinds) for column in usage[rows].T])
             by_kind[:, BIASED] = 0  # Those entries have their site's chances.
-            for name, grid in _GRIDS.items():
+            for name, grid in (_CALL_GRIDS if self.kinds.are_calls else _GRIDS).items():
                 at = np.abs(np.log(grid / getattr(shared, name))).argmin()
                 options = [shared, *(shared._replace(**{name: value}) for value in grid[max(at - 1, 0) : at + 2])]
                 fits = np.array([np.vdot(np.log(self.kinds.emission(option)), by_kind) for option in options])

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._utils.types import Floats
 from ..core.counts import Counts
-from .degrees import match_degrees
 from .entries import Entries
 
 #: The width of a depth class, in the logarithm of an entry's alt reads, and the most classes on either side.
 _WIDTH, _N_CLASSES = 0.4, 24
 #: The depths of a cell and of a variant are drawn towards the mean, as by this many reads and entries.
 _CELL_PULL, _VARIANT_PULL = 5.0, 1.0
+_MAX_STEPS = 10
 
 
 def entries_by_depth(counts: Counts) -> Entries:
@@ -42,6 +42,8 @@ class Saturation:
         shape, cells = (of_cell.max() + 1, of_variant.max() + 1), np.flatnonzero(entries.per_cell)
         seen = np.bincount(of_cell * shape[1] + of_variant, entries.per_row, shape[0] * shape[1]).reshape(shape)
         self.rate = (seen + 1) / (np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum() + 1)
+        margins = seen.sum(axis=1)[:, None] + 1e-3, seen.sum(axis=0)[:, None] + 1e-3
+        self.unrelated = _sinkhorn(np.ones((1, 1)) / seen.sum(), self.rate, *margins)
         self.cell_entries = np.zeros((shape[0], len(entries.per_cell)), np.float32)
         first_row = entries.by_cell.indices[entries.by_cell.indptr[cells]]
         self.cell_entries[of_cell[first_row], cells] = entries.per_cell[cells]
@@ -55,9 +57,21 @@ class Saturation:
 
         ``patterns`` holds the entries of the variants' classes × states.
         """
-        n_cell_classes, total, one = len(self.rate), patterns.sum(), np.ones((1, 1))
-        clones = (self.cell_entries @ posterior).astype(np.float64) + 1e-3 / n_cell_classes
-        clones *= total / clones.sum()
-        margins = clones.sum(axis=1, keepdims=True), patterns.sum(axis=1, keepdims=True)
-        unrelated = match_degrees(one, self.rate, *margins) - match_degrees(one, np.ones_like(self.rate), *margins)
-        return match_degrees(affinity, self.rate, clones, patterns) - unrelated
+        clones = self.cell_entries @ posterior + np.full((len(self.rate), 1), 1e-3)
+        return _sinkhorn(affinity, self.rate, clones * patterns.sum() / clones.sum(), patterns) - self.unrelated
+
+
+def _sinkhorn(affinity: Floats, saturation: Floats, clone_entries: Floats, pattern_entries: Floats) -> float:
+    """Return what the log-likelihood gains if each class of each clone and state is rescaled to expect its entries.
+
+    The entries are depth classes × clones, and depth classes × states. Their rate is ``affinity`` for the clone and
+    the state, times ``saturation`` for the two classes.
+    """
+    by_clone, gain = np.ones(clone_entries.shape), -np.inf
+    for _ in range(_MAX_STEPS):
+        by_pattern = 1 / (saturation.T @ (by_clone * clone_entries) @ affinity)
+        by_clone = 1 / (saturation @ (by_pattern * pattern_entries) @ affinity.T)
+        last, gain = gain, np.vdot(clone_entries, np.log(by_clone)) + np.vdot(pattern_entries, np.log(by_pattern))
+        if gain < last + 0.01:
+            break
+    return float(gain)
