@@ -27,8 +27,8 @@ _OUTDATED = 1.25
 _MAX_FAILURES = 3
 #: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
 _NEAR_MISS = 25.0
-#: Such a split must leave two cells this sure of each side. One that only halves every cell's chances costs little too.
-_CLEAR = 0.9
+#: A split must also fall short by under this share of what it tells about the cells. One that tells nothing is cheap.
+_TOLD = 0.25
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -220,7 +220,7 @@ class _Search:
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""
-        clear = [move for move in self.splits() if (move.posterior > _CLEAR).sum(axis=0).min() >= 2]
+        clear = [move for move in self.splits() if move.gain > -_TOLD * move.information]
         for kind, candidates in (("merge", self.merges()), ("split", clear)):
             move = max(candidates, key=lambda move: move.gain, default=None)
             if move is not None and move.gain > -_NEAR_MISS and self.is_new("near miss", kind):

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, logit, logsumexp, pdtrc
+from scipy.special import entr, gammaln, logit, logsumexp, pdtrc
 
 from ..._utils.types import Bools, Floats, Ints
 from .mixture import BEYOND_DOUBT, Fit, Mixture, log_prior_of_number
@@ -33,6 +33,12 @@ class Move:
     posterior: Floats
     #: For new clones that replace none, the old clone that each is most like.
     like: Sequence[int] = ()
+
+    @property
+    def information(self) -> float:
+        """How much the posterior tells about its cells' clones, in nats."""
+        sizes = self.posterior.sum(axis=0)
+        return float(sizes.sum() * entr(sizes / sizes.sum()).sum() - entr(self.posterior).sum())
 
 
 class Part(Mixture):

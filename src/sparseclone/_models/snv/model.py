@@ -167,7 +167,7 @@ class SnvLikelihood(Likelihood[SnvState]):
             cost = np.bincount(patterns.owner, sum(fit.cost for fit in fits))[1 : 1 + len(names)]
             kept, growth = patterns.pruned(sweep.chances, min((state.age + 1) / 2, 1) * (names + cost))
             weights, parameters = (weights * growth)[:, growth > 0], observation.pruned(parameters, growth)
-            weights /= weights.sum(axis=1, keepdims=True)
+            weights = np.ascontiguousarray(weights / weights.sum(axis=1, keepdims=True))
             paid, price = float(names.sum()), float(kept.structure_price(weights).sum())
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) and n_clones > 1 else None
         sizes = (np.ones(len(posterior), np.float32) @ posterior).astype(float)

@@ -138,9 +138,8 @@ class Presence(Observation[Rates]):
             affinity = rate * block / np.outer(clone_mean, state_mean)
             exposure = inside * rate * np.bincount(genotypes.ravel(), np.outer(clone_depth, depth).ravel(), 4)
             seen = usage * placed.entries.sum() / (usage.sum() + 1e-9)
-            rates = _learn_rates(parameters, seen.reshape(2, 2), exposure.reshape(2, 2))
             learned = Rates(
-                *(rates if len(block) > 1 else (parameters.background, parameters.faint)),  # One clone shows neither.
+                *_learn_rates(parameters, seen.reshape(2, 2), exposure.reshape(2, 2)),
                 self.cells.best_shape(clone_mean, clones),
                 self.variants.best_shape(state_mean, after),
                 tally,
