@@ -15,7 +15,7 @@ from .hierarchy import Split, merge_costs, ward_merges, weigh_split
 from .likelihood import Likelihood
 from .mixture import Fit, Mixture
 from .moves import Move
-from .placement import Placement, without_kin
+from .placement import Placement, without_kin, without_unrelated
 from .proposals import apart
 from .status import DAMAGED, DOUBLET, LONE
 
@@ -71,6 +71,10 @@ class _Search:
 
     def run(self, n_clones: int | None) -> Result:
         splits = self.climb() if n_clones != 1 else []
+        if n_clones is None and (kin := without_unrelated(self.mixture, self.fit)) is not self.fit:
+            self.scores = {size: score for size, score in self.scores.items() if size != self.fit.n_clones}
+            self.adopt(self.note(kin))
+            splits = self.hierarchy()
         if n_clones is not None and n_clones != self.fit.n_clones:
             self.resize(n_clones)
             splits = self.hierarchy()

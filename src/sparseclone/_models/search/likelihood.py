@@ -94,6 +94,13 @@ class Likelihood[State](ABC):
         Here too each cell is left out of the profiles. Otherwise the cells of small clones would pass for doublets.
         """
 
+    def unrelated(self, state: State) -> Floats | None:
+        """Return the log odds that each of several clones is no clone, but lone cells around their ancestor's profile.
+
+        Such cells have the likelihood of a clone, so they are fitted as one, and then reported as outliers.
+        """
+        return None
+
     @abstractmethod
     def count_differences(self, state: State) -> float:
         """Return the expected number of features that differ between the two clones of ``state``."""

@@ -67,6 +67,20 @@ def without_kin(fit: Fit) -> bool:
     return bool(n_inside < n_cells and -fit.status.log_odds[fit.inside, LONE - 1].sum() / 2 < choices + CLONE_PRICE)
 
 
+def without_unrelated(mixture: Mixture, fit: Fit) -> Fit:
+    """Turn the cells of the clones that are likelier unrelated cells into outliers. The score stays as it is."""
+    assert fit.status is not None
+    pairs = zip(mixture.likelihoods, fit.states, strict=True) if fit.n_clones > 1 else ()
+    answers = [odds for likelihood, state in pairs if (odds := likelihood.unrelated(state)) is not None]
+    # A likelihood that cannot tell may be what makes the clone.
+    if len(answers) < len(mixture.likelihoods) or len(np.unique(is_clone := np.sum(answers, axis=0) <= 0)) < 2:
+        return fit
+    is_lone, chance = fit.inside & ~is_clone[fit.labels], fit.status.chance.copy()
+    chance[is_lone] = np.arange(chance.shape[1]) == LONE
+    kept, status = mixture.keep(fit, np.flatnonzero(is_clone)), replace(fit.status, chance=chance)
+    return replace(kept, inside=fit.inside & ~is_lone, status=status, plain_score=fit.score, status_gain=0.0)
+
+
 def fit_labels(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int) -> Fit:
     """Fit the likelihoods to given clones. A cell labelled -1 shapes none of them, but is scored against them."""
     mixture = Mixture(likelihoods)

@@ -91,7 +91,7 @@ class Residuals:
         entries = self.entries if features is None else self.entries[:, features]
         rows = entries if np.array_equal(cells, np.arange(self.n_cells)) else entries[cells]
         products, others = (
-            _products(rows, None if others is None else entries[others]),
+            row_products(rows, None if others is None else entries[others]),
             cells if others is None else others,
         )
         if self.cell_offset is not None and self.feature_offset is not None:
@@ -118,7 +118,7 @@ class Residuals:
         return (seen * self._scale / (seen * self._scale).mean()).astype(np.float32)
 
 
-def _products(rows: Any, others: Any) -> Floats:
+def row_products(rows: Any, others: Any) -> Floats:
     """Multiply the rows with the others, or with each other, through dense blocks where that is faster."""
     if not sparse.issparse(rows):
         return rows @ (rows if others is None else others).T
