@@ -12,6 +12,8 @@ _BATCH = 8
 #: The stretches' weights are gamma with this shape. The plain bootstrap's 1 understates support, since a replicate has
 #: the data's noise as well as its own, and a clade falls if any one cell strays. On simulated trees 3 is calibrated.
 _SHAPE = 3.0
+#: The odds of a clade of this many cells are multiplied by the tree's mean support. It too was set on simulated trees.
+_CHANCE_SIZE = 3.0
 
 
 class Lineage(NamedTuple):
@@ -25,7 +27,7 @@ class Lineage(NamedTuple):
 def fit_lineage(parts: Floats, reliability: Floats, n_bootstrap: int, rng: np.random.Generator) -> Lineage:
     """Join the cells. ``parts`` is stretches × pairs of z scores, which grow with both cells' ``reliability``.
 
-    Support is the share of Bayesian bootstrap replicates of the stretches whose tree has the same bipartition.
+    Support comes from the share of Bayesian bootstrap replicates of the stretches whose tree has the same bipartition.
     """
     n_cells = len(reliability)
     children, length = _join(parts.sum(axis=0), reliability)
@@ -38,8 +40,18 @@ def fit_lineage(parts: Floats, reliability: Floats, n_bootstrap: int, rng: np.ra
     parent, support = np.full(len(length), -1), np.full(len(length), np.nan)
     parent[children] = n_cells + np.arange(len(children))[:, None]
     if n_bootstrap:
-        support[n_cells:-1] = found[:-1] / n_bootstrap
+        support[n_cells:-1] = _calibrated(found[:-1] / n_bootstrap, children)
     return _midpoint_rooted(Lineage(parent, length, support), n_cells)
+
+
+def _calibrated(shares: Floats, children: Ints) -> Floats:
+    """Lower the support of small clades as far as the tree is unresolved: noise alone gives many stable pairs."""
+    sizes = np.ones(2 * len(children) + 1)
+    for node, pair in enumerate(children, len(children) + 1):
+        sizes[node] = sizes[pair].sum()
+    inner = sizes[len(children) + 1 : -1]
+    prior_odds = ((shares.sum() + 1) / (len(shares) + 1)) ** (_CHANCE_SIZE / np.minimum(inner, sizes[-1] - inner))
+    return shares * prior_odds / (shares * prior_odds + 1 - shares)
 
 
 def _midpoint_rooted(tree: Lineage, n_cells: int) -> Lineage:
