@@ -181,6 +181,50 @@ def test_continuous_factor_makes_no_clones():
     assert n_clones(cells(np.outer(rng.uniform(-1, 1, 400), rng.normal(size=300)))) == 1
 
 
+@pytest.mark.parametrize("strength", [0.15, 0.25, 1])
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_process_in_some_cells_and_regions_makes_no_clones(strength, share):
+    rng = np.random.default_rng(0)
+    progress = rng.random(200) * (rng.random(200) < share)
+    effect = strength * rng.normal(size=300) * (np.arange(300) % 2)
+    assert n_clones(cells(np.outer(progress / progress.std(), effect))) == 1
+
+
+@pytest.mark.parametrize(("width", "expected"), [(1.5, 1), (3.5, 2)])
+def test_only_the_widest_gradient_is_cut(width, expected):
+    assert n_clones(cells(np.tile(np.linspace(-width, width, 40)[:, None], 100))) == expected
+
+
+@pytest.mark.parametrize("n_real", [1, 3])
+def test_unrelated_cells_are_outliers_and_the_ancestral_clone_is_not(n_real):
+    rng, label = np.random.default_rng(0), np.minimum(np.arange(15 * n_real + 30) // 15, n_real)
+    changed, rest = rng.random((len(label), 400)) < 0.08, label == n_real
+    changed[~rest] = changed[label[~rest]]
+    adata = cells(baseline(len(label), 400) * np.where(changed, -1, 1), label=label)
+    spc.tl.epiclones(adata)
+    assert (adata.obs["epiclone_status"] == "outlier").tolist() == rest.tolist()
+    assert adata.obs["epiclone"].nunique() == n_real
+    assert adata.obsm["epiclone_posterior"].shape[1] == n_real
+    assert n_clones(cells(baseline(len(label), 400) * np.where(changed & ~rest[:, None], -1, 1))) == n_real + 1
+
+
+def test_faded_cells_are_no_doublets_and_no_clone():
+    logits, label = three_clones()
+    logits[:, 40:] = logits[:, :20].repeat(3, axis=1)
+    logits[:6] *= 0.3
+    adata = cells(logits, label=label)
+    spc.tl.epiclones(adata)
+    assert adata.obs["epiclone"].nunique() == 3
+    assert (adata.obs["epiclone_status"] != "doublet").all()
+
+
+def test_a_forced_split_of_one_clone_keeps_the_cells_and_scores_lower():
+    adata = cells(baseline(100, 300) + np.random.default_rng(0).normal(0, 0.3, (100, 300)), seen=0.1)
+    spc.tl.epiclones(adata, n_clones=2)
+    assert adata.obs["epiclone"].notna().mean() > 0.95
+    assert adata.uns["epiclone"]["selection"].query("chosen")["score"].item() < 0
+
+
 def test_clones_show_beneath_a_continuous_factor():
     rng, (logits, label) = np.random.default_rng(0), three_clones()
     adata = cells(np.hstack([logits, np.outer(rng.uniform(-1, 1, 90), rng.normal(size=300))]), label=label)
@@ -278,12 +322,16 @@ def test_bad_input_leaves_the_object(adata):
     assert list(adata.obs) == ["label"]
 
 
-def test_real_subclones_are_one_level(shared):
-    adata = ad.read_h5ad(shared / "data" / "hou2016.h5ad")
+@pytest.mark.parametrize(("name", "most_wrong"), [("hou2016", 0), ("smallwood2014", 1), ("angermueller2016", 1)])
+def test_real_groups_are_one_level(shared, name, most_wrong):
+    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")
     spc.tl.epiclones(adata)
-    assigned = adata[adata.obs["epiclone"].notna()]
-    assert len(assigned) >= 22
-    assert max(score(assigned, key) for key in adata.obs if key == "epiclone" or "_level_" in key) == pytest.approx(1)
+    assigned = adata.obs[adata.obs["epiclone"].notna()]
+    assert len(assigned) >= 0.88 * adata.n_obs
+    levels = [key for key in assigned if key == "epiclone" or "_level_" in key]
+    table = pd.crosstab(assigned["label"], assigned[levels[-1]])
+    assert table.shape == (2, 2)
+    assert len(assigned) - table.max(axis=1).sum() <= most_wrong
 
 
 def test_no_cells(adata):

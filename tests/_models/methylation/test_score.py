@@ -10,9 +10,10 @@ from scipy import sparse, stats
 from scipy.special import expit, logsumexp
 
 from sparseclone._modalities.methylation.adapter import MethylationAdapter
-from sparseclone._models.methylation import levels, pairs, random_effects
+from sparseclone._models.methylation import level_sums, outcomes, pairs, random_effects
+from sparseclone._models.methylation.factors import log_odds_apart
 from sparseclone._models.methylation.pairs import Pairs
-from sparseclone._models.methylation.shifts import Shifts
+from sparseclone._models.methylation.shifts import Gaps, Shifts
 
 LABELS = np.array([0, 0, 0, 1, 1, 2, 2])
 
@@ -41,16 +42,16 @@ def enumerated_levels(model):
     clone = np.repeat(LABELS, np.diff(sums.indptr))
     for region, level in enumerate(summary.level):
         own, by_kind = sums.indices == region, []
-        off_grid = level - levels.LOGITS[np.abs(level - levels.LOGITS).argmin()]
-        centre = levels.LOGITS[:, None] + np.round((summary.offset[own] + off_grid) * 8) / 8
-        for rate, dispersion in product(levels.RATES, levels.DISPERSIONS):
+        off_grid = level - outcomes.LOGITS[np.abs(level - outcomes.LOGITS).argmin()]
+        centre = outcomes.LOGITS[:, None] + outcomes.offset_steps(summary.offset[own] + off_grid, sums.trials[own]) / 8
+        for rate, dispersion in product(level_sums.RATES, outcomes.DISPERSIONS):
             draws, trials = np.linspace(-6, 6, 121), sums.trials[own]
             chance = stats.binom.pmf(sums.hits[own], trials, expit(centre + dispersion * draws[:, None, None]))
             chance = np.average(chance, axis=0, weights=stats.norm.pdf(draws))
-            chance = (1 - levels.STRAY) * chance + levels.STRAY / (trials + 1)
+            chance = (1 - outcomes.STRAY) * chance + outcomes.STRAY / (trials + 1)
             fits = [chance[:, clone[own] == number].prod(axis=1) for number in range(3)]
             step = (1 - rate) * np.eye(len(centre)) + rate * term.own_prior
-            prior = np.exp(term.log_background[region, 0, 0])
+            prior = term.common.shape[region, 0, 0]
             by_kind.append(np.einsum("b,bi,bj,bk,i,j,k->", prior, step, step, step, *fits))
         as_switch = term.outcomes.as_switch[term.outcomes.cells.indices[own]].prod()
         kinds.append([*by_kind, as_switch * np.exp(term.log_switch[region])])
@@ -100,7 +101,7 @@ def test_a_parts_evidence_is_what_its_cells_add(model):
 def test_a_peak_between_grid_points_keeps_its_area():
     grid = np.arange(16)
     logs = -20 * (grid - 7.4) ** 2
-    found = levels._between_points((logs - logs.max()).astype(np.float32)[None])[0] + logsumexp(logs)
+    found = level_sums.between_points(logs.astype(np.float32)[None])[1, 0] + logsumexp(logs)
     assert found == pytest.approx(np.log(np.pi / 20) / 2, abs=0.01)
 
 
@@ -133,5 +134,25 @@ def test_pairs_are_the_same_stored_or_not(monkeypatch, density):
 def test_only_a_gap_makes_a_second_basin(shape):
     shift, others = getattr(np.random.default_rng(0), shape)(size=1000), (np.full(1000, 400.0), np.zeros((1000, 0)))
     shift *= 0.2 / shift.std()
-    assert Shifts.of(shift, *others).log_ratio.shape[1] == 1
-    assert Shifts.of(shift - 2 * (np.arange(1000) % 2), *others).log_ratio.shape[1] == 2
+    assert Shifts.of(shift, *others).n_basins == 1
+    assert Shifts.of(shift - 2 * (np.arange(1000) % 2), *others).n_basins == 2
+
+
+def test_gaps_sum_over_every_clones_piece():
+    shift = np.random.default_rng(0).normal(size=60) / 10 + np.arange(60) % 2
+    term = Gaps.of(Shifts.of(shift, np.full(60, 400.0), np.zeros((60, 0))), np.ones(60, bool))
+    labels = np.where(np.arange(60) < 56, np.arange(60) % 2, 2)
+    terms = [
+        log_limit + log_prior[list(pieces)].sum() + term.log_ratio[np.arange(60), np.array(pieces)[labels]].sum()
+        for log_limit, log_prior in zip(term.log_hyperprior, term.log_priors, strict=True)
+        for pieces in product(range(3), repeat=3)
+    ]
+    assert evidence(term, labels) == pytest.approx(logsumexp(terms), abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", ["uniform", "normal", "exponential"])
+def test_two_points_lie_apart_and_a_continuum_does_not(shape):
+    rng = np.random.default_rng(0)
+    for true, is_apart in ((getattr(rng, shape)(size=300), False), (np.arange(300) % 3 == 0, True)):
+        values = 3 * true / true.std() + rng.normal(size=300)
+        assert (log_odds_apart(values, np.ones(300), values > values.mean()) > 0) == is_apart

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from ..._utils.types import Floats, Ints
+from .components import leading_components
 from .factors import find_factors, within
 from .shifts import Shifts
 
@@ -15,7 +16,7 @@ _PLAIN_ROUNDS, _ROUNDS = 3, 6
 #: Prior standard deviations, in logits: of a region's level, of a covariate's effect on it, and of its own slopes on
 #: the global shift and on its square.
 _LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.4, 0.25)
-#: The same for its slopes on a continuous process of variance one, on its square and on its cube.
+#: The same for its slopes on a continuous process of variance one, and on the strongest one's square and cube.
 _PROCESS_SD = 1.0, 0.3, 0.1
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
@@ -55,6 +56,8 @@ class Background:
     residuals: Floats  #: Each entry's Pearson residual.
     shift: Floats  #: Each cell's global shift, in logits.
     precision: Floats  #: Of the shift.
+    covariates: Floats
+    regressors: Floats  #: Cells × the powers of the shift and of the processes, on which the regions have slopes too.
 
 
 def expit(logits: Floats) -> Floats:
@@ -62,10 +65,21 @@ def expit(logits: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.clip(logits, -12, 12)))
 
 
-def _normal_equations(score: sparse.spmatrix, information: sparse.spmatrix, design: Floats) -> tuple[Floats, Floats]:
-    width = design.shape[1]
-    squares = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    return score @ design, (information @ squares).reshape(-1, width, width).astype(np.float64)
+def _by_region(sums: Sums, score: Floats, information: Floats, design: Floats) -> tuple[Floats, Floats]:
+    """Return the normal equations of the regions' slopes on cells × regressors."""
+    rows, columns = np.triu_indices(width := design.shape[1])
+    hessian = np.empty((sums.shape[1], width, width))
+    upper = sums.matrix(information).T @ (design[:, rows] * design[:, columns])
+    hessian[:, rows, columns] = hessian[:, columns, rows] = upper
+    return sums.matrix(score).T @ design, hessian
+
+
+def _by_cell(sums: Sums, score: Floats, information: Floats, contrast: Floats) -> tuple[Floats, Floats]:
+    """Return the normal equations of the cells' shifts, and of their slopes on each entry's ``contrast``."""
+    ones, across = np.ones(sums.shape[1], np.float32), information * contrast
+    terms = score, score * contrast, information, across, across * contrast
+    totals = np.column_stack([sums.matrix(term) @ ones for term in terms]).astype(float)
+    return totals[:, :2], totals[:, [[2, 3], [3, 4]]]
 
 
 def _newton(current: Floats, gradient: Floats, hessian: Floats, variance: Floats) -> Floats:
@@ -91,7 +105,6 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
     weight = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
-    loadings = np.column_stack([np.ones(n_regions), np.tanh(slopes[:, 0] / 2)]).astype(np.float32)
 
     def linear(of_cells: Floats, of_regions: Floats) -> Floats:
         terms = zip(of_cells.T, of_regions.T, strict=True)
@@ -104,20 +117,25 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
     regional, cellular = linear(design, slopes), np.zeros_like(hits)
     error, spread = misfit()
     for round_ in range(_ROUNDS):
-        gradient, hessian = _normal_equations(sums.matrix(error * weight), sums.matrix(spread * weight), loadings)
+        if round_ <= _PLAIN_ROUNDS:
+            contrast = np.tanh(regional / 2)
+        gradient, hessian = _by_cell(sums, error * weight, spread * weight, contrast)
         factors = _newton(factors, gradient, hessian, _factor_variance(factors, gradient, hessian))
-        precision, cellular = hessian[:, 0, 0], linear(factors, loadings)
+        precision = hessian[:, 0, 0]
+        cellular = np.repeat(factors[:, 0], per_cell) + np.repeat(factors[:, 1], per_cell) * contrast
         error, spread = misfit()
         if round_ == _PLAIN_ROUNDS:
             scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
-            groups, processes = find_factors(sums.matrix(error * scale), sums.matrix(spread * scale))
+            groups, processes = find_factors(
+                leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
+            )
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
-            powers = np.hstack([along, along**2, *(processes**power for power in (1, 2, 3))])
+            powers = np.hstack([along, along**2, processes, processes[:, :1] ** 2, processes[:, :1] ** 3])
             design = np.hstack([design, powers - powers.mean(axis=0)], dtype=np.float32)
-            variance = np.append(variance, np.append(_GRADIENT_SD, np.repeat(_PROCESS_SD, processes.shape[1])) ** 2)
+            sds = [*_GRADIENT_SD, *[_PROCESS_SD[0]] * processes.shape[1], *_PROCESS_SD[1:]]
+            variance = np.append(variance, np.square(sds[: powers.shape[1]]))
             slopes = np.pad(slopes, ((0, 0), (0, powers.shape[1])))
-        equations = _normal_equations(sums.matrix(error * weight).T, sums.matrix(spread * weight).T, design)
-        slopes = _newton(slopes, *equations, variance)
+        slopes = _newton(slopes, *_by_region(sums, error * weight, spread * weight, design), variance)
         regional = linear(design, slopes)
         error, spread = misfit()
         # Weighted least squares of the squared errors on the dispersion.
@@ -132,4 +150,6 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
     noise = np.sqrt(sums.by_region((slope * (spread + VARIANCE_FLOOR * trials)) ** 2) + 1e-9)
     offset = regional + cellular - level.take(region)
     residuals = error * np.sqrt(weight / spread)
-    return Background(level, offset, dispersion, surplus / noise, residuals, factors[:, 0], precision)
+    return Background(
+        level, offset, dispersion, surplus / noise, residuals, factors[:, 0], precision, covariates, powers
+    )

@@ -1,123 +1,153 @@
 """Continuous processes that act on some regions only, told apart from clones in the leading principal components.
 
-Clones that span d components sit at d + 1 points, up to noise. A process spreads cells even around 2d points.
+Clones that span d components sit at about d + 1 points, up to noise. A process spreads the cells between such points.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.special import ndtr
 
-from ..._utils.types import Floats, Ints
-from .shifts import basins_of
+from ..._utils.types import Bools, Floats, Ints
+from .components import Components
 
-_N_COMPONENTS, _POWER_STEPS, _ROTATION_STEPS, _LLOYD_STEPS = 12, 6, 20, 10
-#: The variance, over that of the noise, which a component must have. Those of pure noise reach four.
-_SIGNAL = 4.5
-#: A process leaves this much variance around the points, as a share of the first component that is not used.
-_SPREAD = 0.75
-#: The median of a squared standard normal.
-_MEDIAN_SQUARE = 0.455
+_LLOYD_STEPS, _EM_STEPS, _NEIGHBOURS = 10, (8, 40), 2
+#: Log prior odds: against two clones whose cells scatter e times as far as their noise would, against two of any shape,
+#: and against each group beyond d + 1 in d components.
+_SCATTER_PRICE, _SHAPE_PRICE, _CROWDING_PRICE = 3.0, 10.0, 6.0
+#: The log odds at which groups lie so clearly apart that no process or gradient may explain their difference.
+_CLEAR_ODDS = 8.0
+#: The least variance of a process within the groups, over that of the noise and that of the first unused component.
+_LEAST_VARIANCE, _LEAD = 3.0, 1.3
+#: The share of cells that may lie anywhere, as doublets and damaged cells do.
+_STRAY = 0.03
 
 
 class Factors(NamedTuple):
     """What the leading components hold."""
 
-    groups: Ints  #: The cells, as far as gaps part them.
-    scores: Floats  #: Cells × processes, with mean zero in each group and variance one.
+    groups: Ints  #: The cells, as far as they lie clearly apart.
+    scores: Floats  #: Cells × processes, the strongest first, with mean zero in each group and variance one.
+
+
+def _centres(values: Floats, groups: Ints, weight: Floats) -> Floats:
+    members = (groups[:, None] == np.arange(groups.max() + 1)) * weight[:, None]
+    return members.T @ values / (members.sum(axis=0)[:, None] + 1e-12)
 
 
 def within(values: Floats, groups: Ints, weight: Floats) -> Floats:
     """Subtract each group's weighted mean from cells × columns."""
-    members = (groups[:, None] == np.unique(groups)) * weight[:, None]
-    means = members.T @ values / (members.sum(axis=0)[:, None] + 1e-12)
-    return values - means[np.unique(groups, return_inverse=True)[1]]
+    return values - _centres(values, groups, weight)[groups]
 
 
-def _components(residuals: sparse.csr_matrix) -> tuple[Floats, Floats]:
-    """Return the cells' scores on loadings from the other cells, and their sampling variances, strongest first."""
-    squares = residuals.power(2)
-    own = np.asarray(squares.sum(axis=1))
-    vectors: Floats = np.random.default_rng(0).standard_normal((len(own), _N_COMPONENTS), np.float32)
-    image = vectors
-    for _ in range(_POWER_STEPS):
-        vectors = np.linalg.qr(image + own.mean() / 2 * vectors)[0]  # The shift keeps negative eigenvalues out.
-        loadings = residuals.T @ vectors
-        image = residuals @ loadings - own * vectors
-    values, rotation = np.linalg.eigh(vectors.T @ image)
-    rotation = rotation[:, values > 0][:, ::-1]
-    vectors, loadings = vectors @ rotation, loadings @ rotation
-    noise = squares @ loadings**2 - 2 * vectors * (residuals.power(3) @ loadings)
-    noise += vectors**2 * np.asarray(residuals.power(4).sum(axis=1))
-    return image @ rotation, np.maximum(noise, 0)
+def _axes(points: Floats, weight: Floats) -> Floats:
+    """Return the principal axes of centred points, largest first."""
+    return np.linalg.eigh((points.T * weight) @ points)[1][:, ::-1]
 
 
-def _axes(points: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """Return the variances and the principal axes of centred points, largest first."""
-    variances, axes = np.linalg.eigh((points.T * weight) @ points / weight.sum())
-    return variances[::-1], axes[:, ::-1]
-
-
-def _independent_axes(points: Floats, weight: Floats) -> Floats:
-    """Return the unit directions in which centred points are least normal, by FastICA."""
-    variances, axes = _axes(points, weight)
-    whitening, rotation = axes / np.sqrt(np.maximum(variances, 1)), np.eye(len(axes))
-    white = points @ whitening
-    for _ in range(_ROTATION_STEPS):
-        bent = np.tanh(white @ rotation)
-        left, _, right = np.linalg.svd((white.T * weight) @ bent - rotation * (weight @ (1 - bent**2)))
-        rotation = left @ right
-    axes = whitening @ rotation
-    return axes / np.linalg.norm(axes, axis=0)
-
-
-def _parted(points: Floats, weight: Floats) -> Ints:
-    """Divide the cells at gaps, again and again."""
-    centred, groups = points - weight @ points / weight.sum(), np.zeros(len(points), int)
-    for axis in np.hstack([_axes(centred, weight)[1], _independent_axes(centred, weight)]).T:
-        if (basin := basins_of(points @ axis, 0.5)).any():
-            for cells in (basin == number for number in np.unique(basin)):
-                groups[cells] = groups.max() + 1 + _parted(points[cells], weight[cells])
+def _lloyd(points: Floats, weight: Floats, labels: Ints, n_steps: int) -> Ints:
+    """Move the cells to their nearest centres. The clusters are numbered without holes."""
+    for _ in range(n_steps):
+        centres = _centres(points, labels, weight)[np.unique(labels)]
+        labels, before = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1), labels
+        if (labels == before).all():
             break
-    return groups
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def _k_means(points: Floats, weight: Floats, n_points: int) -> Ints:
-    """Halve the widest cluster until there are enough, with Lloyd's steps after each cut."""
+    """Halve the widest cluster until there are enough."""
     labels = np.zeros(len(points), int)
     for new in range(1, n_points):
         offsets = within(points, labels, weight)
         widest = labels == np.bincount(labels, weight * (offsets**2).sum(axis=1)).argmax()
-        labels[widest & (offsets @ _axes(offsets[widest], weight[widest])[1][:, 0] > 0)] = new
-        for _ in range(_LLOYD_STEPS):
-            centres = (points - within(points, labels, weight))[np.unique(labels, return_index=True)[1]]
-            labels = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+        labels[widest & (offsets @ _axes(offsets[widest], weight[widest])[:, 0] > 0)] = new
+        labels = _lloyd(points, weight, labels, _LLOYD_STEPS)
     return labels
 
 
-def find_factors(residuals: sparse.csr_matrix, gain: sparse.csr_matrix) -> Factors:
-    """Find the groups and the processes in cells × regions of Pearson residuals, which grow by ``gain`` per logit."""
-    n_cells = residuals.shape[0]
-    groups, response = np.zeros(n_cells, int), gain @ np.ravel(gain.sum(axis=0))
-    scores, noise = _components(residuals.sorted_indices())  # A copy: powers would sort the shared indices.
-    scale = np.sqrt(noise.mean(axis=0)) + 1e-12
-    strength = np.append(((scores / scale) ** 2).mean(axis=0), 0)[:_N_COMPONENTS]
-    n_used = int(np.append(strength[:-1] > _SIGNAL, False).argmin())
-    if not n_used:
-        return Factors(groups, np.zeros((n_cells, 0)))
-    seen, response = response > 0, response / response.mean()
-    points = (scores / scale)[seen, :n_used] / response[seen, None]
-    weight = response[seen]
-    groups[seen] = _parted(points, weight)
-    labels = _k_means(points, weight, 2 * n_used) * (groups.max() + 1) + groups[seen]
-    offsets = within(points, labels, weight)
-    axes = _axes(offsets, weight)[1]
-    squares = (offsets @ axes) ** 2 * weight[:, None]
-    names, sizes = np.unique(labels, return_counts=True)
-    spread = np.average(
-        [np.median(squares[labels == label], axis=0) for label in names], axis=0, weights=np.sqrt(sizes - 0.99)
+def log_odds_apart(values: Floats, variance: Floats, upper: Bools) -> float:
+    """Weigh two groups, of which ``upper`` is a first guess, against any unimodal distribution of the true values."""
+    error, shares = np.sqrt(variance), np.column_stack([~upper, upper]).astype(float)
+    stray, scatter = _STRAY / (np.ptp(values) + 4 * error.min()), 0.0
+    for _ in range(_EM_STEPS[0]):
+        weights = shares / (variance + scatter)[:, None] + 1e-12
+        centres = values @ weights / weights.sum(axis=0)
+        squares = (values[:, None] - centres) ** 2
+        scatter = max((weights**2 * (squares - variance[:, None])).sum() / (weights**2).sum(), 0)
+        spread = (variance + scatter)[:, None]
+        joint = shares.sum(axis=0) / shares.sum() * np.exp(-squares / spread / 2) / np.sqrt(2 * np.pi * spread)
+        density = (1 - _STRAY) * joint.sum(axis=1) + stray
+        shares = joint / density[:, None] + 1e-9
+    two_points = np.log(density).sum() - _SCATTER_PRICE * np.log1p(scatter / np.median(variance)) / 2
+
+    # A unimodal distribution is a mixture of uniform ones that end at its mode (Khinchine). The last row has two modes.
+    low, high = np.sort(centres)
+    ends = np.linspace([(values + error).min(), (values - error).max()], (low + high) / 2, 7).ravel()
+    ends, modes = np.append(ends, [low, high]) + 1e-4 * error.min(), np.empty((6, 1, 16))
+    modes[:-1, 0], modes[-1, 0] = low + (high - low) * np.array([[-0.06, 0, 0.5, 1, 1.06]]).T, np.tile([low, high], 8)
+    below_end, below_mode = (ndtr((x - values[:, None]) / error[:, None]) for x in (ends, modes[..., :2]))
+    kernel = (1 - _STRAY) * (below_end - np.tile(below_mode, 8)) / (ends - modes) + stray
+    mixing = np.full((len(modes), len(ends), 1), 1 / len(ends))
+    for _ in range(_EM_STEPS[1]):
+        mixing *= kernel.mT @ (1 / (kernel @ mixing)) / len(values)
+    *one_mode, two_modes = np.log(kernel @ mixing).sum(axis=(1, 2))
+    return float(max(two_points, two_modes - _SHAPE_PRICE) - max(one_mode))
+
+
+def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known: dict[bytes, float]) -> Ints:
+    """Join neighbouring clusters, the least clearly parted first, until all lie apart by the ``least`` log odds."""
+    weight, n_dimensions = 1 / variance.mean(axis=1), points.shape[1]
+    while labels.any():
+        offsets = within(points, labels, weight)
+        scatter = (offsets.T * weight) @ offsets / weight.sum() + np.eye(n_dimensions) / weight.mean()
+        whitening = np.linalg.cholesky(np.linalg.inv(scatter))
+        labels = _lloyd(white := points @ whitening, weight, labels, 3)
+        centres, odds = _centres(white, labels, weight), {}
+        distance = ((centres[:, None] - centres) ** 2).sum(axis=2) + np.diag(np.full(len(centres), np.inf))
+        # Neighbours are the nearest of the Gabriel graph: no other centre lies between them.
+        is_near = (distance < (distance[:, None] + distance).min(axis=2)) & (distance.argsort().argsort() < _NEIGHBOURS)
+        for a, b in np.argwhere(np.triu(is_near | is_near.T)):
+            cells, axis = np.flatnonzero((labels == a) | (labels == b)), whitening @ (centres[b] - centres[a])
+            if (key := cells.tobytes()) not in known:
+                known[key] = log_odds_apart(points[cells] @ axis, variance[cells] @ axis**2 + 1e-9, labels[cells] == b)
+            smaller = min((labels == a).sum(), (labels == b).sum())
+            odds[a, b] = known[key] - least * min(0.25 + smaller / 32, 1)  # Few cells cannot give high odds.
+        if min(odds.values(), default=np.inf) > _CROWDING_PRICE * (len(centres) > n_dimensions + 1):
+            break
+        a, b = min(odds, key=odds.__getitem__)
+        labels = np.unique(np.where(labels == b, a, labels), return_inverse=True)[1]
+    return labels
+
+
+def _spread(points: Floats, weight: Floats, groups: Ints) -> tuple[Floats, Floats]:
+    """Turn the points to their principal axes within the groups, and return their variances there.
+
+    Small groups count for more than their size, as a process may act in few cells. The squares are winsorised, so that
+    doublets and a rare clone make no process.
+    """
+    points, sizes = points @ _axes(within(points, groups, weight), weight), np.bincount(groups)
+    spreads = np.zeros((len(sizes), points.shape[1]))
+    for group, size in enumerate(sizes):
+        own, own_weight = points[groups == group], weight[groups == group, None]
+        squares = np.sort((own - np.median(own, axis=0)) ** 2 * own_weight / own_weight.mean(), axis=0)
+        spreads[group] = np.minimum(squares, squares[-1 - min(2 + size // 10, size // 2)]).mean(axis=0)
+    return points, np.average(spreads, axis=0, weights=np.sqrt(sizes - 0.99))
+
+
+def find_factors(components: Components) -> Factors:
+    """Find the groups, and the directions in which cells spread within them."""
+    points, variance, strength = components
+    if not points.size:
+        return Factors(np.zeros(len(points), int), points)
+    weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
+    labels = _joined(points, variance, _k_means(points / strength[:-1] ** 0.5, weight, 2 * points.shape[1]), 0, known)
+    groups, least = _joined(points, variance, labels, _CLEAR_ODDS, known), max(_LEAD * strength[-1], _LEAST_VARIANCE)
+    if _spread(points, weight, labels)[1].max() <= least:
+        return Factors(groups, points[:, :0])
+    # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
+    points, spread = _spread(points, weight, groups)
+    along = (
+        within(points[:, spread > least], groups, weight) * np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
     )
-    is_process = spread / _MEDIAN_SQUARE > _SPREAD * max(strength[n_used], _SIGNAL)
-    along = np.zeros((n_cells, is_process.sum()))
-    along[seen] = within(points @ axes[:, is_process], groups[seen], weight)
     return Factors(groups, along / (along.std(axis=0) + 1e-12))

@@ -16,7 +16,7 @@ MAX_SPAN = 20_000
 
 def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs: Ints) -> Ints:
     """Return a rising number for each window, equal for those joined. ``same_chrom`` compares each with the next."""
-    n, product, left, right = _link_sums(sums.indptr, sums.indices, sums.hits, sums.trials, sums.shape[1])[:-1].T
+    n, product, left, right = _link_sums(sums)[:-1].T
     correlation = np.clip(product / np.sqrt(left * right + 1e-9), -0.999, 0.999)
     errors = np.arctanh(correlation) * np.sqrt(np.maximum(n - 4, 0))
     links = np.flatnonzero(same_chrom & (correlation > _MIN_CORRELATION) & (errors > _MIN_ERRORS))
@@ -29,28 +29,31 @@ def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs
     return np.cumsum(opens) - 1
 
 
-@numba.njit(cache=True)
-def _link_sums(indptr: Ints, indices: Ints, hits: Ints, trials: Ints, n_windows: int) -> Floats:
+def _link_sums(sums: Counts) -> Floats:
     """Regress each window on the cells' overall levels; sum the residuals' products with the next window's."""
-    n_cells = len(indptr) - 1
-    level, fit, links = np.zeros(n_cells), np.zeros((n_windows, 5)), np.zeros((n_windows, 4))
-    for cell in range(n_cells):
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            level[cell] += hits[entry] / trials[entry] / (indptr[cell + 1] - indptr[cell])
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            x, y = level[cell], hits[entry] / trials[entry]
-            for column, value in enumerate((1.0, x, y, x * x, x * y)):
-                fit[indices[entry], column] += value
-    for cell in range(n_cells):
+    share = sums.matrix(np.divide(sums.hits, sums.trials))
+    level = share @ np.ones(sums.shape[1]) / np.diff(sums.indptr).clip(1)
+    powers = level[:, None] ** np.arange(3)
+    (n, x, xx), (y, xy) = (sums.matrix(np.ones_like(share.data)).T @ powers).T, (share.T @ powers[:, :2]).T
+    x, xx, y, xy = np.array([x, xx, y, xy]) / n.clip(1)
+    # The ridge keeps a small spread of levels, which may stem from the locus itself, from explaining it.
+    slope, links = (xy - x * y) / (xx - x * x + 0.002), np.zeros((sums.shape[1], 4))
+    _add_links(sums.indptr, sums.indices, share.data, level, y - slope * x, slope, links)
+    return links
+
+
+@numba.njit(cache=True)
+def _add_links(
+    indptr: Ints, windows: Ints, share: Floats, level: Floats, intercept: Floats, slope: Floats, links: Floats
+) -> None:
+    for cell in range(len(level)):
         last, before = -2, 0.0
         for entry in range(indptr[cell], indptr[cell + 1]):
-            at = indices[entry]
-            n, x, y = fit[at, 0], fit[at, 1] / fit[at, 0], fit[at, 2] / fit[at, 0]
-            # The ridge keeps a small spread of levels, which may stem from the locus itself, from explaining it.
-            slope = (fit[at, 4] / n - x * y) / (fit[at, 3] / n - x * x + 0.002)
-            residual = hits[entry] / trials[entry] - y - slope * (level[cell] - x)
+            at = windows[entry]
+            residual = share[entry] - intercept[at] - slope[at] * level[cell]
             if at == last + 1:
-                for column, value in enumerate((1.0, before * residual, before**2, residual**2)):
-                    links[last, column] += value
+                links[last, 0] += 1
+                links[last, 1] += before * residual
+                links[last, 2] += before * before
+                links[last, 3] += residual * residual
             last, before = at, residual
-    return links

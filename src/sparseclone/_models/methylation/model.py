@@ -1,7 +1,6 @@
 """The likelihood of methylation: the product of its kinds of evidence."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,12 @@ from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Likelihood, Update
 from ..search.residuals import Residuals
 from .levels import Levels
+from .outcomes import Outcomes
 from .random_effects import RandomEffects
 from .shifts import Gaps, Shifts
 from .summary import Summary
+from .term import Term
+from .unrelated import Squares, log_odds_unrelated
 
 
 class States(NamedTuple):
@@ -27,10 +29,10 @@ class States(NamedTuple):
 class Terms(Likelihood[States]):
     """Likelihoods of different parts of the calls, which multiply."""
 
-    def __init__(self, terms: Sequence[Likelihood[Any]], has_data: Bools) -> None:
+    def __init__(self, terms: Sequence[Term[Any]], has_data: Bools) -> None:
         self.terms, self.has_data = terms, has_data
 
-    def _each(self, states: States) -> Iterator[tuple[Likelihood[Any], Any]]:
+    def _each(self, states: States) -> Iterator[tuple[Term[Any], Any]]:
         return zip(self.terms, states.terms, strict=True)
 
     def start(self) -> States:
@@ -40,8 +42,9 @@ class Terms(Likelihood[States]):
     def update(self, state: States, posterior: Floats) -> Update[States]:
         """Update each term."""
         if not np.array_equal(posterior, state.posterior):
+            posterior = posterior.copy()
             terms, scores, evidence = zip(*(t.update(own, posterior) for t, own in self._each(state)), strict=True)
-            state = States(terms, posterior.copy(), np.sum(scores, axis=0), sum(evidence))
+            state = States(terms, posterior, sum(scores[1:], scores[0]), sum(evidence))
         return Update(state, state.log_likelihood, state.evidence)
 
     def regroup(self, state: States, posterior: Floats, origin: Bools) -> States:
@@ -62,8 +65,10 @@ class Terms(Likelihood[States]):
             yield from term.propose_splits(own, rng)
 
     def outliers(self, state: States) -> Floats:
-        """Add up the terms."""
-        return np.sum([term.outliers(own) for term, own in self._each(state)], axis=0)
+        """Add up the terms. An impure cell is one whose clone's profile has faded."""
+        first = (state.log_likelihood + np.log1p(state.posterior.sum(axis=0))).argmax(axis=1)
+        columns = [np.column_stack([term.outliers(own), term.faded(own, first)]) for term, own in self._each(state)]
+        return np.sum(columns, axis=0)
 
     def doublets(self, state: States, first: Ints) -> Floats:
         """Add up the terms."""
@@ -79,13 +84,24 @@ class Methylation(Terms):
 
     def __init__(self, summary: Summary, covariates: Floats, rows: Ints) -> None:
         has_data, shifts = summary.precision > 0, Shifts.of(summary.shift, summary.precision, covariates)
-        self.levels = Levels.of(summary.sums, summary.level, summary.offset, summary.residuals)
-        terms: list[Likelihood[Any]] = [self.levels]
-        terms += [RandomEffects.of(pairs, covariates) for pairs in summary.pairs if pairs.own.any()]
+        self.levels = Levels.of(
+            Outcomes.of(summary.sums, summary.level, summary.offset, summary.residuals), summary.level
+        )
+        terms: list[Term[Any]] = [self.levels]
+        terms += [RandomEffects.of(pairs) for pairs in summary.pairs if pairs.own.any()]
         if shifts.log_ratio.shape[1] > 1:
-            terms.append(Gaps(shifts.log_ratio, has_data))
+            terms.append(Gaps.of(shifts, has_data))
         super().__init__(terms, has_data)
-        self.summary, self.rows, self.depth = replace(summary, pairs=()), rows, summary.depth
+        self.summary, self.rows, self.depth = summary, rows, summary.depth
+
+    def unrelated(self, state: States) -> Floats:
+        """Weigh the scatter and the branch of each clone, in all regions and in single CpGs."""
+        blocks = [Squares.of_residuals(self.levels.outcomes.residuals(), state.posterior)]
+        for is_of_sites, pairs in enumerate(self.summary.pairs):
+            if pairs.own.any():
+                found = Squares.of_pairs(pairs, state.posterior)
+                blocks = [*blocks, found] if is_of_sites else [blocks[0].plus(found)]
+        return log_odds_unrelated(blocks, state.posterior, self.summary.shift)
 
     def differs(self, state: States) -> Floats:
         """Return each region's chance of a large difference between clones."""

@@ -1,6 +1,7 @@
 """For every pair of cells, the score for "these two share their departures", and its variance if they do not."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numba
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
-from ..search.residuals import _products
+from ..search.residuals import row_products
 
 #: Up to this many cells, the sums over features are stored by pair. Beyond it they are multiplied out when needed.
 MAX_STORED = 4096
@@ -47,7 +48,7 @@ def block(square: Square, cells: Ints, others: Ints) -> Floats:
         return square if is_all else square[cells].take(others, axis=1)
     total = np.zeros((len(cells), len(others)), np.float32)
     for left, right in square.factors:
-        total += _products(left[cells], None if cells is others and left is right else right[others])
+        total += row_products(left[cells], None if cells is others and left is right else right[others])
     total[np.intersect1d(cells, others, assume_unique=True, return_indices=True)[1:]] = 0
     return total
 
@@ -66,12 +67,13 @@ class Pairs:
     information: Square
     own: Floats  #: Each cell's expected sum of squared residuals.
     scale: Floats  #: The factor that gave each cell the same noise, and that shrinks or swells its signal too.
-    #: Over all pairs, the scores' third cumulants and their variances.
+    #: Over all pairs, the scores' third cumulants and their variances; over all entries, the squared variances.
     cumulants: Floats
     #: Features × the sums of the fourth and sixth powers of their residuals, for those with the heaviest tails.
     tails: Floats
     #: What was summed. Pairs that were added up, or taken from others, have no features here.
     residuals: sparse.csr_matrix
+    covariates: Floats | None = None  #: Those that `without` has taken out.
 
     @classmethod
     def of(cls, residuals: sparse.csr_matrix, *, store: bool = False) -> Self:
@@ -81,12 +83,14 @@ class Pairs:
         """
         values = residuals.data.astype(np.float32)
         indptr, features = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False)
-        (count, squares, cubes, fourth, sixth), own, scale = _standardise(indptr, features, values, residuals.shape[1])
+        moments, (own, scale) = np.zeros((residuals.shape[1], 8), np.float32), np.zeros((2, residuals.shape[0]))
+        _standardise(indptr, features, values, moments, own, scale)
+        count, squares, cubes, fourth, sixth = moments.T[:5].copy()
         n_pairs = np.maximum(count * (count - 1), 1)
         bias, second = squares / n_pairs, (squares**2 - fourth) / n_pairs
         information = np.maximum(second - bias**2, 0)
         third = (cubes**2 - sixth) / n_pairs + 3 * bias * second - 2 * bias**3
-        cumulants = np.array([third, information], float) @ n_pairs
+        cumulants = np.append(np.array([third, information], float) @ n_pairs, squares**2 @ (1 / count.clip(1)))
         tails = np.column_stack([fourth, sixth])[fourth >= np.sort(fourth)[-_N_TAILS:].min(initial=np.inf)]
 
         def matrix(data: Floats) -> sparse.csr_matrix:
@@ -121,7 +125,7 @@ class Pairs:
             *squares, self.own[cells], self.scale[cells], self.cumulants, self.tails, sparse.csr_matrix((len(cells), 0))
         )
 
-    @property
+    @cached_property
     def depth(self) -> Floats:
         """One number per cell, whose products are nearly the pairs' information."""
         total = np.maximum((self.information @ np.ones((len(self.own), 1), np.float32))[:, 0], 0)
@@ -142,12 +146,21 @@ class Pairs:
         needed = (square / 2 * (1 / surprise - information / fourth)).max(initial=0)
         return max(float(needed * self.own.sum() / n_cells / information), 1.0)
 
-    def without(self, covariates: Floats) -> "Pairs":
+    def _basis(self, columns: Floats) -> Floats:
+        """Return an orthonormal basis of the columns, weighed by the cells' depth."""
+        basis, size, _ = np.linalg.svd(self.depth[:, None] * columns, full_matrices=False)
+        return basis[:, size > 1e-5 * size[0]].astype(np.float32)
+
+    def overfitted(self, regressors: Floats) -> Floats:
+        """Return the combinations of cells × regressors in which like cells are unlike, as a regression leaves them."""
+        basis = self._basis(regressors - self.depth**2 @ regressors / (self.depth @ self.depth + 1e-12))
+        values, axes = np.linalg.eigh(basis.T @ (self.score @ basis))
+        return basis @ axes[:, values < 0] / (self.depth[:, None] + 1e-9) * (self.depth[:, None] > 0)
+
+    def without(self, covariates: Floats | None = None) -> "Pairs":
         """Take out each cell's likeness to the mean of all cells, and to each covariate."""
-        basis, size, _ = np.linalg.svd(
-            self.depth[:, None] * np.column_stack([np.ones(len(self.own)), covariates]), full_matrices=False
-        )
-        basis = basis[:, size > 1e-5 * size[0]].astype(np.float32)
+        columns = np.column_stack([np.ones(len(self.own)), *([] if covariates is None else [covariates])])
+        basis, covariates = self._basis(columns), self.covariates if covariates is None else covariates
         image, likeness = self.score @ basis, np.zeros_like(basis)
         for _ in range(_CENTRING_STEPS):  # The missing diagonal is filled in from the fit.
             filled = image + 2 * (likeness * basis).sum(axis=1, keepdims=True) * basis
@@ -155,45 +168,45 @@ class Pairs:
         left, right = np.hstack([basis, likeness]), -np.hstack([likeness, basis])
         if isinstance(self.score, Product):
             diagonal = self.score.diagonal + (left * right).sum(axis=1)
-            return replace(self, score=Product((*self.score.factors, (left, right)), diagonal))
+            return replace(self, score=Product((*self.score.factors, (left, right)), diagonal), covariates=covariates)
         score = self.score + left @ right.T
         np.fill_diagonal(score, 0)
-        return replace(self, score=score)
+        return replace(self, score=score, covariates=covariates)
 
 
-@numba.njit(cache=True, fastmath=True)
-def _standardise(indptr: Ints, features: Ints, values: Floats, n_features: int) -> tuple[Floats, Floats, Floats]:
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _standardise(indptr: Ints, features: Ints, values: Floats, moments: Floats, own: Floats, scale: Floats) -> None:
     """Give the cells equal noise and centre the features, in place.
 
-    Returns the features' counts and sums of the powers 2, 3, 4 and 6, and each cell's sum of variances and factor.
+    The columns of ``moments`` get the features' counts, their sums of the powers 2, 3, 4 and 6, and then the sums of
+    squares before scaling and of values before centring. Each cell gets its sum of variances and its factor.
     """
-    moments, own = np.zeros((n_features, 6), np.float32), np.zeros(len(indptr) - 1)
-    scale = np.empty(len(own))
-    count, variance, mean = moments[:, 0], moments[:, 1], moments[:, 5]
     for entry in range(len(features)):
-        count[features[entry]] += 1
-        variance[features[entry]] += values[entry] ** 2
+        moments[np.uint32(features[entry]), 0] += 1
+        moments[np.uint32(features[entry]), 5] += values[entry] * values[entry]
     for cell in range(len(own)):
         expected, found = 10.0, 10.0
         for entry in range(indptr[cell], indptr[cell + 1]):
-            expected, found = expected + variance[features[entry]] / count[features[entry]], found + values[entry] ** 2
+            expected += moments[np.uint32(features[entry]), 5] / moments[np.uint32(features[entry]), 0]
+            found += values[entry] * values[entry]
         scale[cell] = np.sqrt(expected / found)
         for entry in range(indptr[cell], indptr[cell + 1]):
-            values[entry] = min(max(values[entry] * scale[cell], -_MAX_RESIDUAL), _MAX_RESIDUAL)
-            mean[features[entry]] += values[entry] / count[features[entry]]
-    variance[:] = 0
+            value = values[entry] * scale[cell]
+            values[entry] = (
+                _MAX_RESIDUAL if value > _MAX_RESIDUAL else -_MAX_RESIDUAL if value < -_MAX_RESIDUAL else value
+            )
+            moments[np.uint32(features[entry]), 6] += values[entry]
     for entry in range(len(features)):
-        at = features[entry]
-        values[entry] -= mean[at]
-        value = values[entry]
-        moments[at, 1] += value**2
-        moments[at, 2] += value**3
-        moments[at, 3] += value**4
-        moments[at, 4] += value**6
+        at = np.uint32(features[entry])
+        values[entry] = value = values[entry] - moments[at, 6] / moments[at, 0]
+        square = value * value
+        moments[at, 1] += square
+        moments[at, 2] += square * value
+        moments[at, 3] += square * square
+        moments[at, 4] += square * square * square
     for cell in range(len(own)):
         for entry in range(indptr[cell], indptr[cell + 1]):
-            own[cell] += variance[features[entry]] / count[features[entry]]
-    return moments.T[:5], own, scale
+            own[cell] += moments[np.uint32(features[entry]), 1] / moments[np.uint32(features[entry]), 0]
 
 
 def _stored(residuals: sparse.csc_matrix, bias: Floats, information: Floats) -> tuple[Floats, Floats]:

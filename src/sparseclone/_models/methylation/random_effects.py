@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
-from ..search.likelihood import Likelihood, Update
+from ..search.likelihood import Update
 from ..search.residuals import Residuals
 from .pairs import Pairs, block
+from .term import Term
 
 #: A clone's variance, against that of a cell, is zero or normal around one of these, with this relative spread.
 VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 1.5, 0.5)), 0.2
@@ -21,16 +22,18 @@ VARIANCES, SPREAD = np.append(0, 2.0 ** np.arange(-12, 1.5, 0.5)), 0.2
 _INNER_SHARE = 0.3
 #: The cells on which that variance is measured.
 _SAMPLE = 500
+_BATCH = 1024
 
 
 def _priors() -> tuple[Floats, Floats]:
     """List priors over `VARIANCES`, and their log weights.
 
     Under the first no clone departs. Under the others the clones' variances are equal or similar. A few clones may be
-    tighter than the rest, but hardly any is much looser, for that is what unrelated cells would be.
+    tighter than the rest, or differ in other ways alone. Hardly any is much looser, as kin among unrelated cells are.
     """
     steps = np.subtract.outer(np.arange(1, len(VARIANCES)), np.arange(len(VARIANCES)))
-    priors = np.vstack([np.exp(-((steps / width) ** 2) / 2) + np.where(steps < 0, 1e-3, 1e-6) for width in (0.4, 2)])
+    floor = np.where(VARIANCES == 0, 0.05, np.where(steps < 0, 1e-3, 1e-6))
+    priors = np.vstack([np.exp(-((steps / width) ** 2) / 2) + floor for width in (0.4, 2)])
     priors = np.vstack([VARIANCES == 0, priors / priors.sum(axis=1, keepdims=True)])
     return priors, np.log(np.append(0.5, np.full(len(priors) - 1, 0.5 / (len(priors) - 1))))
 
@@ -43,7 +46,6 @@ class PairResiduals(Residuals):
     """Residuals whose products are known already. ``entries`` may lack the features, which then cannot be sliced."""
 
     pairs: Pairs
-    covariates: Floats
 
     @property
     def n_entries(self) -> int:
@@ -73,7 +75,7 @@ class PairResiduals(Residuals):
         """Return the z scores of these cells with the others, or the part of them that some features add."""
         pairs, others = self.pairs, cells if others is None else others
         if features is not None:
-            pairs = Pairs.of(self._by_feature[:, features].tocsr()).without(self.covariates)
+            pairs = Pairs.of(self._by_feature[:, features].tocsr()).without(pairs.covariates)
         return block(pairs.score, cells, others) / np.sqrt(block(self.pairs.information, cells, others) + 1)
 
 
@@ -90,108 +92,83 @@ class Tally(NamedTuple):
     """What the cells of each clone share."""
 
     posterior: Floats
-    links: Floats  #: Score and information × cells × clones, each cell's with the other cells of the clone.
-    totals: Floats  #: Clones × the score, information and own squares of all of its cells.
+    links: (
+        Floats  #: Score, information and own squares × cells × clones, each cell's with the other cells of the clone.
+    )
+    totals: Floats  #: The same × clones, for all of their cells.
     by_prior: Floats  #: Clones × priors: the log evidence.
     priors: Floats  #: Clones × `VARIANCES`: what the other clones say of each one's variance.
+    scores: Floats
 
 
-@numba.njit(cache=True, fastmath=True)
-def _weigh(score: float, information: float, own: float, constants: Constants, logs: Floats) -> float:
-    """Write a clone's log Bayes factor for each of `VARIANCES` to ``logs``, and return the highest."""
-    information = max(information, 0.0) + 1e-6
-    calls = 2 * constants.tail_variance * information / (max(own, 0.0) + 1e-3) + constants.skew / 2 + 1e-3
-    estimate = max(score / information, -0.9 / calls)
-    surplus = estimate * calls
+def _normal(totals: Floats, constants: Constants) -> tuple[Floats, Floats, Floats]:
+    """Approximate the likelihood of a variance, from the score, information and own squares on the first axis.
+
+    Returns the estimate, its precision, and the factor by which the clone's variance shows in its residuals.
+    """
+    score, information, own = totals[0], np.maximum(totals[1], 0) + 1e-6, np.maximum(totals[2], 0)
+    calls = 2 * constants.tail_variance * information / (own + 1e-3) + (constants.skew / 2 + 1e-3)
+    surplus = np.maximum(score / information * calls, -0.9)
     # The log-likelihood ratio at the estimate is information * estimate**2 * curve / 2.
-    curve = 2 * (surplus - np.log1p(surplus)) / surplus**2 if abs(surplus) > 1e-4 else 1.0
-    precision, top = information * curve / constants.overdispersion, 0.0
+    safe = np.where(np.abs(surplus) > 1e-5, surplus, 1e-5)
+    curve = 2 * (safe - np.log1p(safe)) / safe**2
     # Residuals are taken from the mean of all cells, to which a large clone is near.
-    scale = (1 - own / constants.everyone) ** 2
+    return surplus / calls, information * curve / constants.overdispersion, (1 - own / constants.everyone) ** 2
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _weigh(estimate: Floats, precision: Floats, scale: Floats, logs: Floats, factors: Floats, top: Floats) -> None:
+    """Write `VARIANCES` × rows: the Bayes factor is ``factors * exp(logs + top)``, where ``logs`` is at most zero."""
     for at in range(len(VARIANCES)):
-        widening = 1 + precision * (SPREAD * scale * VARIANCES[at]) ** 2
-        variance = scale * VARIANCES[at]
-        square = variance * (2 * estimate - variance) + (widening - 1) * max(estimate, 0.0) ** 2
-        logs[at] = (precision * square / widening - np.log(widening)) / 2
-        top = max(top, logs[at])
-    return top
+        for row in range(len(top)):
+            variance, positive = scale[row] * VARIANCES[at], estimate[row] if estimate[row] > 0 else 0.0
+            extra = precision[row] * (SPREAD * variance) * (SPREAD * variance)
+            share = 1 / (1 + extra)
+            square = variance * (2 * estimate[row] - variance) + extra * positive * positive
+            logs[at, row], factors[at, row] = precision[row] * square * share / 2, share
+            top[row] = logs[at, row] if logs[at, row] > top[row] else top[row]
+    for at in range(len(VARIANCES)):
+        for row in range(len(top)):
+            below = logs[at, row] - top[row]
+            logs[at, row] = below if below > -60 else -60
 
 
-@numba.njit(cache=True, fastmath=True)
-def _evidence(score: float, information: float, own: float, constants: Constants, prior: Floats, logs: Floats) -> float:
-    top, total = _weigh(score, information, own, constants, logs), 1e-300
-    for at in range(len(logs)):
-        if logs[at] > top - 40:
-            total += prior[at] * np.exp(logs[at] - top)
-    return top + np.log(total)
+def _bayes_factors(totals: Floats, constants: Constants) -> tuple[Floats, Floats]:
+    """Return `VARIANCES` × the rows of ``totals``, scaled, and the logs of the scales."""
+    logs, factors = np.empty((2, len(VARIANCES), totals.shape[1]))
+    _weigh(*_normal(totals, constants), logs, factors, top := np.zeros(totals.shape[1]))
+    return np.exp(logs, dtype=np.float32) * np.sqrt(factors, dtype=np.float32), top
 
 
-def _by_prior(totals: Floats, constants: Constants) -> Floats:
-    """Return clones × `PRIORS`: the log evidence."""
-    logs = np.empty((len(totals), len(VARIANCES)))
-    tops = np.array([[_weigh(*clone, constants, row)] for clone, row in zip(totals, logs, strict=True)]).reshape(-1, 1)
-    return np.column_stack([np.zeros(len(totals)), tops + np.log(np.exp(logs - tops) @ PRIORS[1:].T)])
-
-
-@numba.njit(cache=True)
-def _increments(
-    posterior: Floats, links: Floats, own: Floats, totals: Floats, constants: Constants, priors: Floats
-) -> Floats:
-    """Return what each cell adds to the evidence of each clone without it."""
-    result, logs = np.zeros(posterior.shape, np.float32), np.empty(len(VARIANCES))
-    for clone in range(len(totals)):
-        score, information, squares, prior = totals[clone, 0], totals[clone, 1], totals[clone, 2], priors[clone]
-        whole = _evidence(score, information, squares, constants, prior, logs)
-        for cell in range(len(own)):
-            for side in range(2):
-                change, value = side - np.float64(posterior[cell, clone]), whole
-                if change != 0:
-                    a, b = score + change * links[0, cell, clone], information + change * links[1, cell, clone]
-                    value = _evidence(a, b, squares + change * own[cell], constants, prior, logs)
-                result[cell, clone] += (2 * side - 1) * (value - whole)
+def _evidence(totals: Floats, constants: Constants, priors: Floats, clones: Ints) -> Floats:
+    """Return the log evidence of each column of ``totals``, under the prior of its clone."""
+    result, by_variance = np.empty(len(clones)), np.ascontiguousarray(priors.T)
+    for first in range(0, len(clones), _BATCH):
+        factors, top = _bayes_factors(totals[:, (some := slice(first, first + _BATCH))], constants)
+        result[some] = top + np.log(np.einsum("vr,vr->r", factors, by_variance.take(clones[some], axis=1)) + 1e-300)
     return result
 
 
-@numba.njit(cache=True)
-def _shrinkage(totals: Floats, constants: Constants, priors: Floats) -> Floats:
-    """Return the evidence's slope in the score, which is the factor that turns summed residuals into a clone's mean."""
-    result, logs = np.empty(len(totals)), np.empty(len(VARIANCES))
-    for row in range(len(totals)):
-        score, information, own = totals[row, 0], totals[row, 1], totals[row, 2]
-        result[row] = _evidence(score + 0.05, information, own, constants, priors[row], logs)
-        result[row] -= _evidence(score - 0.05, information, own, constants, priors[row], logs)
-    return result / 0.1
-
-
 @dataclass(frozen=True)
-class RandomEffects(Likelihood[Tally]):
+class RandomEffects(Term[Tally]):
     """The Gaussian random-effects likelihood of residuals, from their sums over pairs of cells."""
 
     pairs: Pairs
     has_data: Bools
-    covariates: Floats
     #: The weights of the `PRIORS`, with what the other clones say in a part.
     log_hyperprior: Floats
     constants: Constants
 
     @classmethod
-    def of(cls, pairs: Pairs, covariates: Floats) -> Self:
+    def of(cls, pairs: Pairs) -> Self:
         """Make the likelihood of all cells."""
         skew = max(float(pairs.cumulants[0] / (pairs.cumulants[1] + 1e-12)), 0.0)
-        pairs, cells = pairs.without(covariates), np.flatnonzero(pairs.own > 0)
+        cells = np.flatnonzero(pairs.own > 0)
         cells = cells[:: -(-len(cells) // _SAMPLE)]
         squares = (block(pairs.score, cells, cells) ** 2).sum() / (block(pairs.information, cells, cells).sum() + 1)
         overdispersion = 1 + _INNER_SHARE * max(float(squares) - 1, 0)
         constants = Constants(float(pairs.own.sum()), skew, pairs.tail_variance, overdispersion)
-        return cls(pairs, pairs.own > 0, covariates, LOG_HYPERPRIOR, constants)
-
-    def start(self) -> Tally:
-        """Begin with an empty clone."""
-        return Tally(*[np.zeros(0)] * len(Tally._fields))
-
-    def regroup(self, state: Tally, posterior: Floats, origin: Bools) -> Tally:
-        """Carry nothing over, as an update needs nothing."""
-        return state
+        return cls(pairs, pairs.own > 0, LOG_HYPERPRIOR, constants)
 
     def restrict(self, state: Tally, cells: Ints, clones: Ints) -> "RandomEffects":
         """Take these cells."""
@@ -200,46 +177,68 @@ class RandomEffects(Likelihood[Tally]):
             self,
             pairs=self.pairs.of_cells(cells),
             has_data=self.has_data[cells],
-            covariates=self.covariates[cells],
             log_hyperprior=joint - np.logaddexp.reduce(joint),
         )
 
     def update(self, state: Tally, posterior: Floats) -> Update[Tally]:
         """Sum over each clone's variance, and over their prior."""
-        links = np.array([self.pairs.score @ posterior, self.pairs.information @ posterior], float)
-        totals = np.column_stack([*(links * posterior).sum(axis=1) / 2, self.pairs.own @ posterior])
-        by_prior = _by_prior(totals, self.constants)
+        links = np.empty((3, *posterior.shape))
+        links[0], links[1], links[2] = (
+            self.pairs.score @ posterior,
+            self.pairs.information @ posterior,
+            self.pairs.own[:, None],
+        )
+        totals = np.einsum("sik,ik->sk", links, posterior) * [[0.5], [0.5], [1]]
+        factors, top = _bayes_factors(totals, self.constants)
+        by_prior = top[:, None] + np.log(factors.T @ PRIORS.T)
+        by_prior[:, 0] = 0
         joint = self.log_hyperprior + by_prior.sum(axis=0)
         others = joint - by_prior
         priors = np.exp(others - others.max(axis=1, keepdims=True)) @ PRIORS
-        scores = _increments(posterior, links, self.pairs.own, totals, self.constants, priors)
-        return Update(Tally(posterior, links, totals, by_prior, priors), scores, float(np.logaddexp.reduce(joint)))
+        # What each cell adds to the evidence of each clone without it. One side of that is often the clone as it is.
+        cells, clones = np.nonzero(posterior)
+        joining = (totals[:, None] + (1 - posterior) * links).reshape(3, -1)
+        leaving = totals[:, clones] - posterior[cells, clones] * links[:, cells, clones]
+        every = np.arange(len(top))
+        columns = np.concatenate([every, clones, np.tile(every, len(posterior))])
+        values = _evidence(np.hstack([totals, leaving, joining]), self.constants, priors, columns)
+        without = np.tile(values[every], (len(posterior), 1))
+        without[cells, clones] = values[len(top) : len(top) + len(cells)]
+        scores = (values[-posterior.size :].reshape(posterior.shape) - without).astype(np.float32)
+        tally = Tally(posterior, links, totals, by_prior, priors, scores)
+        return Update(tally, scores, float(np.logaddexp.reduce(joint)))
 
     def residuals(self, state: Tally) -> Sequence[Residuals]:
         """Return the pairs, less what all of these cells share."""
-        pairs = self.pairs.without(self.covariates[:, :0])
-        return [PairResiduals(pairs.residuals, pairs=pairs, covariates=self.covariates)]
+        pairs = self.pairs.without()
+        return [PairResiduals(pairs.residuals, pairs=pairs)]
 
-    def outliers(self, state: Tally) -> Floats:
-        """Give a cell without kin the likelihood of the background."""
-        return np.zeros((len(self.has_data), 2), np.float32)
+    def _means(self, state: Tally) -> tuple[Floats, Floats, Floats]:
+        """Return cells × clones, each without the cell: how its mean is shrunk, the cell's coverage, and its square."""
+        totals = state.totals[:, None] - state.posterior * state.links
+        (cells, clones), every = state.posterior.nonzero(), np.arange(state.posterior.shape[1])
+        # The evidence's slope in the score is the factor that turns summed residuals into a clone's mean.
+        distinct, columns = np.hstack([state.totals, totals[:, cells, clones]]), np.append(every, clones)
+        steps = 0.05 * np.sqrt(np.abs(distinct[1]) + 1) * np.array([[1], [0], [0]])
+        above, below = (_evidence(distinct + step, self.constants, state.priors, columns) for step in (steps, -steps))
+        slope = (above - below) / (2 * steps[0])
+        shrinkage = np.tile(slope[every], (len(state.posterior), 1))
+        shrinkage[cells, clones] = slope[len(every) :]
+        squares = np.maximum(totals[2], 1e-3)
+        coverage = self.constants.overdispersion * state.links[1] / squares
+        lengths = shrinkage**2 * np.maximum(2 * self.constants.tail_variance * totals[0] + squares, 0) * coverage
+        return shrinkage, coverage, lengths
+
+    def faded(self, state: Tally, first: Ints) -> Floats:
+        """Give the cell's residuals half of its clone's mean."""
+        shrinkage, _, lengths = self._means(state)
+        return (shrinkage * state.links[0] / 2 - lengths / 8 - state.scores)[np.arange(len(first)), first]
 
     def doublets(self, state: Tally, first: Ints) -> Floats:
-        """Give the cell's residuals the mean of two clones' means, each taken without the cell."""
-        cells, posterior, own = np.arange(len(first)), state.posterior, self.pairs.own[:, None]
-        totals = state.totals - posterior[..., None] * np.stack(np.broadcast_arrays(*state.links, own), axis=2)
-        score, squares, (members, clones) = totals[..., 0], np.maximum(totals[..., 2], 1e-3), posterior.nonzero()
-        shrinkage = np.tile(_shrinkage(state.totals, self.constants, state.priors), (len(first), 1))
-        shrinkage[members, clones] = _shrinkage(totals[members, clones], self.constants, state.priors[clones])
-        coverage = self.constants.overdispersion * state.links[1] / squares
-        lengths = shrinkage**2 * np.maximum(2 * self.constants.tail_variance * score + squares, 0) * coverage
-        of_first = (cells, first, None)
-        across = (posterior.T @ state.links[0])[first] - posterior[of_first] * state.links[0]
-        across -= posterior * state.links[0][of_first]
+        """Give the cell's residuals the mean of two clones' means."""
+        posterior, links, of_first = state.posterior, state.links[0], (np.arange(len(first)), first, None)
+        shrinkage, coverage, lengths = self._means(state)
+        across = (posterior.T @ links)[first] - posterior[of_first] * links - posterior * links[of_first]
         across *= self.constants.tail_variance * shrinkage * shrinkage[of_first] * (coverage + coverage[of_first]) / 2
-        alone = shrinkage * state.links[0] / 2 - lengths / 8
+        alone = shrinkage * links / 2 - lengths / 8
         return alone + alone[of_first] - across / 4
-
-    def count_differences(self, state: Tally) -> float:
-        """Count no feature: none of these differences stands out."""
-        return 0.0

@@ -1,4 +1,4 @@
-"""The cells' global shifts as evidence: a gradient is one clone, and a gap may part two."""
+"""The cells' global shifts as evidence: a gap may part two clones, and only the widest gradient does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import logsumexp, xlogy
+from scipy.special import expit, logsumexp, xlogy
 
 from ..._utils.types import Bools, Floats, Ints
-from ..search.likelihood import Likelihood, Update
+from ..core.two_means import two_means
+from ..search.likelihood import Update
 from ..search.proposals import apart
 from ..search.residuals import Residuals
+from .term import Term
 
 #: The most bins of the shifts' histogram.
 _BINS = 24
@@ -19,6 +21,11 @@ _BINS = 24
 _BASIN_PRICE = 8.0
 #: The share of a basin's cells that lie anywhere.
 _STRAY = 0.01
+#: The log prior of the standard deviation of a clone's shifts is minus its square, in this unit of logits. So a gradient
+#: is cut from about 1.4 logits, where the cells run from nearly unmethylated to nearly methylated.
+WIDTH_SCALE = 0.35
+#: Basins wider than this have halves, which overlap by this many logits.
+_WIDE, _BLUR = 1.4, 0.1
 
 
 def _unimodal(counts: Floats) -> Floats:
@@ -44,100 +51,109 @@ def _basins(counts: Floats) -> list[int]:
     return [*_basins(counts[:cut]), cut, *(cut + other for other in _basins(counts[cut:]))]
 
 
-def _bins(values: Floats, least_width: float) -> Ints:
-    return np.round((values - values.min()) / max(float(np.ptp(values)) / (_BINS - 1), least_width)).astype(int)
-
-
-def basins_of(values: Floats, least_width: float) -> Ints:
-    """Return the unimodal piece that each value falls in, given the narrowest bins that their noise allows."""
-    bins = _bins(values, least_width)
-    return np.searchsorted(_basins(np.bincount(bins).astype(float)), bins, side="right")
+def _width(values: Floats) -> float:
+    """Return the standard deviation that the quartiles give."""
+    return float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.35
 
 
 @dataclass(frozen=True)
 class Shifts:
-    """The distribution of the cells' shifts, less what the covariates explain, as one or more unimodal basins."""
+    """The distribution of the cells' shifts, less what the covariates explain, and the pieces that a clone may follow.
+
+    The first piece is all of it. The others are its unimodal basins, if it has several, and the halves of wide basins.
+    """
 
     gradient: Floats  #: Each cell's shift from the mean of its basin.
-    #: Cells × basins: the log density of the cell's shift in each, over that of one unimodal distribution for all.
+    #: Cells × pieces: the log density of the cell's shift in each, over that of one unimodal distribution for all.
     log_ratio: Floats
+    width: Floats
+    n_basins: int
 
     @classmethod
     def of(cls, shift: Floats, precision: Floats, covariates: Floats) -> Self:
-        """Learn the basins from the cells that have data."""
+        """Learn the pieces from the cells that have data."""
         seen = precision > 0
         design = np.column_stack([np.ones(len(shift)), covariates])[seen]
         values = shift[seen] - design @ np.linalg.lstsq(design, shift[seen])[0]
         # On the arcsine scale the shifts' noise is even, and the long tails of the logit scale are gone.
         angles = 2 * np.arcsin(np.tanh(values / 2))
-        bins = _bins(angles, float(np.median(precision[seen])) ** -0.5)
+        step = max(np.ptp(angles) / (_BINS - 1), np.median(precision[seen]) ** -0.5)
+        bins = np.round((angles - angles.min()) / step).astype(int)
         counts = np.bincount(bins).astype(float)
-        cuts = _basins(counts)
-        basin = np.searchsorted(cuts, bins, side="right")
-        gradient, log_ratio = np.zeros(len(shift)), np.zeros((len(shift), len(cuts) + 1))
-        gradient[seen] = values - (np.bincount(basin, values) / np.bincount(basin))[basin]
-        pooled = _unimodal(counts)[bins] / len(values)
-        for number in range(len(cuts) + 1):
-            own = _unimodal(np.bincount(bins, basin == number))
-            log_ratio[seen, number] = np.log((1 - _STRAY) * own[bins] / own.sum() / pooled + _STRAY)
-        return cls(gradient, log_ratio)
+        basin, pooled = np.searchsorted(_basins(counts), bins, side="right"), _unimodal(counts)[bins] / len(values)
+        pieces = [(np.ones(len(values)), _width(values))]
+        for own in basin == np.unique(basin)[:, None]:
+            ratio, width = pieces[0][0], _width(values[own])
+            if basin.any():
+                density = _unimodal(np.bincount(bins, own))
+                pieces.append((ratio := density[bins] / density.sum() / pooled, width))
+            if width > _WIDE:
+                ordered = np.sort(values[own]).clip(*np.quantile(values[own], [0.1, 0.9]))
+                cut = ordered[(below := two_means(ordered)) - 1 : below + 1].mean()
+                for side in expit(np.outer([1, -1], values - cut) / _BLUR):
+                    pieces.append((ratio * side / side[own].mean(), _width(values[own & (side >= 0.5)])))
+        ratios, widths = map(np.array, zip(*pieces, strict=True))
+        gradient, log_ratio = np.zeros(len(shift)), np.zeros((len(shift), len(pieces)))
+        gradient[seen] = values - (np.bincount(basin, values) / np.bincount(basin).clip(1))[basin]
+        log_ratio[seen] = np.log((1 - _STRAY) * ratios.T + _STRAY)
+        return cls(gradient, log_ratio, widths, len(np.unique(basin)))
 
 
-class Totals(NamedTuple):
-    """Clones × choices: the log prior and likelihood of each clone following all cells, or one basin."""
+class Choices(NamedTuple):
+    """Which piece each clone follows."""
 
-    joint: Floats
-    posterior: Floats
+    by_limit: Floats  #: Clones × limits to the width: the log evidence.
+    scores: Floats
 
 
-class Gaps(Likelihood[Totals]):
-    """A clone's shifts follow the distribution of all cells, or that of one basin."""
+@dataclass(frozen=True)
+class Gaps(Term[Choices]):
+    """A clone's shifts follow one piece of their distribution. The widest piece that any clone follows is paid for."""
 
-    def __init__(self, log_ratio: Floats, has_data: Bools) -> None:
-        self.log_ratio, self.has_data = log_ratio, has_data
-        self.choices = np.column_stack([np.zeros(len(log_ratio)), log_ratio])
-        self.log_prior = np.append(0, np.full(log_ratio.shape[1], -_BASIN_PRICE / 2))
-        self.log_prior -= logsumexp(self.log_prior)
+    log_ratio: Floats
+    has_data: Bools
+    log_priors: Floats  #: Limits to the width × pieces.
+    log_hyperprior: Floats  #: Of the limits, with what the other clones say in a part.
 
-    def start(self) -> Totals:
-        """Begin with the prior."""
-        return Totals(self.log_prior[None], np.zeros((len(self.has_data), 1), np.float32))
+    @classmethod
+    def of(cls, shifts: Shifts, has_data: Bools) -> Self:
+        """Make the likelihood of all cells."""
+        # The clones follow any pieces up to some width or, in the last row, all follow the whole.
+        allowed = np.vstack([shifts.width <= shifts.width[:, None], np.arange(len(shifts.width)) == 0])
+        log_priors = np.where(allowed, -np.log(allowed.sum(axis=1, keepdims=True)), -np.inf)
+        log_hyperprior = -((np.append(shifts.width, shifts.width[0]) / WIDTH_SCALE) ** 2)
+        log_hyperprior[:-1] -= _BASIN_PRICE * (shifts.n_basins > 1)
+        return cls(shifts.log_ratio, has_data, log_priors, log_hyperprior - logsumexp(log_hyperprior))
 
-    def regroup(self, state: Totals, posterior: Floats, origin: Bools) -> Totals:
-        """Carry nothing over, as an update needs nothing."""
-        return state
-
-    def restrict(self, state: Totals, cells: Ints, clones: Ints) -> "Gaps":
+    def restrict(self, state: Choices, cells: Ints, clones: Ints) -> "Gaps":
         """Take these cells."""
-        return Gaps(self.log_ratio[cells], self.has_data[cells])
+        joint = self.log_hyperprior + np.delete(state.by_limit, clones, axis=0).sum(axis=0)
+        return Gaps(self.log_ratio[cells], self.has_data[cells], self.log_priors, joint - np.logaddexp.reduce(joint))
 
-    def _predict(self, state: Totals) -> Floats:
-        others = state.joint - state.posterior[:, :, None] * self.choices[:, None]
-        weights = np.exp(others - others.max(axis=2, keepdims=True))
-        return np.log((weights * np.exp(self.choices)[:, None]).sum(axis=2) / weights.sum(axis=2))
+    def update(self, state: Choices, posterior: Floats) -> Update[Choices]:
+        """Sum over each clone's piece, and over the limit."""
+        totals = posterior.T @ self.log_ratio
+        by_limit = np.logaddexp.reduce(totals[:, None] + self.log_priors, axis=2)
+        joint = self.log_hyperprior + by_limit.sum(axis=0)
+        log_prior = np.logaddexp.reduce((joint - by_limit)[..., None] + self.log_priors, axis=1)
+        others = (log_prior + totals).T[:, None] - posterior * self.log_ratio.T[..., None]
+        weights = np.exp(others - others.max(axis=0))
+        scores = np.log((weights * np.exp(self.log_ratio.T[..., None])).sum(axis=0) / weights.sum(axis=0))
+        return Update(Choices(by_limit, scores), scores, float(np.logaddexp.reduce(joint)))
 
-    def update(self, state: Totals, posterior: Floats) -> Update[Totals]:
-        """Sum over each clone's choice."""
-        state = Totals(self.log_prior + posterior.T @ self.choices, posterior)
-        return Update(state, self._predict(state), float(np.logaddexp.reduce(state.joint, axis=1).sum()))
-
-    def residuals(self, state: Totals) -> Sequence[Residuals]:
+    def residuals(self, state: Choices) -> Sequence[Residuals]:
         """Return no block: a gap is no kinship."""
         return ()
 
-    def propose_splits(self, state: Totals, rng: np.random.Generator) -> list[Floats]:
-        """Set each basin apart."""
-        basin = self.log_ratio.argmax(axis=1)
-        return [apart(basin == number) for number in np.unique(basin)[1:]]
+    def propose_splits(self, state: Choices, rng: np.random.Generator) -> list[Floats]:
+        """Set the cells of each piece apart."""
+        sides = np.unique((self.log_ratio.T > 0) ^ (self.log_ratio[:1].T > 0), axis=0)
+        return [apart(side) for side in sides if side.any()]
 
-    def outliers(self, state: Totals) -> Floats:
-        """Let an outlier have any shift."""
-        return np.zeros((len(self.has_data), 2))
+    def outliers(self, state: Choices) -> Floats:
+        """Let an outlier have any shift in twice the usual range."""
+        return np.outer(self.has_data, [-np.log(2)] * 2)
 
-    def doublets(self, state: Totals, first: Ints) -> Floats:
+    def doublets(self, state: Choices, first: Ints) -> Floats:
         """Let a doublet have any shift."""
-        return np.zeros(state.posterior.shape)
-
-    def count_differences(self, state: Totals) -> float:
-        """Count no feature."""
-        return 0.0
+        return np.zeros(state.scores.shape)

@@ -29,34 +29,43 @@ def sum_regions(reads: Counts, region: Ints, n_regions: int, correlation: float)
 
     A CpG's reads count as their effective number, which is one call if they are fully correlated.
     """
-    indptr, indices, hits, trials, entry = _sum_regions(
-        reads.indptr, reads.indices, reads.hits, reads.trials, region.astype(np.int32), n_regions, correlation
+    n_calls = len(reads.indices)
+    indptr, (hits, trials) = np.zeros(len(reads.indptr), np.int64), np.zeros((2, n_calls), np.float32)
+    indices, entry, latest = (
+        np.zeros(n_calls, np.int32),
+        region.astype(np.int32).take(reads.indices),
+        np.full(n_regions, -1),
     )
-    end = indptr[-1]
-    return Sums(
-        indptr, indices[:end].copy(), hits[:end].copy(), trials[:end].copy(), (reads.shape[0], n_regions)
-    ), entry
+    _sum_regions(reads.indptr, reads.hits, reads.trials, correlation, entry, latest, indptr, indices, hits, trials)
+    indices, hits, trials = (values[: indptr[-1]].copy() for values in (indices, hits, trials))
+    return Sums(indptr, indices, hits, trials, (reads.shape[0], n_regions)), entry
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy")
 def _sum_regions(
-    indptr: Ints, sites: Ints, hits: Ints, trials: Ints, region: Ints, n_regions: int, correlation: float
-) -> tuple[Ints, Ints, Floats, Floats, Ints]:
-    pointer, regions = np.zeros(len(indptr), np.int64), np.zeros(len(sites), np.int32)
-    methylated, total = np.zeros(len(sites), np.float32), np.zeros(len(sites), np.float32)
-    entry, latest, end = np.full(len(sites), -1, np.int32), np.full(n_regions, -1), 0
+    indptr: Ints,
+    hits: Ints,
+    trials: Ints,
+    correlation: float,
+    entry: Ints,
+    latest: Ints,
+    pointer: Ints,
+    regions: Ints,
+    methylated: Floats,
+    total: Floats,
+) -> None:
+    """Turn each call's ``entry`` from its region into its sum."""
+    end = 0
     for cell in range(len(indptr) - 1):
         for call in range(indptr[cell], indptr[cell + 1]):
-            at = region[sites[call]]
-            if at < 0:
-                continue
-            if latest[at] < pointer[cell]:
-                latest[at], regions[end], end = end, at, end + 1
-            weight, entry[call] = 1 / (1 + (trials[call] - 1) * correlation), latest[at]
-            methylated[latest[at]] += weight * hits[call]
-            total[latest[at]] += weight * trials[call]
+            at = entry[call]
+            if at >= 0:
+                if latest[at] < pointer[cell]:
+                    latest[at], regions[end], end = end, at, end + 1
+                weight, entry[call] = 1 / (1 + (trials[call] - 1) * correlation), latest[at]
+                methylated[latest[at]] += weight * hits[call]
+                total[latest[at]] += weight * trials[call]
         pointer[cell + 1] = end
-    return pointer, regions, methylated, total, entry
 
 
 def site_residuals(
@@ -75,45 +84,49 @@ def site_residuals(
     weight = (np.bincount(region + 1, minlength=sums.shape[1] + 1)[1:] > 1) / (1 + (calls_together - 1) * dispersion)
     share = np.divide(reads.hits, reads.trials, dtype=np.float32)
     weight = np.append(weight, 0).astype(np.float32)[region]
-    residuals = _residuals(reads.indptr, reads.indices, share, entry, odds.astype(np.float32), weight)
+    residuals, sites, odds = np.empty_like(share), reads.indices, odds.astype(np.float32).take(entry)
+
+    def misfit(site_odds: Floats) -> Floats:
+        """Write the residuals, and return each site's number of them, their sum and their squares."""
+        table = np.zeros((len(weight), 4), np.float32)
+        table[:, 3] = site_odds
+        _misfit(sites, share, odds, table, residuals)
+        return table.T[:3].copy()
+
+    calls, hits, _ = misfit(np.zeros(1))
+    weight *= (calls > 2) & (hits > 0) & (hits < calls)
+    site_odds, misses = (weight > 0) * hits / np.maximum(calls - hits, 1e-3), calls - hits + 1e-9
+    for _ in range(_SCALING_STEPS):
+        error = misfit(site_odds)[1]
+        site_odds *= hits / np.maximum(hits - error, 1e-3) * np.maximum(misses + error, 1e-3) / misses
+    scale = np.sqrt(weight / (misfit(site_odds)[2] / calls.clip(1) + VARIANCE_FLOOR))
+    _without_lines(reads.indptr, sites, np.column_stack([2 * hits / calls.clip(1) - 1, scale]), residuals)
     return residuals, weight > 0
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _residuals(indptr: Ints, sites: Ints, share: Floats, entry: Ints, odds: Floats, weight: Floats) -> Floats:
-    """Set ``weight`` to zero at the sites where all calls agree."""
-    table = np.zeros((len(weight), 4), np.float32)  # Calls, methylated ones, the site's odds, and a running sum.
+def _misfit(sites: Ints, share: Floats, odds: Floats, table: Floats, residuals: Floats) -> None:
     for call in range(len(sites)):
-        table[sites[call], 0] += 1
-        table[sites[call], 1] += share[call]
-    for site in range(len(weight)):
-        weight[site] *= table[site, 0] > 2 and 0 < table[site, 1] < table[site, 0]
-        table[site, 2] = table[site, 1] / (table[site, 0] - table[site, 1]) if weight[site] else 0
-    residuals = np.zeros(len(sites), np.float32)
-    for step in range(_SCALING_STEPS + 1):
-        for call in range(len(sites)):
-            chance = table[sites[call], 2] * odds[entry[call]]
-            residuals[call] = share[call] - chance / (1 + chance)
-            table[sites[call], 3] += residuals[call] if step < _SCALING_STEPS else residuals[call] ** 2
-        for site in range(len(weight)):
-            calls, hits, error = table[site, 0], table[site, 1], table[site, 3]
-            if weight[site] and step < _SCALING_STEPS:
-                table[site, 2] *= hits / max(hits - error, 1e-3) * max(calls - hits + error, 1e-3) / (calls - hits)
-            elif weight[site]:
-                table[site, 1] = 2 * hits / calls - 1
-                table[site, 2] = np.sqrt(weight[site] / (error / calls + VARIANCE_FLOOR))
-            table[site, 3] = 0
-    # Each cell's own line on the site's mean takes out its likeness to the mean.
+        site = np.uint32(sites[call])
+        chance = table[site, 3] * odds[call]
+        residuals[call] = residual = share[call] - chance / (np.float32(1) + chance)
+        table[site, 0] += np.float32(1)
+        table[site, 1] += residual
+        table[site, 2] += residual * residual
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _without_lines(indptr: Ints, sites: Ints, table: Floats, residuals: Floats) -> None:
+    """Scale the residuals. Each cell's own line on the site's mean then takes out its likeness to the mean."""
     for cell in range(len(indptr) - 1):
         total, across, square, first, second = 1.0, 0.0, 1.0, 0.0, 0.0
         for call in range(indptr[cell], indptr[cell + 1]):
-            mean, scale = table[sites[call], 1], table[sites[call], 2]
+            mean, scale = table[np.uint32(sites[call]), 0], table[np.uint32(sites[call]), 1]
             residuals[call] *= scale
             base = scale * (1 - mean * mean)
-            total, across, square = total + base * base, across + base * base * mean, square + (base * mean) ** 2
+            total, across, square = total + base * base, across + base * base * mean, square + base * base * mean * mean
             first, second = first + base * residuals[call], second + base * mean * residuals[call]
         slope = (second * total - first * across) / (square * total - across * across)
         for call in range(indptr[cell], indptr[cell + 1]):
-            mean, scale = table[sites[call], 1], table[sites[call], 2]
+            mean, scale = table[np.uint32(sites[call]), 0], table[np.uint32(sites[call]), 1]
             residuals[call] -= scale * (1 - mean * mean) * ((first - slope * across) / total + slope * mean)
-    return residuals

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .background import Sums, fit_background
-from .levels import DISPERSIONS
+from .background import Background, Sums, fit_background
+from .outcomes import DISPERSIONS
 from .pairs import Pairs
 from .sites import read_correlation, site_residuals, sum_regions
 
@@ -24,10 +24,11 @@ def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
     return entries, np.searchsorted(entries, matrix.indptr), columns
 
 
-def _pairs(matrix: Sums | Counts, residuals: Floats, keep: Bools, store: bool) -> Pairs:
+def _pairs(matrix: Sums | Counts, residuals: Floats, keep: Bools, background: Background, store: bool) -> Pairs:
     entries, indptr, columns = _of_columns(matrix, keep)
     shape = (matrix.shape[0], int(keep.sum()))
-    return Pairs.of(sparse.csr_matrix((residuals.take(entries), columns, indptr), shape), store=store)
+    pairs = Pairs.of(sparse.csr_matrix((residuals.take(entries), columns, indptr), shape), store=store)
+    return pairs.without(np.hstack([background.covariates, pairs.overfitted(background.regressors)]))
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ class Summary:
         order = np.lexsort((-n_cells / np.cosh(background.level), -background.excess, n_cells == 0))
         # Those also need no grid of dispersions, so more of them can be modelled in the same time.
         n_modelled = (share or 1) * N_MODELLED * (1 if sums.trials.max() >= 1.5 else len(DISPERSIONS))
-        is_modelled = np.zeros(n_regions, bool)
+        is_modelled, store = np.zeros(n_regions, bool), share is not None
         is_modelled[order[: int(np.ceil(n_modelled))]] = True
-        pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), share is not None)]
+        pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), background, store)]
         if not aggregated:
-            pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), share is not None))
+            pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), background, store))
         entries, indptr, columns = _of_columns(sums, is_modelled)
         return cls(
             np.flatnonzero(is_modelled),
