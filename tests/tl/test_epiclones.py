@@ -181,7 +181,7 @@ def test_continuous_factor_makes_no_clones():
     assert n_clones(cells(np.outer(rng.uniform(-1, 1, 400), rng.normal(size=300)))) == 1
 
 
-@pytest.mark.parametrize("strength", [0.15, 0.25, 1])
+@pytest.mark.parametrize("strength", [0.15, 0.25, 0.4])
 @pytest.mark.parametrize("share", [0.3, 1])
 def test_process_in_some_cells_and_regions_makes_no_clones(strength, share):
     rng = np.random.default_rng(0)

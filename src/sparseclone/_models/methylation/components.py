@@ -11,6 +11,8 @@ from ..core.eigen import leading_eigenpairs
 _N_COMPONENTS, _LANCZOS_STEPS = 12, 4
 #: A component is used from this strength, which is its variance over that of the noise. Noise alone reaches 1 to 4.
 _SIGNAL = 4.0
+#: One more is used if it is this many times stronger than the next, as those of noise are not.
+_STEP = 1.25
 
 
 class Components(NamedTuple):
@@ -19,6 +21,7 @@ class Components(NamedTuple):
     points: Floats
     variance: Floats
     strength: Floats  #: Of each component, and last of the first one that is not used.
+    loadings: Floats  #: Regions × components, of length one.
 
 
 def leading_components(residuals: sparse.csr_matrix, gain: sparse.csr_matrix) -> Components:
@@ -40,9 +43,10 @@ def leading_components(residuals: sparse.csr_matrix, gain: sparse.csr_matrix) ->
     unit = (noise + vectors**2 * (matrix(squares.data**2) @ ones)).mean(axis=0)
     strength = np.append(values**2 / n_cells / unit.clip(1e-12), 0)[:_N_COMPONENTS]
     n_used = int(np.append(strength[:-1] > _SIGNAL, False).argmin())
+    n_used += bool(0 < n_used < len(strength) - 2 and strength[n_used] > _STEP * strength[n_used + 1])
     vectors, loadings, unit = vectors[:, :n_used], loadings[:, :n_used], unit[:n_used]
     if not n_used:
-        return Components(vectors, vectors, strength[:1])
+        return Components(vectors, vectors, strength[:1], loadings)
 
     # A cell's score grows with its coverage of the component's regions, though less where the regression follows it.
     gains = matrix(gain.data**2)
@@ -55,4 +59,5 @@ def leading_components(residuals: sparse.csr_matrix, gain: sparse.csr_matrix) ->
     for place, slope in zip(places.T, slopes.T, strict=True):
         left -= gain.data * np.repeat(place, per_cell) * slope.take(residuals.indices)
     variance = (matrix(left**2) @ loadings**2 / unit).clip(0.05 * coverage) / response**2
-    return Components(places * np.sqrt(n_cells * strength[:n_used]), variance, strength[: n_used + 1])
+    points, loadings = places * np.sqrt(n_cells * strength[:n_used]), loadings / np.linalg.norm(loadings, axis=0)
+    return Components(points, variance, strength[: n_used + 1], loadings)

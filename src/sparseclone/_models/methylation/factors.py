@@ -19,6 +19,8 @@ _SCATTER_PRICE, _SHAPE_PRICE, _CROWDING_PRICE = 3.0, 10.0, 6.0
 _CLEAR_ODDS = 8.0
 #: The least variance of a process within the groups, over that of the noise and that of the first unused component.
 _LEAST_VARIANCE, _LEAD = 3.0, 1.3
+#: No set of this many regions carries half of a process. Few regions that vary much are modelled one by one.
+_FEW_REGIONS = 16
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
 
@@ -120,34 +122,34 @@ def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known:
     return labels
 
 
-def _spread(points: Floats, weight: Floats, groups: Ints) -> tuple[Floats, Floats]:
-    """Turn the points to their principal axes within the groups, and return their variances there.
+def _processes(components: Components, weight: Floats, groups: Ints) -> Floats:
+    """Return the principal axes within the groups on which cells spread beyond their noise, and in many regions.
 
     Small groups count for more than their size, as a process may act in few cells. The squares are winsorised, so that
     doublets and a rare clone make no process.
     """
-    points, sizes = points @ _axes(within(points, groups, weight), weight), np.bincount(groups)
-    spreads = np.zeros((len(sizes), points.shape[1]))
+    axes, sizes = _axes(within(components.points, groups, weight), weight), np.bincount(groups)
+    spreads = np.zeros((len(sizes), len(axes)))
     for group, size in enumerate(sizes):
-        own, own_weight = points[groups == group], weight[groups == group, None]
+        own, own_weight = components.points[groups == group] @ axes, weight[groups == group, None]
         squares = np.sort((own - np.median(own, axis=0)) ** 2 * own_weight / own_weight.mean(), axis=0)
         spreads[group] = np.minimum(squares, squares[-1 - min(2 + size // 10, size // 2)]).mean(axis=0)
-    return points, np.average(spreads, axis=0, weights=np.sqrt(sizes - 0.99))
+    spread = np.average(spreads, axis=0, weights=np.sqrt(sizes - 0.99))
+    is_broad = np.sort((components.loadings @ axes) ** 2, axis=0)[-_FEW_REGIONS:].sum(axis=0) < 0.5
+    return axes[:, is_broad & (spread > max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
 
 
 def find_factors(components: Components) -> Factors:
     """Find the groups, and the directions in which cells spread within them."""
-    points, variance, strength = components
+    points, variance, strength, _ = components
     if not points.size:
         return Factors(np.zeros(len(points), int), points)
     weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
     labels = _joined(points, variance, _k_means(points / strength[:-1] ** 0.5, weight, 2 * points.shape[1]), 0, known)
-    groups, least = _joined(points, variance, labels, _CLEAR_ODDS, known), max(_LEAD * strength[-1], _LEAST_VARIANCE)
-    if _spread(points, weight, labels)[1].max() <= least:
+    groups = _joined(points, variance, labels, _CLEAR_ODDS, known)
+    if not _processes(components, weight, labels).size:
         return Factors(groups, points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
-    points, spread = _spread(points, weight, groups)
-    along = (
-        within(points[:, spread > least], groups, weight) * np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
-    )
+    along = within(points @ _processes(components, weight, groups), groups, weight)
+    along *= np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
     return Factors(groups, along / (along.std(axis=0) + 1e-12))

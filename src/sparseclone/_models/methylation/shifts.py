@@ -21,8 +21,8 @@ _BINS = 24
 _BASIN_PRICE = 8.0
 #: The share of a basin's cells that lie anywhere.
 _STRAY = 0.01
-#: The log prior of the standard deviation of a clone's shifts is minus its square, in this unit of logits. So a gradient
-#: is cut from about 1.4 logits, where the cells run from nearly unmethylated to nearly methylated.
+#: The log prior of the standard deviation of a clone's shifts is minus its square, in this unit of logits. So a
+#: gradient is cut from about 1.4 logits, where the cells run from nearly unmethylated to nearly methylated.
 WIDTH_SCALE = 0.35
 #: Basins wider than this have halves, which overlap by this many logits.
 _WIDE, _BLUR = 1.4, 0.1
