@@ -25,7 +25,7 @@ _STRAY = 0.01
 #: gradient is cut from about 1.4 logits, where the cells run from nearly unmethylated to nearly methylated.
 WIDTH_SCALE = 0.35
 #: Basins wider than this have halves, which overlap by this many logits.
-_WIDE, _BLUR = 1.4, 0.1
+_WIDE, _BLUR = 1.4, 0.25
 
 
 def _unimodal(counts: Floats) -> Floats:
