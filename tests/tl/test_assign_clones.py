@@ -79,3 +79,12 @@ def test_mismatches_are_named():
     with pytest.raises(ValueError, match="share no feature"):
         spc.tl.assign_clones(moved, snv, key="label")
     assert "label_status" not in moved.obs
+
+
+def test_an_ancestor_that_the_reference_lacks_is_unknown_though_each_cell_could_be_dropout():
+    adata = spc.datasets.simulate_variant_reads([100] * 4, rng=1)
+    is_known, is_ancestor = np.arange(400) % 2 == 0, (adata.obs["label"] == "0").to_numpy()
+    reference, new = adata[is_known & ~is_ancestor].copy(), adata[~is_known].copy()
+    spc.tl.snv_clones(reference)
+    spc.tl.assign_clones(new, reference)
+    assert ((new.obs["snv_clone_status"] == "outlier") == is_ancestor[~is_known]).mean() > 0.97
