@@ -1,5 +1,6 @@
 """The search: rounds of local moves, each round kept only if it raises the score of all cells."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,10 @@ _MAX_FAILURES = 3
 _NEAR_MISS = 25.0
 #: A split must also fall short by under this share of what it tells about the cells. One that tells nothing is cheap.
 _TOLD = 0.25
+#: A fit that has stopped early may gain this many times its last step.
+_STEPS_LEFT = 10
+#: The most times that the search goes from one number of clones to another, since a score may fall as it settles.
+_MAX_RETURNS = 4
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -67,6 +72,9 @@ class _Search:
         self.answers: dict[Hashable, Any] = {}
         self.failed: set[Hashable] = set()
         self.runner_up: Fit | None = None
+        self.taken = Counter[tuple[int, int]]()
+        #: What further steps may add to the present score, while large gains make it needless to take them.
+        self.unsettled = 0.0
         self.adopt(self.note(mixture.converge(mixture.settle(mixture.start()))))
 
     def run(self, n_clones: int | None) -> Result:
@@ -100,6 +108,7 @@ class _Search:
             if (
                 self.take("merge", self.merges())
                 or self.take("split", self.splits())
+                or self.polish()
                 or self.take("dissolve", self.dissolutions())
                 or self.take_kin()
                 or self.forget()
@@ -131,6 +140,14 @@ class _Search:
             self.identity.append(name)
         logger.debug("%d clones, %d cells in them, score %.1f", fit.n_clones, fit.inside.sum(), fit.score)
         self.bar.set_postfix(clones=fit.n_clones, refresh=False)
+
+    def polish(self) -> bool:
+        """Settle the present fit in full, if that is still to do."""
+        if not self.unsettled:
+            return False
+        self.unsettled, fit = 0.0, self.mixture.step(self.fit.states, self.fit.membership, self.fit.inside, self.fit)
+        self.adopt(self.note(self.mixture.converge(self.mixture.settle(fit))))
+        return True
 
     def forget(self) -> bool:
         """Forget the splits that failed beside fewer clones, since each clone teaches how others may differ."""
@@ -199,7 +216,7 @@ class _Search:
                 used.update(move.clones)
         for failures in range(min(len(batch), _MAX_FAILURES)):
             size = 1 if failures else len(batch)
-            while size:
+            while size and sum(move.gain for move in batch[:size]) > self.unsettled:
                 logger.debug("Trying %d × %s, for %.1f", size, kind, sum(move.gain for move in batch[:size]))
                 keys, n_clones = [self.key(kind, move.clones) for move in batch[:size]], self.fit.n_clones
                 if self.accept(batch[:size]):
@@ -208,6 +225,8 @@ class _Search:
                     self.failed.update(keys if self.fit.n_clones == n_clones else ())
                     return True
                 size //= 2
+            if self.unsettled:
+                return False
             self.failed.add(self.key(kind, batch.pop(0).clones))
         self.failed.update(self.key(kind, move.clones) for move in batch)
         return False
@@ -253,12 +272,17 @@ class _Search:
                 logger.debug("Gave up %d clones at %.1f", begun.n_clones, begun.score)
                 return False
         new = self.note(self.mixture.converge(begun, to_beat=self.fit.score))
-        if is_better := new.is_steady and new.score > self.fit.score + self.margin * (
-            new.n_clones >= self.fit.n_clones
-        ):
+        step, needed = (
+            (self.fit.n_clones, new.n_clones),
+            self.unsettled + self.margin * (new.n_clones >= self.fit.n_clones),
+        )
+        if is_better := new.is_steady and new.score > self.fit.score + needed and self.taken[step] < _MAX_RETURNS:
+            self.taken[step] += 1
+            slack = self.mixture.slack(new.score - self.fit.score)
+            self.unsettled = _STEPS_LEFT * min(slack, abs(new.gain) + self.margin) * (slack > self.mixture.tolerance)
             self.adopt(new)
         else:
-            if new.is_steady and new.score > max(self.fit.score, (self.runner_up or self.fit).score):
+            if new.is_steady and new.score > max(self.fit.score + self.unsettled, (self.runner_up or self.fit).score):
                 self.runner_up = new
             logger.debug("Rejected %d clones at %.1f", new.n_clones, new.score)
         return is_better

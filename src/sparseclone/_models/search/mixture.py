@@ -22,7 +22,7 @@ _MAX_DROPS = 6
 #: A score means little until an update moves less than this share of the cells' posterior.
 _STEADY = 0.05
 #: The share of a difference between two scores that unfinished convergence may add in a step.
-_PRECISION = 0.003
+_PRECISION = 0.002
 #: The most times that the cells' status is revised in one fit.
 _STATUS_ROUNDS = 4
 
@@ -216,12 +216,13 @@ class Mixture:
         posterior *= (fit.inside & np.isin(fit.labels, clones))[:, None]
         return self.regroup(fit, posterior, np.eye(fit.n_clones, dtype=bool)[clones])
 
-    def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf, lead: float = 0.0) -> Fit:
-        """Step until the score settles, or until its pace shows that it will not reach ``to_beat``.
+    def slack(self, lead: float) -> float:
+        """Return what a step may still gain in a fit that has settled, if it is compared with one this far away."""
+        return max(self.tolerance, _PRECISION * lead)
 
-        A score that will be compared with one that lies ``lead`` away need settle only to a small part of that.
-        """
-        drops, tolerance = 0, max(self.tolerance, _PRECISION * abs(lead))
+    def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf, lead: float = 0.0) -> Fit:
+        """Step until the score settles, or its pace shows that it will not reach ``to_beat``; see `slack`."""
+        drops, tolerance = 0, self.slack(lead)
         for done in range(self.max_steps if steps is None else steps):
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
             is_slow = pace < tolerance and (before < 10 * tolerance or fit.moved < 1e-4)
@@ -284,7 +285,10 @@ class Mixture:
         return np.mean(terms, axis=0) if terms else None
 
     def converge(self, fit: Fit, *, to_beat: float = -np.inf, keep_all: bool = False) -> Fit:
-        """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay."""
+        """Settle the clones and the cells' status in turn. A clone of under two cells goes, unless all must stay.
+
+        A fit that is far ahead of a finite ``to_beat`` settles only as far as `slack` says.
+        """
         last, fit = fit.score, fit if fit.earlier_gain < np.inf else self.settle(fit, 2)
         best: Fit | None = None
         for round_ in range(_STATUS_ROUNDS + fit.n_clones):
@@ -301,9 +305,10 @@ class Mixture:
             last = revised.score
             # A cell near even odds changes the score little, on whichever side it is.
             assert revised.status is not None
-            if np.abs(revised.status.misfit[revised.inside != fit.inside]).sum() > 10 * self.tolerance:
-                fit = self.settle(replace(revised, gain=np.inf, earlier_gain=np.inf), to_beat=to_beat)
-            elif (fit := self.settle(revised, to_beat=to_beat)) is revised:
+            lead = max(revised.score - to_beat, 0) if to_beat > -np.inf else 0
+            if np.abs(revised.status.misfit[revised.inside != fit.inside]).sum() > 10 * self.slack(lead):
+                fit = self.settle(replace(revised, gain=np.inf, earlier_gain=np.inf), to_beat=to_beat, lead=lead)
+            elif (fit := self.settle(revised, to_beat=to_beat, lead=lead)) is revised:
                 break
         # Revising the status is no ascent: each round may take more of a mixed clone for doublets, until it is gone.
         return best if best is not None and best.score > revised.score + BEYOND_DOUBT else revised

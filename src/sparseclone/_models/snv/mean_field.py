@@ -46,7 +46,7 @@ def _free_state(sums: Floats, prior: Floats, occam: Floats, within: Floats) -> f
 @kernel
 def infer(layout: Layout, cells: Cells, states: States, factors: Factors, log_emission: Floats) -> tuple[Belief, float]:
     """Return the belief and the sum of its log normalisers."""
-    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
+    (first_row, first_entry, cell_of), (first, clone_of, chance_of, label) = layout, cells
     pattern_of, outer_of, inner_of, carries, _, _, first_pattern, patterns = states
     _, occam, log_prior, prior_class, scale, genotype_prior, cutoff, _, _ = factors
     (n_clones, n_patterns), n_variants = carries.shape, len(occam)

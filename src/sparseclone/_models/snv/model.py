@@ -17,7 +17,7 @@ from .presence import Presence
 from .propagation import PropagatedSweep
 from .reads import AlleleCounts
 from .saturation import entries_by_depth
-from .states import Strata, Sweep
+from .states import Strata, Sweep, expectation
 from .weights import fit_weights
 
 #: Belief propagation serves shallow data up to this many clones, and unless they are faint, up to this many messages.
@@ -63,7 +63,6 @@ class SnvState:
     swept: Patterns | None = None  #: The patterns of the last sweep.
     sweep: Sweep | None = None
     exposure: Exposure | None = None
-    scores: Floats | None = None
     sizes: Floats | None = None
 
 
@@ -156,10 +155,9 @@ class SnvLikelihood(Likelihood[SnvState]):
         weights = np.array([fit.weights for fit in fits])
         sweep.answer(weights / old)
         parameters, constant, exposure = finish(sweep, weights / old)
-        scores = sweep.scores
         if exposure is not None:
-            scores = scores + (field := exposure.single())
-            constant += float((field * posterior).sum(dtype=float))
+            sweep.scores += (field := exposure.single())
+            constant += expectation(posterior, field)
 
         kept, paid, price = patterns, state.price, state.price
         if n_clones > 2 and (state.age < 4 or state.age % 4 == 0):
@@ -171,10 +169,8 @@ class SnvLikelihood(Likelihood[SnvState]):
             paid, price = float(names.sum()), float(kept.structure_price(weights).sum())
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) and n_clones > 1 else None
         sizes = (np.ones(len(posterior), np.float32) @ posterior).astype(float)
-        new = SnvState(
-            kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, scores, sizes
-        )
-        return Update(new, scores, float(sweep.evidence + constant + sum(fit.gain for fit in fits) - paid))
+        new = SnvState(kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, sizes)
+        return Update(new, sweep.scores, float(sweep.evidence + constant + sum(fit.gain for fit in fits) - paid))
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""
@@ -236,8 +232,8 @@ class SnvLikelihood(Likelihood[SnvState]):
 
     def outliers(self, state: SnvState) -> Floats:
         """Score the cells as new clones, as mostly others, and as cells of their clone with many ambient reads."""
-        assert state.sweep is not None and state.scores is not None and state.sizes is not None
-        nearest = state.scores.argmax(axis=1)
+        assert state.sweep is not None and state.sizes is not None
+        nearest = state.sweep.scores.argmax(axis=1)
         shares = (state.sizes + 1.0) / (state.sizes + 1.0).sum()
         novel = np.maximum(_BLENDS[:, 2:], min(_LEAST_NOVEL * self.has_data.sum() / self.degree.sum(), 0.5))
         blends = np.hstack([_BLENDS[:, :2] * (1 - novel), 0 * novel, novel * self.observation.novelty])
@@ -247,11 +243,13 @@ class SnvLikelihood(Likelihood[SnvState]):
         scores = state.sweep.blends(nearest, shares, blends)
         if state.exposure is not None:
             scores += state.exposure.blend(nearest, shares, blends)
-        impure = np.logaddexp.reduce(scores[:, len(_BLENDS) :].T) - np.log(len(_AMBIENT)) - state.scores.max(axis=1)
+        impure = (
+            np.logaddexp.reduce(scores[:, len(_BLENDS) :].T) - np.log(len(_AMBIENT)) - state.sweep.scores.max(axis=1)
+        )
         # Of the sum over the clones that a cell may be near to, the nearest stands for all.
         scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
         # Each kind of new clone is as common as the cells that it explains best.
-        best = np.column_stack([scores[:, :2], state.scores.max(axis=1) + np.log(shares)[nearest]]).argmax(axis=1)
+        best = np.column_stack([scores[:, :2], state.sweep.scores.max(axis=1) + np.log(shares)[nearest]]).argmax(axis=1)
         kinds = np.bincount(best[self.has_data], minlength=3)[:2] + 1.0
         lone = np.logaddexp(*(scores[:, :2] + np.log(kinds / kinds.sum())).T)
         return np.column_stack([lone, scores[:, 2], impure])
@@ -260,7 +258,9 @@ class SnvLikelihood(Likelihood[SnvState]):
         """Score the cells as doublets."""
         assert state.sweep is not None
         scores = state.sweep.doublets(first, self.observation.mixed(state.parameters))
-        return scores if state.exposure is None else scores + state.exposure.doublet(first)
+        if state.exposure is not None:
+            scores += state.exposure.doublet(first)
+        return scores
 
     def count_differences(self, state: SnvState) -> float:
         """Return the expected number of variants whose genotypes differ between the two clones."""

@@ -19,25 +19,30 @@ N_COINCIDENCES = 3
 class Exposure(NamedTuple):
     """What normalises a cell's score where entries have rates, not chances."""
 
-    degree: Ints  #: Each cell's entries.
+    degrees: Ints  #: The distinct numbers of entries.
+    place: Ints  #: Each cell's place among them.
     mean: Floats  #: The entries that a cell of each clone expects.
-    log_odds: Floats  #: Cells × clones: how its degree changes a cell's chance of each clone.
+    log_odds: Floats  #: Degrees × clones: how its degree changes a cell's chance of each clone.
 
     def single(self) -> Floats:
         """Return cells × clones: what to add for a single cell."""
-        return self.log_odds - np.outer(self.degree.astype(np.float32), np.log(self.mean, dtype=np.float32))
+        log_mean = np.log(self.mean)
+        return (self.log_odds - np.outer(self.degrees, log_mean)).astype(np.float32).take(self.place, axis=0)
 
     def doublet(self, first: Ints) -> Floats:
         """Return cells × clones: what to add for a doublet with ``first``."""
-        log_mean = np.log(np.add.outer(self.mean, self.mean) / 2, dtype=np.float32)[first]
-        own = self.log_odds[np.arange(len(first)), first, None]
-        return (self.log_odds + own) / 2 - self.degree.astype(np.float32)[:, None] * log_mean
+        terms = np.log(np.add.outer(self.mean, self.mean) / 2, dtype=np.float32)[first]
+        terms *= -self.degrees.astype(np.float32)[self.place, None]
+        halves = (self.log_odds / 2).astype(np.float32)
+        terms += halves[self.place]
+        terms += halves[self.place, first][:, None]
+        return terms
 
     def blend(self, own: Ints, shares: Floats, blends: Floats) -> Floats:
         """Return cells × blends: what to add for a blend of its own clone and of all by their shares."""
         near, pool = blends[:, 0], blends[:, 1] + blends[:, 2]
         mean = np.outer(self.mean[own], near) + shares @ self.mean * pool
-        return np.outer(self.log_odds[np.arange(len(own)), own], near) - self.degree[:, None] * np.log(mean)
+        return np.outer(self.log_odds[self.place, own], near) - self.degrees[self.place, None] * np.log(mean)
 
 
 class Outcome[Parameters](NamedTuple):

@@ -9,7 +9,7 @@ from scipy import sparse
 from ..._utils.types import Floats, Ints
 from .entries import Layout
 from .mean_field import infer
-from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, kernel, list_cells
+from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, expectation, kernel, list_cells
 
 #: What the cells are scored as.
 _SINGLE, _DOUBLET, _BLEND = range(3)
@@ -55,7 +55,10 @@ class PooledSweep(Sweep):
         chance /= np.bincount(self.variant, chance)[self.variant]
         self.usage = np.zeros_like(self.log_emission)
         self.scores = self._answer(_SINGLE, len(self.states.carries), self.cells.label, self.usage, np.zeros(0))
-        self.evidence += float(np.einsum("ck,ck->", self.posterior - self.cells.posterior, self.scores, dtype=float))
+        first, clone, chance, _ = self.cells
+        listed = chance * self.scores[np.repeat(np.arange(len(first) - 1), np.diff(first)), clone]
+        self.evidence += expectation(self.posterior, self.scores) - float(listed.sum(dtype=float))
+        del self.posterior
 
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:
         """Score the cells as doublets."""
@@ -90,7 +93,7 @@ def _answer(
 
     ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``.
     """
-    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, label) = layout, cells
+    (first_row, first_entry, cell_of), (first, clone_of, chance_of, label) = layout, cells
     pattern_of, outer_of, inner_of, carries, first_clone, clones, _, _ = states
     starts, state_of, chances, free_place, within = belief
     emission, scale, n_clones = factors.emission, factors.scale, len(carries)

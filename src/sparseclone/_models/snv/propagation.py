@@ -12,7 +12,7 @@ from numpy import float32 as f32
 
 from ..._utils.types import Bools, Floats, Ints
 from .entries import WIDTH, Entries
-from .states import N_GENOTYPES, Factors, States, Strata, Sweep, kernel
+from .states import N_GENOTYPES, Factors, States, Strata, Sweep, expectation, kernel
 
 #: No emission is below this share of its row's largest, so that `_FOLD` of them multiply without underflow.
 _FLOOR, _FOLD = 1e-6, 6
@@ -90,7 +90,7 @@ class PropagatedSweep(Sweep):
         del self.given
         self.messages /= totals
         self.scores = self._by_cell(self.messages)
-        self.evidence += float(np.log(totals).sum(dtype=float) + (self.scores * self.posterior).sum(dtype=float))
+        self.evidence += float(np.log(totals).sum(dtype=float)) + expectation(self.posterior, self.scores)
 
     @cached_property
     def chances(self) -> Floats:

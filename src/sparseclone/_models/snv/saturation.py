@@ -42,13 +42,14 @@ class Saturation:
         shape, cells = (of_cell.max() + 1, of_variant.max() + 1), np.flatnonzero(entries.per_cell)
         seen = np.bincount(of_cell * shape[1] + of_variant, entries.per_row, shape[0] * shape[1]).reshape(shape)
         self.rate = (seen + 1) / (np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum() + 1)
+        self.n_entries = seen.sum()
         margins = seen.sum(axis=1)[:, None] + 1e-3, seen.sum(axis=0)[:, None] + 1e-3
         self.unrelated = _sinkhorn(np.ones((1, 1)) / seen.sum(), self.rate, *margins)
         self.cell_entries = np.zeros((shape[0], len(entries.per_cell)), np.float32)
         first_row = entries.by_cell.indices[entries.by_cell.indptr[cells]]
         self.cell_entries[of_cell[first_row], cells] = entries.per_cell[cells]
         #: For each variant, a one and then its entries in the row of its class.
-        self.variants = np.zeros((1 + shape[1], entries.n_variants), np.float32)
+        self.variants = np.zeros((1 + shape[1], entries.n_variants))
         self.variants[0], rows = 1, 1 + of_variant[entries.layout.first_row[:-1]]
         self.variants[rows, np.arange(entries.n_variants)] = entries.per_variant
 
@@ -58,7 +59,8 @@ class Saturation:
         ``patterns`` holds the entries of the variants' classes × states.
         """
         clones = self.cell_entries @ posterior + np.full((len(self.rate), 1), 1e-3)
-        return _sinkhorn(affinity, self.rate, clones * patterns.sum() / clones.sum(), patterns) - self.unrelated
+        clones, patterns = (entries * (self.n_entries / entries.sum()) for entries in (clones, patterns))
+        return _sinkhorn(affinity, self.rate, clones, patterns) - self.unrelated
 
 
 def _sinkhorn(affinity: Floats, saturation: Floats, clone_entries: Floats, pattern_entries: Floats) -> float:

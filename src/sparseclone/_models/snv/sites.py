@@ -67,7 +67,9 @@ def components(alt: Ints, ref: Ints) -> Floats:
         rows[..., len(_SHAPES) :] = beta_binomial(wrong, right, 1, _TAILS).T
     rows, centre = table[_FIRST[HET] : _FIRST[HOM]], CENTRES[_FIRST[HET] : _FIRST[HOM]]
     for column, concentration in enumerate(_CONCENTRATIONS):
-        rows[..., column] = beta_binomial(alt, ref, centre * concentration, (1 - centre) * concentration)
+        # Far from one half, the widest spreads would rise again at the other end, as a subclone does.
+        own = np.maximum(concentration, _CONCENTRATIONS[0] + 4 * (1 - 2 * centre) ** 4)
+        rows[..., column] = beta_binomial(alt, ref, centre * own, (1 - centre) * own)
     none, every = (beta_binomial(*counts, *_DROPOUT_ERRORS) for counts in ((alt, ref), (ref, alt)))
     lopsided = np.vstack([none[:2] + _LOPSIDED * every[:2], _LOPSIDED * none[:2] + every[:2]]) / (1 + _LOPSIDED)
     rows[..., len(_CONCENTRATIONS) :] = np.vstack([lopsided, (none[2:] + every[2:]) / 2]).T
@@ -183,7 +185,7 @@ def emit(table: Floats, first_row: Ints, kind: Ints, sites: Ints, centre: Ints, 
 @kernel
 def count_genotypes(layout: Layout, cells: Cells, sites: Ints, fraction: Floats) -> Floats:
     """Return rows × genotypes, the entries, with each clone's genotype read off its ``fraction``, sites × clones."""
-    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, _) = layout, cells
+    (first_row, first_entry, cell_of), (first, clone_of, chance_of, _) = layout, cells
     usage, genotype = np.zeros((len(first_entry) - 1, 3)), np.empty(fraction.shape[1], np.int64)
     for site in sites:
         top = 0.0

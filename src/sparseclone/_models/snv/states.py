@@ -26,9 +26,8 @@ kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
 class Cells(NamedTuple):
-    """The cells' posterior without its small chances, dense and as lists."""
+    """The cells' posterior without its small chances, as lists."""
 
-    posterior: Floats
     first: Ints
     clone: Ints
     chance: Floats
@@ -128,13 +127,19 @@ class Sweep(ABC):
         """
 
 
+def expectation(posterior: Floats, scores: Floats) -> float:
+    """Sum the cells' expected scores, in double precision over the cells."""
+    return float(
+        (np.einsum("ck,ck->c", posterior, scores) if scores.shape[1] > 8 else posterior * scores).sum(dtype=float)
+    )
+
+
 @kernel
 def list_cells(posterior: Floats) -> Cells:
     """List the chances that matter, scaled to sum to one."""
     n_cells, n_clones = posterior.shape
     first, label = np.zeros(n_cells + 1, np.uint32), np.empty(n_cells, np.uint32)
     clones, chances, count = np.empty(posterior.size, np.uint32), np.empty(posterior.size, np.float32), 0
-    rounded = np.zeros_like(posterior)
     for cell in range(n_cells):
         top, mass, label[cell] = np.float32(0), 0.0, n_clones
         for clone in range(n_clones):
@@ -146,15 +151,14 @@ def list_cells(posterior: Floats) -> Cells:
                 count += 1
         for at in range(first[cell], count):
             chances[at] /= mass
-            rounded[cell, clones[at]] = chances[at]
         first[cell + 1] = count
-    return Cells(rounded, first, clones[:count], chances[:count], label)
+    return Cells(first, clones[:count], chances[:count], label)
 
 
 @kernel
 def sum_by_clone(layout: Layout, cells: Cells, values: Floats, n_clones: int) -> Floats:
     """Add up a value for each row over the entries, into variants × clones."""
-    (first_row, first_entry, cell_of), (_, first, clone_of, chance_of, _) = layout, cells
+    (first_row, first_entry, cell_of), (first, clone_of, chance_of, _) = layout, cells
     sums = np.zeros((len(first_row) - 1, n_clones), np.float32)
     for variant in range(len(sums)):
         for row in range(first_row[variant], first_row[variant + 1]):
