@@ -130,7 +130,7 @@ class Presence(Observation[Rates]):
         prior_class = stratum * prior.shape[2] + self.variants.index
 
         def finish(sweep: Sweep, change: Floats) -> Outcome[Rates]:
-            sums = (self.saturation.variants @ sweep.chances).astype(float) + 1e-3
+            sums = self.saturation.variants @ sweep.chances + 1e-3
             tally = np.array([sums[0], sums[1:].sum(axis=0)])
             after, usage = Groups(tally[0], tally[1], before.shape), sweep.usage[0, :4]
             depth = depths(*after, state_mean)
@@ -144,13 +144,11 @@ class Presence(Observation[Rates]):
                 self.variants.best_shape(state_mean, after),
                 tally,
             )
-            odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T.astype(np.float32)
+            odds = self.cells.log_odds(clone_mean, share[None], clones.shape)[0].T
             constant = float(inside) * self.saturation.match_degrees(affinity, posterior, sums[1:])
             # The prior is conditional on each variant's degree, so the new weights need new normalisers.
             constant -= np.log((change[:, None] @ np.exp(prior)).ravel())[prior_class].sum()
-            return Outcome(
-                learned, constant, Exposure(self.entries.per_cell, clone_mean, odds.take(self.cells.index, axis=0))
-            )
+            return Outcome(learned, constant, Exposure(self.cells.values, self.cells.index, clone_mean, odds))
 
         factors = Factors(
             np.append(parameters.rates, np.ones(N_GENOTYPES - 4))[None],
