@@ -26,10 +26,10 @@ _SAME_CLONE = 0.9
 _OUTDATED = 1.25
 #: A round ends when this many of its moves have failed on their own.
 _MAX_FAILURES = 3
-#: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
+#: A merge whose local estimate falls short by less than this many nats is fitted in full before the search ends.
 _NEAR_MISS = 25.0
-#: A split must also fall short by under this share of what it tells about the cells. One that tells nothing is cheap.
-_TOLD = 0.25
+#: So is a split that falls short by under this share of what it tells about the cells. One that tells nothing is cheap.
+_TOLD = 0.5
 #: A fit that has stopped early may gain this many times its last step.
 _STEPS_LEFT = 10
 #: The most times that the search goes from one number of clones to another, since a score may fall as it settles.
@@ -244,9 +244,15 @@ class _Search:
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""
         clear = [move for move in self.splits() if move.gain > -_TOLD * move.information]
-        for kind, candidates in (("merge", self.merges()), ("split", clear)):
+        # Where each clone holds several faint ones, as in a pool of donors, their splits may pay only together.
+        if len(clear) > max(self.fit.n_clones // 2, 1) and self.is_new("all splits") and self.accept(clear):
+            return True
+        for kind, candidates in (
+            ("merge", [move for move in self.merges() if move.gain > -_NEAR_MISS]),
+            ("split", clear),
+        ):
             move = max(candidates, key=lambda move: move.gain, default=None)
-            if move is not None and move.gain > -_NEAR_MISS and self.is_new("near miss", kind):
+            if move is not None and self.is_new("near miss", kind):
                 self.failed.add(self.key(kind, move.clones))
                 if self.accept([move]):
                     return True

@@ -297,7 +297,7 @@ class Mixture:
             if not keep_all and len(kept) < fit.n_clones:
                 last, fit = -np.inf, self.keep(revised, kept)
                 continue
-            if revised.is_steady and (best is None or revised.score > best.score):
+            if round_ and revised.is_steady and (best is None or revised.score > best.score):
                 best = revised
             reach = 5 * abs(fit.score - last) + abs(revised.score - fit.score) + BEYOND_DOUBT
             if round_ >= _STATUS_ROUNDS or revised.score + reach < to_beat:
@@ -311,4 +311,4 @@ class Mixture:
             elif (fit := self.settle(revised, to_beat=to_beat, lead=lead)) is revised:
                 break
         # Revising the status is no ascent: each round may take more of a mixed clone for doublets, until it is gone.
-        return best if best is not None and best.score > revised.score + BEYOND_DOUBT else revised
+        return best if best is not None and best.score > revised.score + 10 * self.tolerance else revised

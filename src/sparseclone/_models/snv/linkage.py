@@ -12,15 +12,14 @@ _NEIGHBOURS = 4
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _are_linked(first: int, second: int, indptr: Ints, cells: Ints, alt: Ints, total: Ints, depth: Floats) -> bool:
-    """Tell whether two variants' depths vary together beyond the cells' depths, and their alleles agree."""
-    reads, squares, by_depth, product = np.zeros(2), np.zeros(2), np.zeros(2), 0.0
+def _redundant(first: int, second: int, indptr: Ints, cells: Ints, alt: Ints, total: Ints, depth: Floats) -> int:
+    """Return the variant that tells less, if the two vary together in depth and in their alleles; or else -1."""
+    squares, by_depth, product = np.zeros(2), np.zeros(2), 0.0
     for side, variant in enumerate((first, second)):
         for entry in range(indptr[variant], indptr[variant + 1]):
-            reads[side] += total[entry]
             squares[side] += float(total[entry]) ** 2
             by_depth[side] += total[entry] * depth[cells[entry]]
-    n = x = y = xx = yy = xy = 0.0
+    n = x = y = xx = yy = xy = x_noise = y_noise = 0.0
     other = indptr[second]
     for entry in range(indptr[first], indptr[first + 1]):
         while other < indptr[second + 1] and cells[other] < cells[entry]:
@@ -29,14 +28,22 @@ def _are_linked(first: int, second: int, indptr: Ints, cells: Ints, alt: Ints, t
             product += float(total[entry]) * total[other]
             a, b = alt[entry] / total[entry], alt[other] / total[other]
             n, x, y, xx, yy, xy = n + 1, x + a, y + b, xx + a * a, yy + b * b, xy + a * b
+            x_noise += a * (1 - a) / max(total[entry] - 1, 1)
+            y_noise += b * (1 - b) / max(total[other] - 1, 1)
     spread = (squares[0] - by_depth[0] ** 2) * (squares[1] - by_depth[1] ** 2)
     if n < 3 or not spread > 1e-6 or (product - by_depth[0] * by_depth[1]) / np.sqrt(spread) < 0.3 + 0.5 / n:
-        return False
-    return (n * xy - x * y) ** 2 >= 0.36 * (n * xx - x * x) * (n * yy - y * y) and (n * xx > x * x) == (n * yy > y * y)
+        return -1
+    xx, yy, xy = n * xx - x * x, n * yy - y * y, n * xy - x * y
+    # Sampling the reads blurs the agreement, so its share of the spread is taken off, up to a half.
+    if xy**2 < 0.36 * max(xx - n * x_noise, xx / 2) * max(yy - n * y_noise, yy / 2) or (xx > 0) != (yy > 0):
+        return -1
+    # Of a mutation and a germline variant beside it, the mutation varies more.
+    sizes = indptr[first + 1] - indptr[first], indptr[second + 1] - indptr[second]
+    return first if sizes[0] * (xx + 1e-9) < sizes[1] * (yy + 1e-9) else second
 
 
 def redundant_variants(counts: Counts, chrom: Ints, pos: Floats) -> Bools:
-    """Mark all but the best covered of each set of linked variants.
+    """Mark all but the most telling of each set of linked variants.
 
     Variants on one read, or in one transcript with its bursts of one allele, would count one event several times and
     so make false clones.
@@ -59,6 +66,6 @@ def _mark(
     first: Ints, second: Ints, indptr: Ints, cells: Ints, alt: Ints, total: Ints, depth: Floats, redundant: Bools
 ) -> None:
     for pair in range(len(first)):
-        a, b = first[pair], second[pair]
-        if _are_linked(a, b, indptr, cells, alt, total, depth):
-            redundant[a if indptr[a + 1] - indptr[a] < indptr[b + 1] - indptr[b] else b] = True
+        variant = _redundant(first[pair], second[pair], indptr, cells, alt, total, depth)
+        if variant >= 0:
+            redundant[variant] = True
