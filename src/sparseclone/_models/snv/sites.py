@@ -27,6 +27,7 @@ _CONCENTRATIONS = 0.6, 2.5, 9, 40, 600
 _LOPSIDED = 3.0
 #: The beta distributions of the errors where an allele has dropped out. The first two may be lopsided.
 _DROPOUT_ERRORS = (0.2, 1, 8, 8), (100, 25, 900, 300)
+_DROPOUTS = [0, 1, 0, 1, 2, 3]
 #: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
 _SHAPES, _TAILS = (0.02, 0.07, 0.2, 0.5, 1.5, 5, 20, 100), (100, 30, 8)
 #: The chance that an entry has any fraction at all.
@@ -71,8 +72,9 @@ def components(alt: Ints, ref: Ints) -> Floats:
         own = np.maximum(concentration, _CONCENTRATIONS[0] + 4 * (1 - 2 * centre) ** 4)
         rows[..., column] = beta_binomial(alt, ref, centre * own, (1 - centre) * own)
     none, every = (beta_binomial(*counts, *_DROPOUT_ERRORS) for counts in ((alt, ref), (ref, alt)))
-    lopsided = np.vstack([none[:2] + _LOPSIDED * every[:2], _LOPSIDED * none[:2] + every[:2]]) / (1 + _LOPSIDED)
-    rows[..., len(_CONCENTRATIONS) :] = np.vstack([lopsided, (none[2:] + every[2:]) / 2]).T
+    # What is left is the alt allele about as often as that is the cell's, so a low fraction has no peak at one.
+    odds = np.outer(centre / (1 - centre), [_LOPSIDED, _LOPSIDED, 1 / _LOPSIDED, 1 / _LOPSIDED, 1, 1])[:, None]
+    rows[..., len(_CONCENTRATIONS) :] = (none.T[:, _DROPOUTS] + odds * every.T[:, _DROPOUTS]) / (1 + odds)
     table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
     return table
 
