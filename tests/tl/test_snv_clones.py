@@ -246,3 +246,26 @@ def test_a_mixed_clone_is_not_drained_into_doublets():
     score, n_clones = fit(spc.datasets.simulate_snv("tree", p=0.01, rng=1002))
     assert n_clones >= 5
     assert score > 0.95
+
+
+def test_small_clones_with_one_nearly_homoplasmic_variant_each():
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(6), [400, 12, 12, 12, 12, 12])
+    fraction = np.where(truth[:, None] == np.arange(1, 31), rng.beta(18, 2, (460, 30)), 0.003)
+    total = rng.poisson(80, fraction.shape)
+    assert fit(reads(rng.binomial(total, fraction), total), truth) == (1, 6)
+
+
+def test_cells_with_more_errors_at_every_site_make_no_clone():
+    rng = np.random.default_rng(0)
+    fraction = np.outer(rng.lognormal(0, 0.7, 800), rng.lognormal(np.log(0.002), 1, 100)).clip(0, 0.3)
+    total = rng.poisson(40, fraction.shape)
+    assert fit(reads(rng.binomial(total, fraction), total), np.zeros(800))[1] == 1
+
+
+def test_shallow_variants_of_one_amplicon_drop_out_as_one():
+    rng = np.random.default_rng(0)
+    fraction = np.where(rng.random((1500, 8)) < 0.15, rng.integers(2, size=(1500, 8)), rng.beta(8, 8, (1500, 8)))
+    total = rng.poisson(rng.gamma(3, 3, fraction.shape)).repeat(3, axis=1)
+    pos = np.add.outer(np.arange(1, 9) * 1_000_000, [0, 20, 40]).ravel()
+    adata = reads(rng.binomial(total, fraction.repeat(3, axis=1)), total, chrom="1", pos=pos)
+    assert fit(adata, np.zeros(1500))[1] == 1

@@ -24,7 +24,7 @@ def test_a_site_learns_its_own_fraction_dropout_and_errors():
     fraction[:600, 1] = rng.integers(2, size=600)
     model = likelihood(rng.binomial(total, fraction), total)
     fitted = model.fitted_to(np.ones((2000, 1), np.float32)).parameters.sites
-    centre, dropout = sites.CENTRES[fitted.centre], fitted.weights[:, sites.HET, -6:].sum(axis=1)
+    centre, dropout = sites.CENTRES[fitted.centre], fitted.weights[:, sites.HET, -7:].sum(axis=1)
     np.testing.assert_allclose(centre[:2, sites.HET], [0.4, 0.5], atol=0.02)
     np.testing.assert_allclose(dropout[:2], [0, 0.3], atol=0.03)
     assert centre[2, sites.REF] == pytest.approx(0.002, rel=0.3)

@@ -243,9 +243,14 @@ class SnvLikelihood(Likelihood[SnvState]):
         scores = state.sweep.blends(nearest, shares, blends)
         if state.exposure is not None:
             scores += state.exposure.blend(nearest, shares, blends)
-        impure = (
-            np.logaddexp.reduce(scores[:, len(_BLENDS) :].T) - np.log(len(_AMBIENT)) - state.sweep.scores.max(axis=1)
-        )
+        dirty = list(scores[:, len(_BLENDS) :].T)
+        if isinstance(sweep := state.sweep, PooledSweep) and not self.observation.is_shallow:
+            # In deep entries foreign reads look like errors.
+            dirty = [
+                sweep.rescored(nearest, table)
+                for table in self.observation.noisier(state.parameters, sweep.factors.emission)
+            ]
+        impure = np.logaddexp.reduce(dirty) - np.log(len(dirty)) - sweep.scores.max(axis=1)
         # Of the sum over the clones that a cell may be near to, the nearest stands for all.
         scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
         # Each kind of new clone is as common as the cells that it explains best.

@@ -98,6 +98,10 @@ class Observation[Parameters](ABC):
         """Return the chances of a doublet's deep entries; see `Sweep.doublets`."""
         return np.zeros((0, 3))
 
+    def noisier(self, parameters: Parameters, emission: Floats) -> Iterable[Floats]:
+        """Yield the emission of cells with more errors than most."""
+        return ()
+
     @abstractmethod
     def frequencies(self, posterior: Floats) -> Floats:
         """Return variants × clones: roughly how much of each variant each clone has."""

@@ -64,6 +64,10 @@ class PooledSweep(Sweep):
         """Score the cells as doublets."""
         return self._answer(_DOUBLET, len(self.states.carries), partner, mixed, np.zeros(0))
 
+    def rescored(self, clone: Ints, emission: Floats) -> Floats:
+        """Score each cell in this clone, as if its own entries had other chances."""
+        return self.doublets(clone, emission)[np.arange(len(clone)), clone]
+
     def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
         """Score the cells as blends."""
         return self._answer(_BLEND, len(weights), nearest, weights, shares)
@@ -78,6 +82,9 @@ class PooledSweep(Sweep):
 
 @kernel
 def _pair(emission: Floats, mixed: Floats, row: int, first: int, second: int) -> float:
+    """Return the chance in a doublet of two genotypes, unless ``mixed`` replaces the emission of every genotype."""
+    if mixed.shape[1] == N_GENOTYPES:
+        return mixed[row, second]
     either = (emission[row, first] + emission[row, second]) / 2
     if first == second or max(first, second) > 2 or len(mixed) == 0 or mixed[row, first + second - 1] == 0:
         return either

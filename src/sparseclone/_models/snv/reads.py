@@ -38,6 +38,8 @@ _LEVELS = {
 _COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
 #: A site shows its own noise if it has this many reads in an entry, on average, or this many entries with each allele.
 _DEEP, _WELL_READ = 3.0, 100
+#: How many times the usual errors an impure cell may have.
+_MORE_ERRORS = 1.8, 4.0
 #: The correlation of two reads of one entry, for weighing residuals.
 _RESIDUAL_CORRELATION = 0.3
 _GRIDS = {
@@ -219,6 +221,13 @@ class AlleleCounts(Observation[Noise]):
                 mixed,
             )
         return mixed
+
+    def noisier(self, parameters: Noise, emission: Floats) -> Iterator[Floats]:
+        """Raise the errors of the sites that have their own."""
+        rows, sites = (self.entries.layout.first_row, self.entries.kind), parameters.sites
+        for factor in _MORE_ERRORS if len(self.own) else ():
+            emit(self.kinds.components, *rows, self.own, sites.noisier(factor), sites.weights, table := emission.copy())
+            yield table
 
     def frequencies(self, posterior: Floats) -> Floats:
         """Return the mean fraction of alt reads."""

@@ -21,22 +21,24 @@ REF, HET, HOM = range(3)
 _ERRORS = np.geomspace(5e-5, 0.08, 31)
 CENTRES = np.concatenate([_ERRORS, expit(np.arange(-80, 56) * 0.06), 1 - _ERRORS[::-1]])
 _FIRST = np.array([0, len(_ERRORS), len(CENTRES) - len(_ERRORS), len(CENTRES)])
-#: The concentrations round the centre of a heterozygote; six kinds of dropout follow them.
+#: The concentrations round the centre of a heterozygote; seven kinds of dropout follow them.
 _CONCENTRATIONS = 0.6, 2.5, 9, 40, 600
 #: Dropout may take one allele up to this many times as often as the other, as where a variant lies under a primer.
 _LOPSIDED = 3.0
 #: The beta distributions of the errors where an allele has dropped out. The first two may be lopsided.
-_DROPOUT_ERRORS = (0.2, 1, 8, 8), (100, 25, 900, 300)
-_DROPOUTS = [0, 1, 0, 1, 2, 3]
+_DROPOUT_ERRORS = (0.2, 1, 8, 8, 8), (100, 25, 2700, 900, 300)
+_DROPOUTS = [0, 1, 0, 1, 2, 3, 4]
 #: The shapes of the gamma-like spread of a homozygote's errors round its centre; three ever longer tails follow.
-_SHAPES, _TAILS = (0.02, 0.07, 0.2, 0.5, 1.5, 5, 20, 100), (100, 30, 8)
+_SHAPES, _TAILS = (0.02, 0.07, 0.2, 0.5, 1.5, 4, 10, 30, 100), (100, 30, 8)
+#: A fraction under this is taken for errors, in that it grows in a cell with many of them.
+_MOST_ERRORS = 0.2
 #: The chance that an entry has any fraction at all.
 STRAY = 1e-4
 _FIRST_WEIGHTS = np.array(
     [
-        [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.14, 0.14, 0.015, 0.004, 0.001],
-        [0.02, 0.08, 0.35, 0.35, 0.1, 0.03, 0.012, 0.03, 0.012, 0.01, 0.006],
-        [0.05, 0.08, 0.12, 0.15, 0.15, 0.15, 0.1, 0.1, 0.06, 0.03, 0.01],
+        [0.05, 0.08, 0.12, 0.15, 0.15, 0.1, 0.1, 0.11, 0.12, 0.015, 0.004, 0.001],
+        [0.02, 0.08, 0.35, 0.35, 0.1, 0.03, 0.012, 0.03, 0.012, 0.005, 0.006, 0.005],
+        [0.05, 0.08, 0.12, 0.15, 0.15, 0.1, 0.08, 0.08, 0.09, 0.06, 0.03, 0.01],
     ]
 )
 #: As a constant, the number of components lets the kernels' loops unroll.
@@ -73,7 +75,9 @@ def components(alt: Ints, ref: Ints) -> Floats:
         rows[..., column] = beta_binomial(alt, ref, centre * own, (1 - centre) * own)
     none, every = (beta_binomial(*counts, *_DROPOUT_ERRORS) for counts in ((alt, ref), (ref, alt)))
     # What is left is the alt allele about as often as that is the cell's, so a low fraction has no peak at one.
-    odds = np.outer(centre / (1 - centre), [_LOPSIDED, _LOPSIDED, 1 / _LOPSIDED, 1 / _LOPSIDED, 1, 1])[:, None]
+    own = (centre / (1 - centre))[:, None, None]
+    odds = own * np.repeat([_LOPSIDED, 1 / _LOPSIDED, 1], [2, 2, 3])
+    odds = odds.clip(np.minimum(own, 1 / _LOPSIDED), np.maximum(own, _LOPSIDED))
     rows[..., len(_CONCENTRATIONS) :] = (none.T[:, _DROPOUTS] + odds * every.T[:, _DROPOUTS]) / (1 + odds)
     table += (STRAY / (alt + ref + 1)).astype(np.float32)[:, None]
     return table
@@ -154,6 +158,12 @@ class Sites:
         weights[..., len(_CONCENTRATIONS) :] = 0
         centre = nearest_centre(HET, (fraction[:, [REF, REF, HET]] + fraction[:, [HET, HOM, HOM]]) / 2)
         return np.ascontiguousarray(centre), weights / weights.sum(axis=2, keepdims=True)
+
+    def noisier(self, factor: float) -> Ints:
+        """Return the centres in a cell whose errors are this many times as common. A low fraction may be errors."""
+        odds, shift = logit(CENTRES[self.centre]), np.log(factor)
+        moved = expit(odds - shift * np.sign(odds) * (np.abs(odds) > logit(1 - _MOST_ERRORS)))
+        return np.column_stack([nearest_centre(genotype, moved[:, genotype]) for genotype in range(3)])
 
     def with_shared_prior(self) -> Self:
         """Learn the prior from all sites. A heterozygote's stays centred on one half."""
