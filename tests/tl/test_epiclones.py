@@ -128,6 +128,17 @@ def test_panel_from_amplicon_counts():
     assert score(adata) > 0.98
 
 
+def test_doublets_of_a_digestion_panel_make_no_clone():
+    rng, label = np.random.default_rng(0), np.arange(420) % 3
+    calls = rng.random((420, 200)) < rng.choice([0.03, 0.9], (3, 200))[label]
+    calls[:24] |= calls[25:49]
+    var = pd.DataFrame({"chrom": "1", "pos": 1 + 10**6 * np.arange(200)}).rename(index=str)
+    adata = ad.AnnData(var=var, layers={"methylated": calls, "total": np.ones_like(calls)})
+    spc.tl.epiclones(adata)
+    assert adata.obs["epiclone"].nunique() == 3
+    assert (adata.obs["epiclone_status"] == "doublet").tolist() == (np.arange(420) < 24).tolist()
+
+
 @pytest.mark.parametrize("spacing", [20, 100_000])
 def test_deep_reads_count_as_fractions(spacing):
     rng, label = np.random.default_rng(0), np.arange(24) % 2

@@ -58,3 +58,9 @@ def test_support_is_calibrated():
     support, is_true = np.array(support), np.array(is_true)
     assert 0.65 < is_true[(support > 0.7) & (support < 0.9)].mean() < 0.9
     assert is_true[support > 0.97].mean() > 0.95
+
+
+def test_noise_alone_gives_almost_no_supported_clade():
+    rng = np.random.default_rng(0)
+    trees = [fit_lineage(rng.standard_normal((32, 1770), np.float32), np.ones(60), 60, rng) for _ in range(5)]
+    assert sum((tree.support > 0.7).sum() for tree in trees) <= 2

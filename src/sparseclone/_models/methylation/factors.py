@@ -15,8 +15,9 @@ _LLOYD_STEPS, _EM_STEPS, _NEIGHBOURS = 10, (8, 40), 2
 #: Log prior odds: against two clones whose cells scatter e times as far as their noise would, against two of any shape,
 #: and against each group beyond d + 1 in d components.
 _SCATTER_PRICE, _SHAPE_PRICE, _CROWDING_PRICE = 3.0, 10.0, 6.0
-#: The log odds at which groups lie so clearly apart that no process or gradient may explain their difference.
-_CLEAR_ODDS = 8.0
+#: The log odds that two groups need, as a constant and a part for each cell of the smaller: to pass for clones, and to
+#: lie so clearly apart that no process or gradient may explain their difference. They never need more than the last.
+_PLAUSIBLE, _CLEAR, _MAX_ODDS = np.array([0, 0.02]), np.array([2, 0.25]), 8.0
 #: The least variance of a process within the groups, over that of the noise and that of the first unused component.
 _LEAST_VARIANCE, _LEAD = 3.0, 1.3
 #: No set of this many regions carries half of a process. Few regions that vary much are modelled one by one.
@@ -97,8 +98,8 @@ def log_odds_apart(values: Floats, variance: Floats, upper: Bools) -> float:
     return float(max(two_points, two_modes - _SHAPE_PRICE) - max(one_mode))
 
 
-def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known: dict[bytes, float]) -> Ints:
-    """Join neighbouring clusters, the least clearly parted first, until all lie apart by the ``least`` log odds."""
+def _joined(points: Floats, variance: Floats, labels: Ints, least: Floats, known: dict[bytes, float]) -> Ints:
+    """Join neighbouring clusters, the least clearly parted first, until all lie apart by the ``least`` log odds; see `_PLAUSIBLE`."""
     weight, n_dimensions = 1 / variance.mean(axis=1), points.shape[1]
     while labels.any():
         offsets = within(points, labels, weight)
@@ -114,7 +115,7 @@ def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known:
             if (key := cells.tobytes()) not in known:
                 known[key] = log_odds_apart(points[cells] @ axis, variance[cells] @ axis**2 + 1e-9, labels[cells] == b)
             smaller = min((labels == a).sum(), (labels == b).sum())
-            odds[a, b] = known[key] - least * min(0.25 + smaller / 32, 1)  # Few cells cannot give high odds.
+            odds[a, b] = known[key] - min(least @ [1, smaller], _MAX_ODDS)
         if min(odds.values(), default=np.inf) > _CROWDING_PRICE * (len(centres) > n_dimensions + 1):
             break
         a, b = min(odds, key=odds.__getitem__)
@@ -145,8 +146,10 @@ def find_factors(components: Components) -> Factors:
     if not points.size:
         return Factors(np.zeros(len(points), int), points)
     weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
-    labels = _joined(points, variance, _k_means(points / strength[:-1] ** 0.5, weight, 2 * points.shape[1]), 0, known)
-    groups = _joined(points, variance, labels, _CLEAR_ODDS, known)
+    labels = _joined(
+        points, variance, _k_means(points / strength[:-1] ** 0.5, weight, 2 * points.shape[1]), _PLAUSIBLE, known
+    )
+    groups = _joined(points, variance, labels, _CLEAR, known)
     if not _processes(components, weight, labels).size:
         return Factors(groups, points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.

@@ -166,7 +166,7 @@ class Levels(Term[Profiles]):
 
     def faded(self, state: Profiles, first: Ints) -> Floats:
         """Move the clone's levels towards those of all cells."""
-        return self._blended(state, first, np.full((len(first), 1), state.counts.shape[1]))[:, 0]
+        return self._blended(state, first, np.full((len(first), 1), state.counts.shape[1]))[0, :, 0]
 
     def doublets(self, state: Profiles, first: Ints) -> Floats:
         """Let the calls come from either clone, and score the few likeliest partners in full.
@@ -177,7 +177,7 @@ class Levels(Term[Profiles]):
         n_partners = min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
         partners = np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners]
         result = (scores + scores[cells, first, None]) / 2
-        result[cells[:, None], partners] += self._blended(state, first, partners)
+        result[cells[:, None], partners] += np.logaddexp(*self._blended(state, first, partners)) - np.log(2)
         return result
 
     def differs(self, state: Profiles) -> Floats:

@@ -47,15 +47,19 @@ class Predictions(NamedTuple):
         return cls(posterior, new, member, leaked, scores)
 
     def blended(self, outcomes: Outcomes, kind: Ints, means: Floats, first: Ints, partners: Ints) -> Floats:
-        """Return cells × partners: what a blend adds to the mean of the two clones' scores.
+        """Return what a blend, then a union, adds to the mean of two clones' scores, each as cells × partners.
 
         ``means`` is (clones, then all cells) × regions, and ``kind`` each region's dispersion. The blend's level lies
         halfway from that of the cell's ``first`` clone to its partner's. With all cells, it adds to the first's score.
+        A union has the higher of the two levels, as where a read of either cell makes a call methylated.
         """
         chances = outcomes.table[0].reshape(-1, outcomes.n_dispersions, len(LOGITS))[
             outcomes.row, kind[outcomes.region]
         ]
-        entries, gains = (outcomes.cells.indptr, outcomes.cells.indices, outcomes.region), np.zeros(partners.shape)
+        entries, gains = (
+            (outcomes.cells.indptr, outcomes.cells.indices, outcomes.region),
+            np.zeros((2, *partners.shape)),
+        )
         first, partners = first.astype(np.int64), np.ascontiguousarray(partners, np.int64)
         _blend(*entries, self.posterior, self.new, np.exp(self.member), chances, means, first, partners, gains)
         return gains
@@ -142,7 +146,7 @@ def _blend(
     for cell in range(len(posterior)):
         for place in range(partners.shape[1]):
             one, partner, product = np.uint64(first[cell]), np.uint64(partners[cell, place]), 1.0
-            other = partner if partners[cell, place] < new.shape[1] else one
+            union, other = 1.0, partner if partners[cell, place] < new.shape[1] else one
             for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
                 outcome = np.uint32(outcomes[entry])
                 here, there = means[one, np.uint64(region[outcome])], means[partner, np.uint64(region[outcome])]
@@ -153,6 +157,10 @@ def _blend(
                     low, high = chances[outcome, np.uint32(at)], chances[outcome, np.uint32(at + 1)]
                     mixed = _ONE_SOURCE * (a + b) / 2 + (1 - _ONE_SOURCE) * (low + (at - np.uint32(at)) * (high - low))
                     product *= mixed * mixed / (a * b)
-                    if not 1e-200 < product < 1e200:
-                        gains[cell, place], product = gains[cell, place] + np.log(product) / 2, 1.0
-            gains[cell, place] += np.log(product) / 2
+                    union *= a / b if here > there else b / a
+                    if not (1e-200 < product < 1e200 and 1e-200 < union < 1e200):
+                        gains[0, cell, place] += np.log(product) / 2
+                        gains[1, cell, place] += np.log(union) / 2
+                        product, union = 1.0, 1.0
+            gains[0, cell, place] += np.log(product) / 2
+            gains[1, cell, place] += np.log(union) / 2
