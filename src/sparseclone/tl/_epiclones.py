@@ -38,8 +38,8 @@ def epiclones(
     """Find clones in single-cell methylation.
 
     Clones are groups of cells that differ together in some regions, that share the states of single CpGs, or that a
-    gap in global methylation parts. A spread of depth makes none, nor does a gradient, unless it spans nearly all levels
-    of methylation. Where some cells form clones, a cell without kin among the others is an outlier. See
+    gap in global methylation parts. A spread of depth makes none, nor does a gradient, unless it spans nearly all
+    levels of methylation. Where some cells form clones, a cell without kin among the others is an outlier. See
     :doc:`/models/epiclones`.
 
     It reads ``layers["methylated"]`` and ``layers["total"]``, by CpG or by region. CpGs are grouped by

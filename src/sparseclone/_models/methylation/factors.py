@@ -99,7 +99,7 @@ def log_odds_apart(values: Floats, variance: Floats, upper: Bools) -> float:
 
 
 def _joined(points: Floats, variance: Floats, labels: Ints, least: Floats, known: dict[bytes, float]) -> Ints:
-    """Join neighbouring clusters, the least clearly parted first, until all lie apart by the ``least`` log odds; see `_PLAUSIBLE`."""
+    """Join neighbouring clusters, the least clearly parted first, until all lie apart by the ``least`` log odds."""
     weight, n_dimensions = 1 / variance.mean(axis=1), points.shape[1]
     while labels.any():
         offsets = within(points, labels, weight)

@@ -102,7 +102,7 @@ class Outcomes:
         """One where all sums are single calls, which show no dispersion."""
         return self.table.shape[2] // len(LOGITS)
 
-    def by_region(self, values: Floats) -> Floats:
+    def by_region(self, values: np.ndarray) -> Floats:
         """Add up one value per outcome."""
         return np.bincount(self.region, values, self.n_regions)
 
@@ -113,8 +113,8 @@ class Outcomes:
         used[rows.indices] = True
         number, kept = np.cumsum(used, dtype=np.int32) - 1, np.flatnonzero(used)
         rows = sparse.csr_matrix((rows.data, number.take(rows.indices), rows.indptr), (len(cells), len(kept)))
-        values = self.region, self.row, self.as_switch, self.residual, self.share
-        return Outcomes(rows, self.n_regions, self.table, *(column.take(kept) for column in values))
+        values = (column[kept] for column in (self.as_switch, self.residual, self.share))
+        return Outcomes(rows, self.n_regions, self.table, self.region[kept], self.row[kept], *values)
 
     def residuals(self) -> sparse.csr_matrix:
         """Return cells × regions: the Pearson residuals, centred on these cells."""

@@ -37,8 +37,8 @@ def sum_regions(reads: Counts, region: Ints, n_regions: int, correlation: float)
         np.full(n_regions, -1),
     )
     _sum_regions(reads.indptr, reads.hits, reads.trials, correlation, entry, latest, indptr, indices, hits, trials)
-    indices, hits, trials = (values[: indptr[-1]].copy() for values in (indices, hits, trials))
-    return Sums(indptr, indices, hits, trials, (reads.shape[0], n_regions)), entry
+    used, shape = slice(indptr[-1]), (reads.shape[0], n_regions)
+    return Sums(indptr, indices[used].copy(), hits[used].copy(), trials[used].copy(), shape), entry
 
 
 @numba.njit(cache=True, error_model="numpy")
@@ -84,13 +84,13 @@ def site_residuals(
     weight = (np.bincount(region + 1, minlength=sums.shape[1] + 1)[1:] > 1) / (1 + (calls_together - 1) * dispersion)
     share = np.divide(reads.hits, reads.trials, dtype=np.float32)
     weight = np.append(weight, 0).astype(np.float32)[region]
-    residuals, sites, odds = np.empty_like(share), reads.indices, odds.astype(np.float32).take(entry)
+    residuals, sites, by_call = np.empty_like(share), reads.indices, odds.astype(np.float32).take(entry)
 
     def misfit(site_odds: Floats) -> Floats:
         """Write the residuals, and return each site's number of them, their sum and their squares."""
         table = np.zeros((len(weight), 4), np.float32)
         table[:, 3] = site_odds
-        _misfit(sites, share, odds, table, residuals)
+        _misfit(sites, share, by_call, table, residuals)
         return table.T[:3].copy()
 
     calls, hits, _ = misfit(np.zeros(1))
