@@ -126,9 +126,8 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
         error, spread = misfit()
         if round_ == _PLAIN_ROUNDS:
             scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
-            groups, processes = find_factors(
-                leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
-            )
+            components = leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
+            groups, processes = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
             powers = np.hstack([along, along**2, processes, processes[:, :1] ** 2, processes[:, :1] ** 3])
             design = np.hstack([design, powers - powers.mean(axis=0)], dtype=np.float32)

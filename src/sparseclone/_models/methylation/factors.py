@@ -22,6 +22,8 @@ _PLAUSIBLE, _CLEAR, _MAX_ODDS = np.array([0, 0.02]), np.array([2, 0.25]), 8.0
 _LEAST_VARIANCE, _LEAD = 3.0, 1.3
 #: No set of this many regions carries half of a process. Few regions that vary much are modelled one by one.
 _FEW_REGIONS = 16
+#: A cell may be damaged if its contrast is this many standard deviations below the median.
+_DAMAGED = 3.0
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
 
@@ -140,16 +142,32 @@ def _processes(components: Components, weight: Floats, groups: Ints) -> Floats:
     return axes[:, is_broad & (spread > max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
 
 
-def find_factors(components: Components) -> Factors:
-    """Find the groups, and the directions in which cells spread within them."""
-    points, variance, strength, _ = components
+def _groups(components: Components, cells: Bools) -> tuple[Ints, Ints]:
+    """Find the plausible and the clear groups among these cells. The others join the nearest."""
+    points, variance = components.points[cells], components.variance[cells]
+    weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
+    pieces = _k_means(points / components.strength[:-1] ** 0.5, weight, 2 * points.shape[1])
+    plausible = _joined(points, variance, pieces, _PLAUSIBLE, known)
+
+    def of_all(labels: Ints) -> Ints:
+        nearest = ((components.points[:, None] - _centres(points, labels, weight)) ** 2).sum(axis=2).argmin(axis=1)
+        nearest[cells] = labels
+        return nearest
+
+    return of_all(plausible), of_all(_joined(points, variance, plausible, _CLEAR, known))
+
+
+def find_factors(components: Components, contrast: Floats) -> Factors:
+    """Find the groups, and the directions in which cells spread within them.
+
+    Cells that have lost their ``contrast`` lie between the clones, so a gap also counts if it shows without them.
+    """
+    points = components.points
     if not points.size:
         return Factors(np.zeros(len(points), int), points)
-    weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
-    labels = _joined(
-        points, variance, _k_means(points / strength[:-1] ** 0.5, weight, 2 * points.shape[1]), _PLAUSIBLE, known
-    )
-    groups = _joined(points, variance, labels, _CLEAR, known)
+    weight, (median, upper) = 1 / components.variance.mean(axis=1), np.quantile(contrast, [0.5, 0.84])
+    choices = np.unique([np.ones(len(points), bool), contrast >= median - _DAMAGED * (upper - median)], axis=0)[::-1]
+    labels, groups = max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
     if not _processes(components, weight, labels).size:
         return Factors(groups, points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
