@@ -229,6 +229,15 @@ def test_faded_cells_are_no_doublets_and_no_clone():
     assert (adata.obs["epiclone_status"] != "doublet").all()
 
 
+def test_damaged_cells_between_two_clones_leave_them_apart():
+    rng, label = np.random.default_rng(0), np.arange(100) % 2
+    logits = baseline(100, 600) * np.where(rng.random((2, 600)) < 0.05, -1, 1)[label]
+    logits[:24] *= rng.uniform(0, 0.5, (24, 1))
+    adata = cells(logits, seen=0.1, label=label)
+    spc.tl.epiclones(adata)
+    assert score(adata[24:]) == pytest.approx(1)
+
+
 def test_a_forced_split_of_one_clone_keeps_the_cells_and_scores_lower():
     adata = cells(baseline(100, 300) + np.random.default_rng(0).normal(0, 0.3, (100, 300)), seen=0.1)
     spc.tl.epiclones(adata, n_clones=2)

@@ -22,8 +22,8 @@ _PLAUSIBLE, _CLEAR, _MAX_ODDS = np.array([0, 0.02]), np.array([2, 0.25]), 8.0
 _LEAST_VARIANCE, _LEAD = 3.0, 1.3
 #: No set of this many regions carries half of a process. Few regions that vary much are modelled one by one.
 _FEW_REGIONS = 16
-#: A cell may be damaged if its contrast is this many standard deviations below the median.
-_DAMAGED = 3.0
+#: A cell may be damaged if its contrast is this many standard deviations, and logits, below the median.
+_DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
 
@@ -129,14 +129,16 @@ def _processes(components: Components, weight: Floats, groups: Ints) -> Floats:
     """Return the principal axes within the groups on which cells spread beyond their noise, and in many regions.
 
     Small groups count for more than their size, as a process may act in few cells. The squares are winsorised, so that
-    doublets and a rare clone make no process.
+    a rare clone makes no process, and between several groups nor do the doublets.
     """
     axes, sizes = _axes(within(components.points, groups, weight), weight), np.bincount(groups)
     spreads = np.zeros((len(sizes), len(axes)))
     for group, size in enumerate(sizes):
         own, own_weight = components.points[groups == group] @ axes, weight[groups == group, None]
         squares = np.sort((own - np.median(own, axis=0)) ** 2 * own_weight / own_weight.mean(), axis=0)
-        spreads[group] = np.minimum(squares, squares[-1 - min(2 + size // 10, size // 2)]).mean(axis=0)
+        spreads[group] = np.minimum(
+            squares, squares[-1 - min(2 + size // (10 if len(sizes) > 1 else 50), size // 2)]
+        ).mean(axis=0)
     spread = np.average(spreads, axis=0, weights=np.sqrt(sizes - 0.99))
     is_broad = np.sort((components.loadings @ axes) ** 2, axis=0)[-_FEW_REGIONS:].sum(axis=0) < 0.5
     return axes[:, is_broad & (spread > max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
@@ -166,7 +168,8 @@ def find_factors(components: Components, contrast: Floats) -> Factors:
     if not points.size:
         return Factors(np.zeros(len(points), int), points)
     weight, (median, upper) = 1 / components.variance.mean(axis=1), np.quantile(contrast, [0.5, 0.84])
-    choices = np.unique([np.ones(len(points), bool), contrast >= median - _DAMAGED * (upper - median)], axis=0)[::-1]
+    is_sound = contrast >= median - max(_DAMAGED_SDS * (upper - median), _DAMAGED_LOGITS)
+    choices = np.unique([np.ones(len(points), bool), is_sound], axis=0)[::-1]
     labels, groups = max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
     if not _processes(components, weight, labels).size:
         return Factors(groups, points[:, :0])
