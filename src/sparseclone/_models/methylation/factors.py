@@ -20,6 +20,8 @@ _SCATTER_PRICE, _SHAPE_PRICE, _CROWDING_PRICE = 3.0, 10.0, 6.0
 _PLAUSIBLE, _CLEAR, _MAX_ODDS = np.array([0, 0.02]), np.array([2, 0.25]), 8.0
 #: The least variance of a process within the groups, over that of the noise and that of the first unused component.
 _LEAST_VARIANCE, _LEAD = 3.0, 1.3
+#: Groups that spread this many times as far and still lie not clearly apart are pieces of a process too.
+_FAR = 4.0
 #: No set of this many regions carries half of a process. Few regions that vary much are modelled one by one.
 _FEW_REGIONS = 16
 #: A cell may be damaged if its contrast is this many standard deviations, and logits, below the median.
@@ -125,7 +127,7 @@ def _joined(points: Floats, variance: Floats, labels: Ints, least: Floats, known
     return labels
 
 
-def _processes(components: Components, weight: Floats, groups: Ints) -> Floats:
+def _processes(components: Components, weight: Floats, groups: Ints, times: float = 1) -> Floats:
     """Return the principal axes within the groups on which cells spread beyond their noise, and in many regions.
 
     Small groups count for more than their size, as a process may act in few cells. The squares are winsorised, so that
@@ -141,7 +143,7 @@ def _processes(components: Components, weight: Floats, groups: Ints) -> Floats:
         ).mean(axis=0)
     spread = np.average(spreads, axis=0, weights=np.sqrt(sizes - 0.99))
     is_broad = np.sort((components.loadings @ axes) ** 2, axis=0)[-_FEW_REGIONS:].sum(axis=0) < 0.5
-    return axes[:, is_broad & (spread > max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
+    return axes[:, is_broad & (spread > times * max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
 
 
 def _groups(components: Components, cells: Bools) -> tuple[Ints, Ints]:
@@ -171,7 +173,7 @@ def find_factors(components: Components, contrast: Floats) -> Factors:
     is_sound = contrast >= median - max(_DAMAGED_SDS * (upper - median), _DAMAGED_LOGITS)
     choices = np.unique([np.ones(len(points), bool), is_sound], axis=0)[::-1]
     labels, groups = max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
-    if not _processes(components, weight, labels).size:
+    if not (_processes(components, weight, labels).size or _processes(components, weight, groups, _FAR).size):
         return Factors(groups, points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
     along = within(points @ _processes(components, weight, groups), groups, weight)
