@@ -128,6 +128,17 @@ def test_panel_from_amplicon_counts():
     assert score(adata) > 0.98
 
 
+def test_doublets_of_a_digestion_panel_make_no_clone():
+    rng, label = np.random.default_rng(0), np.arange(420) % 3
+    calls = rng.random((420, 200)) < rng.choice([0.03, 0.9], (3, 200))[label]
+    calls[:24] |= calls[25:49]
+    var = pd.DataFrame({"chrom": "1", "pos": 1 + 10**6 * np.arange(200)}).rename(index=str)
+    adata = ad.AnnData(var=var, layers={"methylated": calls, "total": np.ones_like(calls)})
+    spc.tl.epiclones(adata)
+    assert adata.obs["epiclone"].nunique() == 3
+    assert (adata.obs["epiclone_status"] == "doublet").tolist() == (np.arange(420) < 24).tolist()
+
+
 @pytest.mark.parametrize("spacing", [20, 100_000])
 def test_deep_reads_count_as_fractions(spacing):
     rng, label = np.random.default_rng(0), np.arange(24) % 2
@@ -216,6 +227,15 @@ def test_faded_cells_are_no_doublets_and_no_clone():
     spc.tl.epiclones(adata)
     assert adata.obs["epiclone"].nunique() == 3
     assert (adata.obs["epiclone_status"] != "doublet").all()
+
+
+def test_damaged_cells_between_two_clones_leave_them_apart():
+    rng, label = np.random.default_rng(0), np.arange(100) % 2
+    logits = baseline(100, 600) * np.where(rng.random((2, 600)) < 0.05, -1, 1)[label]
+    logits[:24] *= rng.uniform(0, 0.5, (24, 1))
+    adata = cells(logits, seen=0.1, label=label)
+    spc.tl.epiclones(adata)
+    assert score(adata[24:]) == pytest.approx(1)
 
 
 def test_a_forced_split_of_one_clone_keeps_the_cells_and_scores_lower():
