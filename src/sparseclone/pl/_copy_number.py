@@ -12,7 +12,7 @@ from .._data.keys import CHROM, CN_CLONE, COUNTS, GENE
 from .._data.target import Data, resolve
 from .._genome.chromosomes import chrom_key
 from .._modalities.copy_number.bins import read_bins
-from .._modalities.copy_number.levels import are_adjacent, relative_depth, typical_depth
+from .._modalities.copy_number.levels import relative_depth, typical_depth
 from .._utils.docs import shared_docs
 from .._utils.types import Ints
 from . import _style
@@ -46,13 +46,12 @@ def bin_panel(
     chrom = np.unique(bins.chrom, return_inverse=True)[1]
     pool, edges = _style.row_bins(chrom, np.arange(len(chrom)), max_columns)
     if bins.layer == COUNTS:
-        adjacent, normal = are_adjacent(adata, bins), None
-        basis = "the median bin" if adjacent else "as in all cells"
+        normal, basis = None, "the median bin" if bins.are_adjacent else "as in all cells"
         if reference is not None:
             normal, basis = rows.groups[at] == rows.names.index(reference), f"as in {_style.plain(reference)}"
-        depth = relative_depth(bins, rows.of_cell[at], len(rows), adjacent=adjacent, normal=normal)
+        depth = relative_depth(bins, rows.of_cell[at], len(rows), normal=normal)
         # A row may have too few reads for a median, so its group sets its scale.
-        scale = typical_depth(relative_depth(bins, rows.groups[at], len(rows.names), adjacent=adjacent, normal=normal))
+        scale = typical_depth(relative_depth(bins, rows.groups[at], len(rows.names), normal=normal))
         sums, seen = np.nan_to_num(depth) @ pool.T, np.isfinite(depth) @ pool.T
         values = 2 * sums / np.where(seen > 0, seen, np.nan) / scale[rows.groups[rows.examples]]
         legend = f"Depth (2: {basis}){rows.note(sampled=False)}"

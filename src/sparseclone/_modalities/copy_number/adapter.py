@@ -7,9 +7,9 @@ from scipy import sparse
 
 from ..._data.keys import COUNTS, STATE, Slots
 from ..._models.copy_number import profiles
-from ..._models.copy_number.measure import Levels, measure
-from ..._models.copy_number.model import CopyNumber
-from ..._models.copy_number.noise import has_neighbours
+from ..._models.copy_number.measure import measure_amplicons, measure_bins
+from ..._models.copy_number.model import CopyNumber, Levels
+from ..._models.copy_number.panels import Panel
 from ..._models.copy_number.replication import replicated_share
 from ..._models.copy_number.waves import Waves
 from ..._models.search.grouped import Clones, Group
@@ -27,9 +27,13 @@ from .copy_changes import copy_number_parts
 class _OfRows(CopyNumber):
     """The likelihood, with the AnnData's rows and the waves of the cells that have data."""
 
-    def __init__(self, levels: Levels, rows: Ints, waves: Waves) -> None:
+    def __init__(self, levels: Levels, rows: Ints, waves: Waves | None = None) -> None:
         super().__init__(levels)
         self.rows, self.waves = rows, waves
+
+
+class _PanelOfRows(_OfRows, Panel):
+    """The same for amplicons, which show no replication."""
 
 
 class CopyNumberAdapter(Adapter):
@@ -49,7 +53,9 @@ class CopyNumberAdapter(Adapter):
             return Uninformative(len(rows))
         rows = rows[has_data]
         baf = None if bins.baf is None else bins.baf[rows]
-        levels, waves = measure(bins.values[rows], bins.neighbourhood, bins.width, baf, are_reads=bins.layer == COUNTS)
+        if bins.are_amplicons:
+            return _PanelOfRows(measure_amplicons(bins.values[rows], bins.chrom, baf).among(has_data), rows)
+        levels, waves = measure_bins(bins.values[rows], bins.chrom, bins.width, baf, are_reads=bins.layer == COUNTS)
         return _OfRows(levels.among(has_data), rows, waves)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
@@ -62,7 +68,7 @@ class CopyNumberAdapter(Adapter):
 
         def replication(group: Group) -> Floats:
             share = np.full(len(group.cells), np.nan)
-            if isinstance(model := group.likelihoods[name], _OfRows):
+            if isinstance(model := group.likelihoods[name], _OfRows) and model.waves is not None:
                 likeliest = group.result.cells.posterior.argmax(axis=1)
                 share[model.has_data] = replicated_share(model.waves, likeliest[model.has_data])
             return share
@@ -76,7 +82,7 @@ class CopyNumberAdapter(Adapter):
         if bins.layer == STATE:
             labels = np.where(posterior.any(axis=1), posterior.argmax(axis=1), -1)
             profile[bins.features] = profiles.from_states(bins.values[rows], labels, n_clones)
-        elif has_neighbours(bins.neighbourhood):
+        elif bins.are_adjacent:
             profile[bins.features] = profiles.from_counts(bins.values[rows], posterior, bins.chrom, bins.width, segment)
         else:
             profile[bins.features] = profiles.from_amplicons(bins.values[rows], posterior)

@@ -32,9 +32,14 @@ class Bins:
     features: Ints  #: Each bin's place in ``var``.
     chrom: Ints
     width: Floats
-    #: Equal for a run of bins that adjoin each other. An amplicon has a number of its own.
-    neighbourhood: Ints
+    #: Whether most features adjoin others, as amplicons do not.
+    are_adjacent: bool
     baf: Floats | None = None  #: The second haplotype's share of the copies, NaN where unknown.
+
+    @property
+    def are_amplicons(self) -> bool:
+        """Whether these are the reads of a panel, in which each feature has an efficiency of its own."""
+        return self.layer == COUNTS and not self.are_adjacent
 
     @property
     def has_data(self) -> Bools:
@@ -107,8 +112,8 @@ def _states(adata: AnnData, name: str) -> Floats:
     return states.astype(np.float32, copy=False)
 
 
-def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Floats, Ints]:
-    """Return the bins in order, with their chromosomes, widths and neighbourhoods. Ties keep their order."""
+def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Floats, bool]:
+    """Return the bins in order, with their chromosomes and widths, and whether they adjoin. Ties keep their order."""
     chrom = chrom_column(var[CHROM]).codes.astype(np.int64) + 1 if CHROM in var else np.zeros(len(var), np.int64)
     start, end = (
         pd.to_numeric(var[name]).to_numpy(float, na_value=np.nan) if name in var else np.zeros(len(var))
@@ -117,16 +122,14 @@ def _genome_order(var: pd.DataFrame, mask: Bools | None) -> tuple[Ints, Ints, Fl
     order = np.lexsort((start, chrom))
     order = order if mask is None else order[mask[order]]
     width = var[N_SITES].to_numpy(float) if N_SITES in var else end - start
-    return order, chrom[order], np.fmax(width, 1)[order], _neighbourhoods(var, chrom, start, end)[order]
+    return order, chrom[order], np.fmax(width, 1)[order], _are_adjacent(var, chrom, start, end)
 
 
-def _neighbourhoods(var: pd.DataFrame, chrom: Ints, start: Floats, end: Floats) -> Ints:
-    """Give each bin its chromosome's number, and each other feature a number of its own."""
-    order = np.lexsort((start, chrom))
-    gaps = (start[order][1:] - end[order][:-1])[np.diff(chrom[order]) == 0]
+def _are_adjacent(var: pd.DataFrame, chrom: Ints, start: Floats, end: Floats) -> bool:
+    """Tell whether most features are bins with a neighbour. A mask leaves that as it is."""
     is_bin = end > start
     if AMPLICON in var:
         is_bin &= ~var[AMPLICON].to_numpy(bool, na_value=False)
-    if is_bin.any() and np.isfinite(gaps).any() and np.nanmean(gaps) > _MAX_GAP * (end - start)[is_bin].mean():
-        is_bin[:] = False
-    return np.where(is_bin, chrom, chrom.max(initial=0) + 1 + np.arange(len(var)))
+    order = np.flatnonzero(is_bin)[np.lexsort((start[is_bin], chrom[is_bin]))]
+    gaps = (start[order][1:] - end[order][:-1])[np.diff(chrom[order]) == 0]
+    return 2 * len(gaps) >= len(var) > 0 and bool(gaps.mean() <= _MAX_GAP * (end - start)[is_bin].mean())

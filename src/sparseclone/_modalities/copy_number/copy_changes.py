@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._data.keys import AMPLICON, CHROM, COUNTS, END, GENE, START
+from ..._data.keys import CHROM, COUNTS, END, GENE, START
 from ..._data.select import on_chromosomes
 from ..._genome.intervals import interval_names
 from ..._models.core.pooling import sum_by_label
@@ -23,8 +23,7 @@ _MAX_BINS = 2000
 def copy_number_parts(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
     """Take the genes of a panel one by one, or else the steps between neighbouring bins."""
     bins, var = read_bins(adata, mask_var=mask), adata.var
-    is_panel = var[AMPLICON].any() if AMPLICON in var else START not in var or END not in var
-    return [(_amplicons if is_panel and bins.layer == COUNTS else _steps)(bins, var, labels, n_clones)]
+    return [(_amplicons if bins.are_amplicons else _steps)(bins, var, labels, n_clones)]
 
 
 def _owners(bins: Bins, groups: Ints, n_vars: int) -> Ints:

@@ -4,33 +4,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._data.keys import AMPLICON, CHROM, COUNTS, END, START
+from ..._data.keys import COUNTS
+from ..._models.copy_number.coarsen import running_median
 from ..._models.core.pooling import sum_by_label
 from ..._utils.types import Bools, Floats, Ints
 from .bins import Bins, read_bins
 
-#: The bins over which a bin's own bias is told from its copy number.
-_WINDOW = 9
 #: Bins with less than this share of the median bin's reads would show only their noise.
 _FEWEST_READS = 0.1
 
 
-def are_adjacent(adata: AnnData, bins: Bins) -> bool:
-    """Tell whether the bins tile the genome, as amplicons do not."""
-    is_panel = AMPLICON in adata.var and adata.var[AMPLICON].any()
-    if is_panel or not {CHROM, START, END} <= set(adata.var) or len(bins.features) < 2:
-        return False
-    start, end = (adata.var[name].to_numpy(float, na_value=np.nan)[bins.features] for name in (START, END))
-    return bool(np.mean(abs(start[1:] - end[:-1]) <= 1) > 0.5)
-
-
-def smooth(values: Floats, chrom: Ints) -> Floats:
-    """Take the running median of groups × bins within each chromosome. Unknown values stay so."""
-    medians = pd.DataFrame(values.T).groupby(chrom).rolling(_WINDOW, min_periods=1, center=True).median()
-    return np.where(np.isnan(values), np.nan, medians.to_numpy().T)
-
-
-def relative_depth(bins: Bins, labels: Ints, n_groups: int, *, adjacent: bool, normal: Bools | None = None) -> Floats:
+def relative_depth(bins: Bins, labels: Ints, n_groups: int, *, normal: Bools | None = None) -> Floats:
     """Return the reads of groups × bins over what each bin gets per copy, with a mean of one in each group.
 
     A bin's bias is what sets it apart from its neighbours in all cells together. Without neighbours, all of its
@@ -39,8 +23,8 @@ def relative_depth(bins: Bins, labels: Ints, n_groups: int, *, adjacent: bool, n
     """
     pooled = np.asarray((bins.values if normal is None else bins.values[normal]).sum(axis=0), float).ravel()
     pooled[pooled <= _FEWEST_READS * np.median(pooled)] = np.nan
-    by_neighbours = adjacent and normal is None
-    expected = pooled / smooth((pooled / bins.width)[None], bins.chrom)[0] if by_neighbours else pooled
+    by_neighbours = bins.are_adjacent and normal is None
+    expected = pooled / running_median((pooled / bins.width)[None], bins.chrom)[0] if by_neighbours else pooled
     depth = pd.DataFrame(sum_by_label(bins.values, labels, n_groups) / expected)
     return depth.div(depth.mean(axis=1), axis=0).to_numpy()
 
@@ -54,9 +38,8 @@ def group_profile(adata: AnnData, labels: Ints, n_groups: int) -> Floats:
     """Return features × groups: the median state, or the smoothed depth scaled to two at the median bin."""
     bins, profile = read_bins(adata), np.full((adata.n_vars, n_groups), np.nan)
     if bins.layer == COUNTS:
-        adjacent = are_adjacent(adata, bins)
-        depth = relative_depth(bins, labels, n_groups, adjacent=adjacent)
-        depth = smooth(depth, bins.chrom) if adjacent else depth
+        depth = relative_depth(bins, labels, n_groups)
+        depth = running_median(depth, bins.chrom) if bins.are_adjacent else depth
         profile[bins.features] = (2 * depth / typical_depth(depth)).T
     else:
         states = pd.DataFrame(bins.values).groupby(np.where(bins.has_data, labels, -1))

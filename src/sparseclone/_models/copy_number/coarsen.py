@@ -1,9 +1,13 @@
 """Pool neighbouring bins."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
+
+#: The bins over which a bin's own bias is told from its copy number.
+_WINDOW = 9
 
 
 def pool(chrom: Ints, size: Floats, least: float) -> Ints:
@@ -30,6 +34,12 @@ def sum_columns(matrix: np.ndarray | sparse.csr_matrix, groups: Ints, dtype: typ
 def steps(values: Floats, chrom: Ints) -> Floats:
     """Take the differences between neighbouring bins of one chromosome."""
     return np.diff(values, axis=1)[:, chrom[1:] == chrom[:-1]]
+
+
+def running_median(values: Floats, chrom: Ints) -> Floats:
+    """Smooth rows × bins within each chromosome. Unknown values stay so."""
+    medians = pd.DataFrame(values.T).groupby(chrom).rolling(_WINDOW, min_periods=1, center=True).median()
+    return np.where(np.isnan(values), np.nan, medians.to_numpy().T)
 
 
 def first_of(values: Ints, groups: Ints) -> Ints:

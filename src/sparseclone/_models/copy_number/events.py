@@ -10,7 +10,9 @@ from ..._utils.types import Floats, Ints
 
 #: The smallest change of level that an event makes: about one more copy on top of four.
 LEAST_CHANGE = 0.2
-_TINY, _HALF = np.float32(1e-3), np.float32(0.5)
+_LEAST, _TINY, _HALF, _ZERO = np.float32([LEAST_CHANGE, 1e-3, 0.5, 0.0])
+#: Room is kept for this many events per pair on average. More take a second attempt.
+_USUAL_EVENTS = 48
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,15 @@ class Intervals:
         _, kind, n_of_kind = np.unique(3 * octave + n_ends, return_inverse=True, return_counts=True)
         return cls(edges, start, end, kind, n_of_kind)
 
-    def rates(self, per_kind: Floats) -> Floats:
-        """Spread the expected number of events of each kind over its intervals."""
-        return (per_kind / self.n_of_kind)[self.kind]
+    def prices(self, per_kind: Floats) -> Floats:
+        """Spread the expected number of events of each kind over its intervals, and return minus the logs."""
+        return np.log(self.n_of_kind / per_kind).astype(np.float32)[self.kind]
 
 
 class Events(NamedTuple):
     """The best events for some pairs of a row of levels and a profile."""
 
-    score: Floats  #: Of each pair: minus half the weighted squares that remain, less the events' prices.
+    squares: Floats  #: Of each pair: the weighted squares that remain.
     offset: Floats  #: Tracks × pairs: the constant by which the row differs from the profile.
     pair: Ints  #: Of each event.
     interval: Ints
@@ -53,192 +55,203 @@ class Events(NamedTuple):
 
 
 def find_events(
-    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, intervals: Intervals, price: Floats
+    values: Floats,
+    weights: Floats,
+    profiles: Floats,
+    pairs: Ints,
+    intervals: Intervals,
+    price: Floats,
+    pooled: tuple[Floats, Floats] | None = None,
 ) -> Events:
     """Explain rows of levels as a profile, a constant, and events that do not overlap.
 
     The first three arrays are tracks × rows × bins. ``pairs`` has three rows: the row of levels, and two profiles whose
     mean it is compared with. An event covers one interval in all tracks, and costs that interval's ``price``.
+
+    ``pooled`` holds each pair's share, and 2 × tracks × profiles × bins. To these are added the pairs' weights, and
+    their weighted residuals.
     """
-    score, offset, found = _partition(
-        values, weights, profiles, pairs, intervals.edges, price, np.float32(LEAST_CHANGE)
-    )
-    found = found.reshape(-1, 3 + len(values))
-    return Events(score, offset, found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2], found[:, 3:].copy())
+    n_tracks, _, n_bins = values.shape
+    n_pairs, lengths = pairs.shape[1], intervals.edges[1:] - intervals.edges[:-1]
+    shares, sums = pooled or (np.zeros(n_pairs, np.float32), np.zeros((2, 0, 0, 0), np.float32))
+    earlier = np.cumsum(n_intervals := lengths * (lengths + 1) // 2) - n_intervals
+    chromosomes = intervals.edges, earlier, np.minimum.reduceat(price, earlier)
+    work = np.zeros((4, max(n_tracks, 2), n_bins + 1), np.float32), np.zeros(n_bins + 1, np.int64)
+    fits, room = np.empty((1 + n_tracks, n_pairs), np.float32), _USUAL_EVENTS * n_pairs + n_bins
+    while True:
+        places, sizes = np.empty((room, 4), np.int64), np.empty((room, 1 + n_tracks), np.float32)
+        count = _partition(values, weights, profiles, pairs, price, *chromosomes, *work, fits, places, sizes, shares, sums)
+        if count >= 0:
+            break
+        room, sums[:] = 4 * room, 0
+    places, sizes = places[:count].copy(), sizes[:count].copy()
+    return Events(fits[0].astype(float), fits[1:], places[:, 0], places[:, 1], sizes[:, 0], sizes[:, 1:])
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _gain(total: np.float32, weight: np.float32, least: np.float32) -> np.float32:
-    """Return what the best change gains on bins with this weighted sum and this weight."""
-    size = max(abs(total) / (weight + _TINY), least)
-    return max(size * (abs(total) - _HALF * weight * size), np.float32(0))
+# The kernels allocate nothing and take few views, which would multiply the time that they take to compile.
+_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@_kernel
 def _centre(residual: Floats, weight: Floats, n_steps: int) -> np.float32:
     """Subtract and return the weighted mean, moved by these steps towards Huber's robust estimate."""
-    mass, offset, reach = _TINY, np.float32(0), np.float32(1e6)
+    mass, offset, reach = _TINY, _ZERO, np.float32(1e6)
     for at in range(len(weight)):
         mass += weight[at]
     for _ in range(1 + n_steps):
-        total = np.float32(0)
+        total = _ZERO
         for at in range(len(weight)):
             total += weight[at] * min(max(residual[at] - offset, -reach), reach)
         offset += total / mass
-        reach = np.float32(max(LEAST_CHANGE / 2, 1.5 * np.sqrt(len(weight) / mass)))
+        reach = max(_HALF * _LEAST, np.float32(1.5 * (len(weight) / mass) ** 0.5))
     for at in range(len(weight)):
         residual[at] -= offset
     return offset
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _upper_bound(residual: Floats, weight: Floats, first: int, last: int, least: np.float32) -> np.float32:
+@_kernel
+def _upper_bound(residual: Floats, weight: Floats, first: int, last: int) -> np.float32:
     """Bound what any event gains on these bins, by letting each bin choose its own change (Kadane's algorithm)."""
-    up = down = top = zero = np.float32(0)
+    up = down = top = _ZERO
     for at in range(np.uint64(first), np.uint64(last)):
-        rise, fall = max(residual[at], least), min(residual[at], -least)
-        up = max(up + weight[at] * rise * (residual[at] - _HALF * rise), zero)
-        down = max(down + weight[at] * fall * (residual[at] - _HALF * fall), zero)
+        rise, fall = max(residual[at], _LEAST), min(residual[at], -_LEAST)
+        up = max(up + weight[at] * rise * (residual[at] - _HALF * rise), _ZERO)
+        down = max(down + weight[at] * fall * (residual[at] - _HALF * fall), _ZERO)
         top = max(top, max(up, down))
     return top
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _forward(
-    sums: Floats, masses: Floats, n_bins: int, price: Floats, least: np.float32, best: Floats, start: Ints
-) -> None:
-    """Fill in the best gain up to each bin of a chromosome, and the start of the event that ends there, or -1."""
-    gains = best[1]
+@_kernel
+def _forward(work: Floats, n_tracks: int, n_bins: int, price: Floats, before: int, start: Ints) -> None:
+    """Fill in the best gain up to each bin of a chromosome, and the start of the event that ends there, or -1.
+
+    ``work`` holds the residuals, their running weighted sums, the running weights, and those gains.
+    """
     for end in range(1, n_bins + 1):
-        before = end * (end - 1) // 2
         for at in range(end):
-            gains[at] = best[0, at] - price[np.uint64(before + at)]
-        for track in range(len(sums)):
-            total, mass = sums[track, end], masses[track, end]
+            work[3, 1, at] = work[3, 0, at] - price[np.uint64(before + at)]
+        for track in range(n_tracks):
+            all_sums, all_masses = work[1, track, end], work[2, track, end]
             for at in range(end):
-                gains[at] += _gain(total - sums[track, at], mass - masses[track, at], least)
-        top, start[end] = best[0, end - 1], -1
+                total, mass = abs(all_sums - work[1, track, at]), all_masses - work[2, track, at]
+                size = max(total / (mass + _TINY), _LEAST)
+                work[3, 1, at] += max(size * (total - _HALF * mass * size), _ZERO)
+        top, best = work[3, 0, end - 1], -1
         for at in range(end):
-            if gains[at] > top:
-                top, start[end] = gains[at], at
-        best[0, end] = top
+            if work[3, 1, at] > top:
+                top, best = work[3, 1, at], at
+        work[3, 0, end], start[end] = top, best
+        before += end
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@_kernel
+def _take_out(residual: Floats, weight: Floats, places: Ints, sizes: Floats, first: int, last: int, track: int) -> None:
+    """Fill in the sizes of these events in one track, and subtract them. The other bins tell the constant."""
+    total = mass = _ZERO
+    for at in range(len(weight)):
+        total, mass = total + weight[at] * residual[at], mass + weight[at]
+    mass = mass * (1 + _TINY) + _TINY
+    for event in range(first, last):
+        for at in range(places[event, 2], places[event, 3]):
+            total, mass = total - weight[at] * residual[at], mass - weight[at]
+    for event in range(first, last):
+        inner, inner_mass = _ZERO, _TINY
+        for at in range(places[event, 2], places[event, 3]):
+            inner, inner_mass = inner + weight[at] * (residual[at] - total / mass), inner_mass + weight[at]
+        size = inner / inner_mass
+        if abs(size) < _LEAST:
+            size = (size > _HALF * _LEAST) * _LEAST - (size < -_HALF * _LEAST) * _LEAST
+        sizes[event, 0], sizes[event, 1 + track] = inner_mass, size
+        for at in range(places[event, 2], places[event, 3]):
+            residual[at] -= size
+
+
+@_kernel
 def _partition(
-    values: Floats, weights: Floats, profiles: Floats, pairs: Ints, edges: Ints, price: Floats, least: np.float32
-) -> tuple[Floats, Floats, Floats]:
-    """Return the scores, the offsets, and a row for each event: its pair, interval, weight and changes."""
-    n_tracks, n_bins, n_pairs, n_chroms = values.shape[0], values.shape[2], pairs.shape[1], len(edges) - 1
-    score, offset, found = np.zeros(n_pairs), np.zeros((n_tracks, n_pairs), np.float32), [0.0][:0]
-    residuals, best = np.zeros((n_tracks, n_bins), np.float32), np.zeros((2, n_bins + 1), np.float32)
-    sums, masses = np.zeros((n_tracks, n_bins + 1), np.float32), np.zeros((n_tracks, n_bins + 1), np.float32)
-    starts, spans = np.zeros(n_bins + 1, np.int64), np.zeros((n_bins, 3), np.int64)
-    earlier, cheapest = np.zeros(n_chroms + 1, np.int64), np.zeros(n_chroms, np.float32)
-    for chrom in range(n_chroms):
-        length = edges[chrom + 1] - edges[chrom]
-        earlier[chrom + 1], cheapest[chrom] = earlier[chrom] + length * (length + 1) // 2, 1e30
-        for interval in range(earlier[chrom], earlier[chrom + 1]):
-            cheapest[chrom] = min(cheapest[chrom], price[np.uint64(interval)])
-    for pair in range(n_pairs):
-        row, first, second, n_events = pairs[0, pair], pairs[1, pair], pairs[2, pair], 0
+    values: Floats,
+    weights: Floats,
+    profiles: Floats,
+    pairs: Ints,
+    price: Floats,
+    edges: Ints,
+    earlier: Ints,
+    cheapest: Floats,
+    work: Floats,
+    starts: Ints,
+    fits: Floats,
+    places: Ints,
+    sizes: Floats,
+    shares: Floats,
+    sums: Floats,
+) -> int:
+    """Return the number of events, or -1 if they do not fit into ``places`` and ``sizes``.
+
+    A row of those has an event's pair, interval, start and end, and its weight and changes. ``fits`` gets the pairs'
+    squares and offsets. Of each chromosome, ``earlier`` is the first interval and ``cheapest`` the lowest price.
+    """
+    n_tracks, n_bins, count = len(values), values.shape[2], np.int64(0)
+    for pair in range(pairs.shape[1]):
+        row, first, second, own = pairs[0, pair], pairs[1, pair], pairs[2, pair], count
+        if count + n_bins > len(places):
+            return -1
         for track in range(n_tracks):
             for at in range(n_bins):
-                residuals[track, at] = values[track, row, at] - _HALF * (
-                    profiles[track, first, at] + profiles[track, second, at]
-                )
-            offset[track, pair] = _centre(residuals[track], weights[track, row], np.int64(3))
-        residual, weight, last_residual, last_weight = residuals[0], weights[0, row], residuals[-1], weights[-1, row]
-        for chrom in range(n_chroms):
-            low, end = edges[chrom], edges[chrom + 1] - edges[chrom]
-            bound = _upper_bound(residual, weight, low, low + end, least)
-            if n_tracks > 1:
-                bound += _upper_bound(last_residual, last_weight, low, low + end, least)
+                expected = _HALF * (profiles[track, first, at] + profiles[track, second, at])
+                work[0, track, at] = values[track, row, at] - expected
+            fits[1 + track, pair] = _centre(work[0, track], weights[track, row], np.int64(3))
+        for chrom in range(len(earlier)):
+            low, end, bound = edges[chrom], edges[chrom + 1] - edges[chrom], _ZERO
+            for track in range(n_tracks):
+                bound += _upper_bound(work[0, track], weights[track, row], low, low + end)
             if bound <= cheapest[chrom]:
                 continue
             for track in range(n_tracks):
                 for at in range(end):
-                    sums[track, at + 1] = sums[track, at] + weights[track, row, low + at] * residuals[track, low + at]
-                    masses[track, at + 1] = masses[track, at] + weights[track, row, low + at]
-            _forward(sums, masses, end, price[earlier[chrom] :], least, best, starts)
+                    weight = weights[track, row, low + at]
+                    work[1, track, at + 1] = work[1, track, at] + weight * work[0, track, low + at]
+                    work[2, track, at + 1] = work[2, track, at] + weight
+            _forward(work, n_tracks, end, price, earlier[chrom], starts)
             while end > 0:
                 if starts[end] >= 0:
-                    spans[n_events, 0], spans[n_events, 1] = low + starts[end], low + end
-                    spans[n_events, 2] = earlier[chrom] + end * (end - 1) // 2 + starts[end]
-                    n_events += 1
+                    places[count, 0], places[count, 1] = pair, earlier[chrom] + end * (end - 1) // 2 + starts[end]
+                    places[count, 2], places[count, 3] = low + starts[end], low + end
+                    count += 1
                 end = starts[end] if starts[end] >= 0 else end - 1
-        for track in range(n_tracks):
-            drift, squares = _take_out(residuals[track], weights[track, row], spans[:n_events], least, sums[track, 1:])
-            offset[track, pair] += drift
-            score[pair] -= squares / 2
-        for event in range(n_events):
-            score[pair] -= price[spans[event, 2]]
-            found.append(float(pair))
-            found.append(float(spans[event, 2]))
-            found.append(0.0)
-            for at in range(spans[event, 0], spans[event, 1]):
-                found[-1] += weight[at]
-            for track in range(n_tracks):
-                found.append(float(sums[track, 1 + event]))
-    table = np.empty(len(found))
-    for at in range(len(found)):
-        table[at] = found[at]
-    return score, offset, table
+        squares = _ZERO
+        for track in range(n_tracks - 1, -1, -1):  # The first track's weights are written last.
+            residual, precision = work[0, track], weights[track, row]
+            if count > own:
+                _take_out(residual, precision, places, sizes, own, count, track)
+            fits[1 + track, pair] += _centre(residual, precision, np.int64(0))
+            for at in range(n_bins):
+                squares += precision[at] * residual[at] * residual[at]
+            if shares[pair] > 0:
+                _pool(residual, precision, shares[pair], sums[0, track, first], sums[1, track, first])
+        fits[0, pair] = squares
+    return count
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _take_out(
-    residual: Floats, weight: Floats, spans: Ints, least: np.float32, changes: Floats
-) -> tuple[np.float32, np.float32]:
-    """Fit the constant and fill in the events' ``changes``. Returns the constant, and the squares that remain."""
-    total, mass, squares = np.float32(0), np.float32(0), np.float32(0)
+@_kernel
+def _pool(residual: Floats, weight: Floats, share: np.float32, masses: Floats, sums: Floats) -> None:
     for at in range(len(weight)):
-        total, mass = total + weight[at] * residual[at], mass + weight[at]
-    mass = mass * (1 + _TINY) + _TINY
-    for event in range(len(spans)):  # The bins outside the events tell the constant.
-        for at in range(spans[event, 0], spans[event, 1]):
-            total, mass = total - weight[at] * residual[at], mass - weight[at]
-    for event in range(len(spans)):
-        inner, inner_mass = np.float32(0), _TINY
-        for at in range(spans[event, 0], spans[event, 1]):
-            inner, inner_mass = inner + weight[at] * (residual[at] - total / mass), inner_mass + weight[at]
-        size = abs(inner) / inner_mass
-        changes[event] = np.sign(inner) * max(size, least) * (size > least / 2)
-        for at in range(spans[event, 0], spans[event, 1]):
-            residual[at] -= changes[event]
-    offset = _centre(residual, weight, np.int64(0))
-    for at in range(len(weight)):
-        squares += weight[at] * residual[at] * residual[at]
-    return offset, squares
+        masses[at] += share * weight[at]
+        sums[at] += share * weight[at] * residual[at]
 
 
-def paint(steps: Floats, found: Events, intervals: Intervals) -> Floats:
-    """Add the events to tracks × pairs × bins, in place, and return those."""
-    _paint(steps, found.pair, intervals.start[found.interval], intervals.end[found.interval], found.change)
-    return steps
+def paint(found: Events, intervals: Intervals, n_pairs: int = 1) -> Floats:
+    """Return the events' changes as tracks × pairs × bins."""
+    steps = np.zeros((len(found.offset), n_pairs, intervals.edges[-1] + 1), np.float32)
+    steps[:, found.pair, intervals.start[found.interval]] = found.change.T
+    steps[:, found.pair, intervals.end[found.interval]] -= found.change.T
+    return steps[..., :-1].cumsum(axis=2)
 
 
-@numba.njit(cache=True)
-def _paint(steps: Floats, pair: Ints, start: Ints, end: Ints, change: Floats) -> None:
-    for event in range(len(pair)):
-        for track in range(len(steps)):
-            for at in range(start[event], end[event]):
-                steps[track, pair[event], at] += change[event, track]
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
 def distances(values: Floats, weights: Floats, profiles: Floats) -> Floats:
     """Return rows × profiles: the weighted squares that remain without any event, once the constant is fitted."""
     result = np.zeros((values.shape[1], profiles.shape[1]), np.float32)
-    for track in range(len(values)):
-        for row in range(values.shape[1]):
-            value, weight, mass = values[track, row], weights[track, row], _TINY
-            for at in range(len(weight)):
-                mass += weight[at]
-            for profile in range(profiles.shape[1]):
-                total = squares = np.float32(0)
-                for at in range(len(weight)):
-                    gap = value[at] - profiles[track, profile, at]
-                    total, squares = total + weight[at] * gap, squares + weight[at] * gap * gap
-                result[row, profile] += squares - total * total / mass
+    for value, weight, profile in zip(values, weights, profiles, strict=True):
+        weighted = weight * value
+        total = weighted.sum(axis=1, keepdims=True) - weight @ profile.T
+        result += np.vecdot(weighted, value)[:, None] - 2 * (weighted @ profile.T) + weight @ (profile * profile).T
+        result -= total * total / (weight.sum(axis=1, keepdims=True) + _TINY)
     return result

@@ -1,6 +1,7 @@
 """The clones' profiles: a background that all share, and the events that set each clone apart from its parent."""
 
 from dataclasses import dataclass
+from math import lgamma
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -69,7 +70,7 @@ class _Branch(NamedTuple):
 
 
 class KaryotypePrior:
-    """Each clone is an earlier one with a Poisson number of further events, beside some ``known`` clones."""
+    """Each clone is an earlier one with a geometric number of further events, beside some ``known`` clones."""
 
     def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes, instability: float) -> None:
         self.novelty = _NEW_KARYOTYPE + _INSTABILITY_SLOPE * instability
@@ -127,11 +128,6 @@ class KaryotypePrior:
     def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:
         # Integrating an event's change out costs more, the better the cells measure it.
         price = self.event_price + np.float32(np.log1p(_SPREAD * weight[0].sum() / weight.shape[2]) / 2)
-        steps = np.zeros(gap.shape, np.float32)
-        found = find_events(gap, weight, steps, _ONE_PAIR, self.intervals, price)
-        return found, float(price[found.interval].sum()), paint(steps, found, self.intervals)
-
-
-def clone_event_rates(intervals: Intervals) -> Floats:
-    """Return the rate of a new clone's events in each interval. All kinds are equally likely."""
-    return intervals.rates(np.full(len(intervals.n_of_kind), EVENT_RATE / len(intervals.n_of_kind)))
+        found = find_events(gap, weight, np.zeros(gap.shape, np.float32), _ONE_PAIR, self.intervals, price)
+        total = float(price[found.interval].sum()) - lgamma(len(found.pair) + 1)
+        return found, total, paint(found, self.intervals)

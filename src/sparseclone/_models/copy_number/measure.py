@@ -1,14 +1,14 @@
 """Turn read counts or states into levels at a working resolution, free of waves and with their precisions."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
-from .coarsen import first_of, pool, sum_columns
-from .noise import RESOLUTION, has_neighbours, variances
-from .panels import inflation, panel_waves
+from .amplifications import level_amplifications
+from .coarsen import first_of, pool, running_median, sum_columns
+from .model import Levels
+from .noise import RESOLUTION, variances
+from .panels import amplicon_track
 from .waves import Waves, find_waves
 
 #: Bins are pooled down to about this many to find waves, and then to this many for the model.
@@ -20,31 +20,11 @@ _LEAST_CHROMOSOME = 0.001
 #: The error that is expected to remain after a cell's waves are removed, against their size. In states it is larger,
 #: since rounding to whole copies has turned parts of the waves into runs of wrong states.
 _WAVE_ERROR, _ROUNDED_WAVE_ERROR = 0.5, 2.0
-#: Copies count up to this multiple of the usual, since the height of an amplification varies much within a clone.
-_CEILING = 3.5
+#: Levels are logs of the copies, against the usual, plus this. So one more copy is nearly the same step everywhere.
+_PADDING = 2.0
 
 
-@dataclass(frozen=True)
-class Levels:
-    """Copy number against the mean of all cells, as tracks × cells × working bins, in float32.
-
-    The first track is the total. Where alleles are known, a second holds their imbalance.
-    """
-
-    values: Floats
-    weights: Floats  #: Precisions; zero where nothing was seen.
-    chrom: Ints  #: Events stay within a run of one number.
-    of_bin: Ints  #: Each bin's working bin, or -1.
-    instability: float  #: How much the cells of a clone differ in windows of bins; see `variances`.
-
-    def among(self, has_data: Bools) -> "Levels":
-        """Add cells without data, so that the present ones are those marked."""
-        values, weights = np.zeros((2, len(self.values), len(has_data), len(self.chrom)), np.float32)
-        values[:, has_data], weights[:, has_data] = self.values, self.weights
-        return replace(self, values=values, weights=weights)
-
-
-def measure(
+def measure_bins(
     amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, width: Floats, baf: Floats | None, *, are_reads: bool
 ) -> tuple[Levels, Waves]:
     """Summarise cells × bins in genome order: reads, or states with NaN where unknown. Every cell has some.
@@ -52,30 +32,52 @@ def measure(
     Also returns the waves that were removed.
     """
     pools, observed, expected = _pooled(amounts, chrom, are_reads)
-    chrom, size = first_of(chrom, pools), expected.sum(axis=0, dtype=float)
-    depth = float(np.median(observed.sum(axis=1))) if are_reads else np.inf
+    chrom, width = first_of(chrom, pools), np.bincount(pools + 1, width if are_reads else np.ones(len(width)))[1:]
+    level_amplifications(observed, expected, _copies(observed, expected, width), are_reads=are_reads)
+    _match_margins(observed, expected)
+    size, depth = expected.sum(axis=0, dtype=float), float(np.median(observed.sum(axis=1))) if are_reads else np.inf
     log_ratio = _log_ratio(observed, expected, 0.25 + 3 * len(chrom) / depth)
     log_ratio -= log_ratio.mean(axis=0)
-    waves = find_waves(log_ratio, chrom, curved=are_reads) if has_neighbours(chrom) else panel_waves(log_ratio, chrom)
+    waves = find_waves(log_ratio, chrom, curved=are_reads)
     bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
     remains = (_WAVE_ERROR if are_reads else _ROUNDED_WAVE_ERROR) ** 2 * bias.var(axis=1, keepdims=True)
+    copies = _copies(observed, expected, width)
+    copies = running_median(copies[None], chrom)[0] if are_reads else copies
     expected *= np.exp(bias, out=bias)
 
     working = pool(chrom, size / size.sum(), max(1 / _WORKING_BINS, 1 / depth))
     chrom, of_bin = first_of(chrom, working), np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
-    if has_neighbours(chrom):
-        _cap(observed, expected, np.bincount(of_bin + 1, width if are_reads else np.ones(len(width)))[1:], are_reads)
     _match_margins(observed, expected)
-    seen, sampling = expected > 0, np.divide(are_reads, expected, out=np.zeros_like(expected), where=expected > 0)
-    # The second term undoes the log's bias under Poisson noise, so that a cell's depth leaves no trace.
-    total = _log_ratio(observed, expected, 1 + 2 * sampling) + sampling / (4 + 5 * sampling)
-    tracks = [_track(total, seen, chrom, np.bincount(working, size), remains, 0.7 * sampling)]
+    size, copies = sum_columns(np.array([size, size * np.nan_to_num(copies)]), working)
+    copies = np.maximum(copies / size, 0.25).astype(np.float32)
+    total, sampling = _total(observed, expected, _PADDING / copies, are_reads=are_reads)
+    slope = copies * (1 + _PADDING) / (copies + _PADDING)
+    total, weights, instability = _track(total, expected > 0, chrom, size, remains, 0.7 * sampling, slope)
+    tracks = [(total, weights)]
     if baf is not None:
-        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:].astype(float), 0.0, 0.0))
-    values, weights, instabilities = zip(*tracks, strict=True)
-    pieces = pool(chrom, np.ones(len(chrom)), _LONGEST)
-    return Levels(np.array(values, np.float32), np.array(weights, np.float32), pieces, of_bin, instabilities[0]), waves
+        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:].astype(float))[:2])
+    return _levels(tracks, chrom, of_bin, instability), waves
+
+
+def measure_amplicons(counts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: Floats | None) -> Levels:
+    """Summarise the reads of cells × amplicons, in genome order where that is known. Every cell has some."""
+    is_read = np.asarray(counts.sum(axis=0)).ravel() > 0
+    of_bin = np.where(is_read, is_read.cumsum() - 1, -1)
+    observed = sum_columns(counts, of_bin, np.float32)
+    expected = np.ones_like(observed)
+    _match_margins(observed, expected)
+    total, sampling = _total(observed, expected, 1.0, are_reads=True)
+    tracks = [amplicon_track(observed / expected, expected > 0, total.std(axis=0), 0.7 * sampling)]
+    if baf is not None:
+        lean, seen = _imbalance(baf, of_bin)
+        tracks.append(amplicon_track(lean, seen, np.sqrt((lean**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)), 0.0))
+    return _levels(tracks, chrom[is_read], of_bin, 0.0)
+
+
+def _levels(tracks: list[tuple[Floats, Floats]], chrom: Ints, of_bin: Ints, instability: float) -> Levels:
+    values, weights = (np.array(arrays, np.float32) for arrays in zip(*tracks, strict=True))
+    return Levels(values, weights, pool(chrom, np.ones(len(chrom)), _LONGEST), of_bin, instability)
 
 
 def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: bool) -> tuple[Ints, Floats, Floats]:
@@ -97,11 +99,19 @@ def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: boo
     return pools, observed, expected
 
 
-def _cap(observed: Floats, expected: Floats, width: Floats, are_reads: bool) -> None:
-    """Lower the amounts of amplified bins to the ceiling, with room for the noise of reads."""
-    mean = expected.sum(axis=0)
-    usual = expected * (np.median(mean / width) * width / mean).astype(np.float32)
-    np.minimum(observed, _CEILING * usual + 3 * are_reads * (1 + np.sqrt(usual)), out=observed)
+def _copies(observed: Floats, expected: Floats, width: Floats) -> Floats:
+    """Return the bins' mean density against its median; NaN for a bin that is left out."""
+    n_seen = np.count_nonzero(expected, axis=0)
+    density = observed.sum(axis=0) / np.where(n_seen > 0, n_seen, np.nan) / width
+    return density / np.nanmedian(density)
+
+
+def _total(observed: Floats, expected: Floats, padding: Floats | float, *, are_reads: bool) -> tuple[Floats, Floats]:
+    """Return the log ratios, and the variance that the sampling of reads gives them."""
+    sampling = np.divide(are_reads, expected, out=np.zeros_like(expected), where=expected > 0)
+    padding = padding + 2 * sampling
+    # The second term undoes the log's bias under Poisson noise, so that a cell's depth leaves no trace.
+    return _log_ratio(observed, expected, padding) + sampling / (2 + 2 * padding + sampling), sampling
 
 
 def _match_margins(observed: Floats, expected: Floats) -> None:
@@ -120,30 +130,35 @@ def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
     """Return the allelic imbalance of the working bins against its mean, and where it is known.
 
     Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to. Fractions
-    that were folded at a half lean further in cells with fewer reads. The most balanced bins tell by how much,
-    and that bias fades as a bin's imbalance grows.
+    that were folded at a half lean further in cells with fewer reads. There the heterozygosity, which is one less the
+    squared imbalance, is the bin's own times a factor of the cell.
     """
     known = ~np.isnan(baf)
-    lean = np.where(known, 2 * baf - 1, 0)
-    lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
-    mean = (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
-    counts = sum_columns(known, of_bin, np.float32)
-    lean, seen = sum_columns(lean - known * mean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
-    level = np.bincount(of_bin + 1, mean)[1:] / np.bincount(of_bin + 1)[1:]
-    balanced = seen & (level <= np.quantile(level[seen.any(axis=0)], 1 / 3) if seen.any() else False)
-    fold = (lean * balanced).sum(axis=1, keepdims=True) / np.maximum(balanced.sum(axis=1, keepdims=True), 1)
-    bias = fold * np.maximum(1 - level, 0) * seen * (not (baf < 0.5).any() or not (baf > 0.5).any())
-    return (lean - bias * np.vdot(bias, lean) / (np.vdot(bias, bias) + 1e-9)).astype(np.float32), seen
+    lean, counts = np.where(known, 2 * baf - 1, 0), sum_columns(known, of_bin, np.float32)
+    if (lean < 0).any() and (lean > 0).any():
+        lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
+        lean -= known * (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
+    else:
+        expected, observed = known.astype(np.float32), known - lean**2
+        _match_margins(observed, expected)
+        lean = expected - observed
+    return sum_columns(lean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
 
 
 def _track(
-    values: Floats, seen: Bools, chrom: Ints, size: Floats, extra: Floats | float, least: Floats | float
+    values: Floats,
+    seen: Bools,
+    chrom: Ints,
+    size: Floats,
+    extra: Floats | float = 0.0,
+    least: Floats | float = 0.0,
+    slope: Floats | float = 1.0,
 ) -> tuple[Floats, Floats, float]:
-    """Return centred values, their precisions and the instability. Variances are ``least`` or more, plus ``extra``."""
-    for axis in (0, 1):
-        count = np.maximum(seen.sum(axis=axis, keepdims=True, dtype=np.float32), 1)
-        values = seen * (values - values.sum(axis=axis, keepdims=True) / count)
+    """Return centred values times ``slope``, their precisions and the instability.
+
+    The values' variances are ``least`` or more, plus ``extra``.
+    """
+    values = seen * (values - values.sum(axis=0) / np.maximum(seen.sum(axis=0, dtype=np.float32), 1))
     variance, instability = variances(values, seen, chrom, size)
-    if not has_neighbours(chrom):
-        variance *= inflation(values / np.sqrt(variance))
-    return values, seen / (np.maximum(variance, least) + extra + RESOLUTION**2), instability
+    weights, values = seen / ((np.maximum(variance, least) + extra) * slope**2 + RESOLUTION**2), values * slope
+    return seen * (values - (np.vecdot(weights, values) / (weights.sum(axis=1) + 1e-9))[:, None]), weights, instability

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
@@ -15,9 +14,7 @@ from ..search.proposals import apart
 from ..search.residuals import Residuals
 from .coarsen import pool
 from .events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
-from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes, clone_event_rates
-from .measure import Levels
-from .noise import has_neighbours
+from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes
 from .private import PrivateEvents
 
 #: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
@@ -28,11 +25,28 @@ _LONE_EVENTS = 3.0
 _SAME_SHARE = 1e-4
 #: Damage multiplies a level's variance by this, and adds that.
 _DAMAGE_FACTOR, _DAMAGE = 3.0, 0.1
-#: A clone's event in bins covers about this many reads of a usual cell. Fewer are far from Gaussian, and fall
-#: into groups merely by being whole numbers.
-_LEAST_PRECISION = 5.0
 #: Residuals are summed in about this many windows, since events span many bins.
 _WINDOWS = 120
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Copy number against the mean of all cells, as tracks × cells × working bins, in float32.
+
+    The first track is the total. Where alleles are known, a second holds their imbalance.
+    """
+
+    values: Floats
+    weights: Floats  #: Precisions; zero where nothing was seen.
+    chrom: Ints  #: Events stay within a run of one number.
+    of_bin: Ints  #: Each bin's working bin, or -1.
+    instability: float  #: How much the cells of a clone differ in windows of bins.
+
+    def among(self, has_data: Bools) -> Self:
+        """Add cells without data, so that the present ones are those marked."""
+        values, weights = np.zeros((2, len(self.values), len(has_data), len(self.chrom)), np.float32)
+        values[:, has_data], weights[:, has_data] = self.values, self.weights
+        return replace(self, values=values, weights=weights)
 
 
 class Scored(NamedTuple):
@@ -73,24 +87,26 @@ class CopyNumber(Likelihood[CopyNumberState]):
     """
 
     tolerance, trial_steps, max_steps = 0.25, 3, 20
+    #: A clone's event covers about this many reads of a usual cell. Fewer are far from Gaussian, and fall into groups
+    #: merely by being whole numbers.
+    least_precision = 5.0
 
     def __init__(self, levels: Levels) -> None:
         self.levels, self.values, self.weights = levels, levels.values, levels.weights
-        self.mass = self.weights.sum(axis=(0, 2))
+        self.weighted, self.mass = self.weights * self.values, self.weights.sum(axis=(0, 2))
         self.n_seen = np.maximum(np.count_nonzero(self.weights, axis=(0, 2)), 1)
         self.has_data, self.intervals = self.mass > 0, Intervals.of(levels.chrom)
-        self.clone_rates = clone_event_rates(self.intervals)
-        event_price = np.log(self.intervals.end - self.intervals.start) / 2 - np.log(self.clone_rates)
+        start, end = self.intervals.start, self.intervals.end
+        event_price = np.log(end - start) / 2 + PrivateEvents.even(self.intervals, EVENT_RATE).price
         typical = np.append(0, np.median(self.weights[0, self.has_data], axis=0).cumsum())
-        is_faint = typical[self.intervals.end] - typical[self.intervals.start] < _LEAST_PRECISION
-        event_price[is_faint & has_neighbours(levels.chrom)] = 1e9
+        event_price[typical[end] - typical[start] < self.least_precision] = 1e9
         known = Karyotypes.none(len(self.values), len(levels.chrom))
         self.prior = KaryotypePrior(self.intervals, event_price.astype(np.float32), known, levels.instability)
         #: The private events of the cells in clones outside a part, by interval, and the number of those cells.
-        self.others = np.zeros(len(event_price)), 0.0
-        self.private = self.vague = PrivateEvents.of(self.clone_rates * _LONE_EVENTS / EVENT_RATE)
+        self.others = np.zeros(len(event_price), np.float32), 0.0
+        self.private = self.vague = PrivateEvents.even(self.intervals, _LONE_EVENTS)
         #: The prior under which events are counted, so that noise gives few.
-        self.strict = PrivateEvents.of(self.vague.rates / _LONE_EVENTS)
+        self.strict = PrivateEvents.even(self.intervals, 1.0)
 
     def start(self) -> CopyNumberState:
         """Begin with the prior's rates of private events or, in a part, with the whole's."""
@@ -103,18 +119,19 @@ class CopyNumber(Likelihood[CopyNumberState]):
         np.minimum.at(rank, (origin[:, old] * sizes[:, None]).argmax(axis=0), state.rank[old])
         return CopyNumberState(state.private, np.argsort(np.lexsort((-sizes, rank))))
 
-    def restrict(self, state: CopyNumberState, cells: Ints, clones: Ints) -> "CopyNumber":
+    def restrict(self, state: CopyNumberState, cells: Ints, clones: Ints) -> Self:
         """Let the other clones be parents, and inform the background and the rates of private events."""
         part, last = copy(self), state.scored
         part.values, part.weights = self.values.take(cells, axis=1), self.weights.take(cells, axis=1)
+        part.weighted = part.weights * part.values
         part.mass, part.has_data, part.n_seen = self.mass[cells], self.has_data[cells], self.n_seen[cells]
         part.prior = KaryotypePrior(
             self.intervals, self.prior.event_price, last.fitted.clones.without(clones), self.levels.instability
         )
         outside = last.posterior.any(axis=1)
         outside[cells] = False
-        counts = np.bincount(last.events.interval, last.shares * outside[last.events.pair], len(self.clone_rates))
-        part.private, part.others = state.private, (counts, float(outside.sum()))
+        counts = np.bincount(last.events.interval, last.shares * outside[last.events.pair], len(self.others[0]))
+        part.private, part.others = state.private, (counts.astype(np.float32), float(outside.sum()))
         return part
 
     def _clean(self, posterior: Floats) -> tuple[Events, Floats, Floats, Floats]:
@@ -124,18 +141,22 @@ class CopyNumber(Likelihood[CopyNumberState]):
         events and their precisions.
         """
         cells, clones = (posterior > _LEAST_SHARE).nonzero()
-        found = self._events(_means(self.values, self.weights, posterior**3)[0], (cells, clones, clones), self.strict)
-        share = posterior[cells, clones]
-        offset = np.array([np.bincount(cells, share * track, len(posterior)) for track in found.offset], np.float32)
-        means, precisions = _means(self.values - offset[..., None], self.weights, posterior)
-        share, cells, clones = share[found.pair], cells[found.pair], clones[found.pair]
-        spans = np.array([cells, clones, self.intervals.start[found.interval], self.intervals.end[found.interval]])
-        _subtract_events(means, precisions, self.weights, spans, share[:, None] * found.change)
-        return found._replace(pair=cells), share, means, precisions
+        means, share = self._means(posterior**3)[0], posterior[cells, clones]
+        pooled = np.zeros((2, *means.shape), np.float32)
+        found = self._events(means, (cells, clones, clones), self.strict, (share, pooled))
+        means += pooled[1] / (pooled[0] + 1e-12)
+        return found._replace(pair=cells[found.pair]), share[found.pair], means, pooled[0]
 
-    def _events(self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents) -> Events:
+    def _means(self, posterior: Floats) -> tuple[Floats, Floats]:
+        """Return the clones' weighted means and total weights, as tracks × clones × bins."""
+        precisions = posterior.T @ self.weights
+        return posterior.T @ self.weighted / (precisions + 1e-12), precisions
+
+    def _events(
+        self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents, pooled: tuple[Floats, Floats] | None = None
+    ) -> Events:
         rows = np.array(pairs, np.int64)
-        return find_events(self.values, self.weights, profiles, rows, self.intervals, private.price)
+        return find_events(self.values, self.weights, profiles, rows, self.intervals, private.price, pooled)
 
     def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
         """Take the private events out of the cells, fit the profiles to what is left, and score the cells."""
@@ -145,10 +166,8 @@ class CopyNumber(Likelihood[CopyNumberState]):
         cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1)
         events, shares, means, precisions = self._clean(posterior)
         fitted = self.prior.fit(means, precisions, np.argsort(state.rank))
-        counts, n_cells = np.bincount(events.interval, shares, len(self.clone_rates)), float(placed.sum())
-        private = PrivateEvents.learn(
-            self.intervals, counts + self.others[0], n_cells + self.others[1], self.levels.instability
-        )
+        counts, n_cells = np.bincount(events.interval, shares, len(self.others[0])), float(placed.sum())
+        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1])
 
         scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
         evidence = (posterior * scores).sum(dtype=float) - fitted.price.sum() - fitted.background_price
@@ -172,11 +191,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
             np.zeros(wanted.shape, np.float32),
         )
         if profiles.shape[1] > _CANDIDATES:
-            scores -= distances(self.values, self.weights, profiles) / 2
+            squares = distances(self.values, self.weights, profiles)
+            scores -= (squares if partner is None else self._to_midpoints(squares, profiles, partner)) / 2
             if partner is not None:
-                typical = self.weights.mean(axis=1, keepdims=True).repeat(profiles.shape[1], axis=1)
-                between = distances(profiles, typical, profiles)[partner] * (self.mass / self.mass.mean())[:, None]
-                scores = (scores + scores[rows, partner[:, None]]) / 2 + between / 8
                 scores[rows, partner[:, None]] = -1e30
             is_exact, left = wanted.copy(), scores.copy()
             for _ in range(_CANDIDATES):
@@ -184,11 +201,17 @@ class CopyNumber(Likelihood[CopyNumberState]):
                 is_exact[rows, nearest], left[rows, nearest] = True, -np.inf
         cells, clones = is_exact.nonzero()
         found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), private)
-        exact, squares = found.score + private.log_prior_of_cells(found), np.zeros(wanted.shape, np.float32)
+        exact, squares = private.log_probability(found), np.zeros(wanted.shape, np.float32)
         scores += np.minimum.reduceat(exact - scores[is_exact], np.searchsorted(cells, rows[:, 0]))[:, None]
         scores[is_exact] = exact
-        squares[is_exact] = -2 * (found.score + np.bincount(found.pair, private.price[found.interval], len(cells)))
+        squares[is_exact] = found.squares
         return scores * self.has_data[:, None], squares
+
+    def _to_midpoints(self, squares: Floats, profiles: Floats, partner: Ints) -> Floats:
+        """Turn the cells' `distances` from the profiles into those from each profile's mean with the ``partner``'s."""
+        typical = self.weights.mean(axis=1, keepdims=True).repeat(profiles.shape[1], axis=1)
+        between = distances(profiles, typical, profiles)[partner] * (self.mass / self.mass.mean())[:, None]
+        return (squares + squares[np.arange(len(partner)), partner, None]) / 2 - between / 4
 
     def _leave_out(self, fitted: Fitted, posterior: Floats, squares: Floats) -> Floats:
         """Return cells × clones: what a cell's fit changes by once the profiles are those of the other cells.
@@ -225,9 +248,9 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return (np.column_stack([lone, self._unrelated[1]]) * self.has_data[:, None]).astype(np.float32)
 
     def _with_more_events(self, profiles: Floats, clones: Ints, private: PrivateEvents) -> Floats:
-        prior = PrivateEvents.of(private.rates + self.vague.rates)
+        prior = private.plus(self.vague)
         found = self._events(profiles, (np.arange(len(clones)), clones, clones), prior)
-        return found.score + prior.log_prior_of_cells(found)
+        return prior.log_probability(found)
 
     @cached_property
     def _unrelated(self) -> tuple[Floats, Floats]:
@@ -248,18 +271,17 @@ class CopyNumber(Likelihood[CopyNumberState]):
 
     def residuals(self, state: CopyNumberState) -> Sequence[Residuals]:
         """Return each cell's standardised departure from the mean in windows of bins."""
-        mean = _means(self.values, self.weights, np.ones((len(self.mass), 1), np.float32))[0]
-        residuals = self.values - mean
-        residuals -= (self.weights * residuals).sum(axis=2, keepdims=True) / (
-            self.weights.sum(axis=2, keepdims=True) + 1e-9
-        )
-        residuals *= self.weights / np.sqrt(self.weights.mean(axis=1, keepdims=True) + 1e-9)
-        return [Residuals(np.hstack([_decorrelate(track, self.levels.chrom) for track in residuals]))]
+        return [Residuals(np.hstack([_decorrelate(track, self.levels.chrom) for track in self._standardised()]))]
+
+    def _standardised(self) -> Floats:
+        residuals = self.values - self._means(np.ones((len(self.mass), 1), np.float32))[0]
+        residuals -= (np.vecdot(self.weights, residuals) / (self.weights.sum(axis=2) + 1e-9))[..., None]
+        return residuals * self.weights / np.sqrt(self.weights.mean(axis=1, keepdims=True) + 1e-9)
 
     def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
         """Set apart the cells that have the commonest private gain or loss."""
-        steps = paint(np.zeros_like(self.values), state.scored.events, self.intervals)
-        carriers = np.concatenate([steps > 0, steps < 0])
+        steps = paint(state.scored.events, self.intervals, len(self.mass))
+        carriers = np.concatenate([steps > LEAST_CHANGE / 2, steps < -LEAST_CHANGE / 2])
         counts = carriers.sum(axis=1)
         track, at = np.unravel_index(counts.argmax(), counts.shape)
         if 2 <= counts[track, at] <= self.has_data.sum() - 2:
@@ -291,35 +313,3 @@ def _decorrelate(residuals: Floats, chrom: Ints) -> Floats:
     residuals[:, 1:] -= residuals[:, :-1] * (max(correlation, 0) * adjacent).astype(np.float32)
     return residuals
 
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _means(values: Floats, weights: Floats, posterior: Floats) -> tuple[Floats, Floats]:
-    """Return the clones' weighted means and total weights, as tracks × clones × bins."""
-    n_tracks, n_cells, n_bins = values.shape
-    shape = n_tracks, posterior.shape[1], n_bins
-    sums, masses = np.zeros(shape), np.zeros(shape)
-    means, precisions = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    for track in range(n_tracks):
-        for cell in range(n_cells):
-            for clone in range(posterior.shape[1]):
-                share = posterior[cell, clone]
-                if share > 0:
-                    for at in range(n_bins):
-                        masses[track, clone, at] += share * weights[track, cell, at]
-                        sums[track, clone, at] += share * weights[track, cell, at] * values[track, cell, at]
-        for clone in range(posterior.shape[1]):
-            for at in range(n_bins):
-                precisions[track, clone, at] = masses[track, clone, at]
-                means[track, clone, at] = sums[track, clone, at] / (masses[track, clone, at] + 1e-12)
-    return means, precisions
-
-
-@numba.njit(cache=True, error_model="numpy")
-def _subtract_events(means: Floats, precisions: Floats, weights: Floats, spans: Ints, change: Floats) -> None:
-    """Take events out of the clones' means. The rows of ``spans`` are their cells, clones, starts and ends."""
-    for event in range(len(change)):
-        cell, clone = spans[0, event], spans[1, event]
-        for track in range(len(means)):
-            for at in range(spans[2, event], spans[3, event]):
-                part = weights[track, cell, at] / (precisions[track, clone, at] + 1e-12)
-                means[track, clone, at] -= part * change[event, track]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
-from .coarsen import pool, steps, sum_columns
+from .coarsen import pool, sum_columns
 
 #: What is learned across cells is learned from this many at most.
 MAX_SAMPLE = 2000
@@ -36,7 +36,7 @@ def nearest(values: Floats, rows: Ints) -> Ints:
     return rows[similarity.argmax(axis=1)]
 
 
-def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
+def _typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
     """Return the mean of the squares that were seen, with the largest cut off (a winsorised variance)."""
     squares, count = squares * seen, np.maximum(seen.sum(axis=axis, keepdims=True), 1).astype(np.float32)
     mean = squares.sum(axis=axis, keepdims=True) / count
@@ -45,16 +45,15 @@ def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
     return mean
 
 
-def has_neighbours(chrom: Ints) -> bool:
-    """Tell whether most bins have a neighbour."""
-    return 2 * len(np.unique(chrom)) <= len(chrom)
+def _roughness(values: Floats, seen: Bools) -> Floats:
+    """Estimate each cell's variance, as a column, from the steps between neighbours."""
+    return _typical_square(np.diff(values) ** 2 / 2, seen[:, 1:] & seen[:, :-1], 1)
 
 
-def roughness(values: Floats, seen: Bools, chrom: Ints) -> Floats:
-    """Estimate each cell's variance, as a column, from the steps between neighbours or else from the values."""
-    if not has_neighbours(chrom):
-        return typical_square(values**2, seen, 1)
-    return typical_square(steps(values, chrom) ** 2 / 2, (seen[:, 1:] & seen[:, :-1])[:, chrom[1:] == chrom[:-1]], 1)
+def cell_variances(values: Floats, seen: Bools) -> Floats:
+    """Return each cell's variance as a column. A cell that looks quiet in a few bins is mostly so by chance."""
+    own, n_bins = _roughness(values, seen) + 1e-4, values.shape[1]
+    return np.maximum(own, (n_bins * own + _IMAGINED_BINS * own.mean()) / (n_bins + _IMAGINED_BINS))
 
 
 def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[Floats, float]:
@@ -67,27 +66,19 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
     by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
     values, ones = values / np.sqrt(by_bin), np.ones(len(chrom))
     near = nearest(sum_columns(values, pool(chrom, ones, _WINDOW // 2), np.float32), rows)
-    own, both = roughness(values, seen, chrom) + RESOLUTION**2, seen & seen[near]
+    own, both = _roughness(values, seen) + RESOLUTION**2, seen & seen[near]
     gaps, scale = (values[rows] - values[near[rows]]) * both[rows], (own + own[near])[rows]
-    excess = typical_square((gaps**2 + RESOLUTION**2) / scale, both[rows], 0)[0] + 1e-6
+    excess = _typical_square((gaps**2 + RESOLUTION**2) / scale, both[rows], 0)[0] + 1e-6
     count = both[rows].sum(axis=0, dtype=np.float32)
-    if has_neighbours(chrom):  # A noisy bin steps away on both sides. A bin within an event does not.
-        sides = np.full(len(chrom) + 1, np.inf, np.float32)
-        paired, adjacent = both[rows, 1:] & both[rows, :-1], chrom[1:] == chrom[:-1]
-        sides[1:-1][adjacent] = typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, paired, 0)[0, adjacent]
-        # Half of a step's variance is that of the neighbour.
-        excess = np.minimum(
-            excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]), 2 * np.median(excess)) - np.median(excess)
-        )
+    # A noisy bin steps away on both sides, and a bin within an event does not. Half of a step is the neighbour's.
+    sides = _typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, both[rows, 1:] & both[rows, :-1], 0)[0]
+    sides, usual = np.pad(sides, 1, constant_values=np.inf), np.median(excess)
+    excess = np.minimum(excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]) - usual, usual))
     excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     values, by_bin = values / np.sqrt(excess), by_bin * excess
-    own = roughness(values, seen, chrom) + 1e-4
-    # A cell that looks quiet in a few bins is mostly so by chance.
-    own = np.maximum(own, (len(chrom) * own + _IMAGINED_BINS * own.mean()) / (len(chrom) + _IMAGINED_BINS))
-    if not has_neighbours(chrom):
-        return own * by_bin, 0.0
+    own = cell_variances(values, seen)
     gaps, windows = (values - values[near]) * both, pool(chrom, ones, _WINDOW)
-    narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
+    narrow, counts = _roughness(gaps, both), sum_columns(both, windows, np.float32)
     wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
     beyond = (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
     instability = max(float(np.median(beyond)), 0.0)

@@ -1,61 +1,99 @@
-"""The noise of amplicons, which have no neighbours to tell copy number from bias by.
+"""Amplicons, whose noise is large, skewed and their own, and which share biases that change from cell to cell."""
 
-What varies between separate groups of cells is taken for copy number, and what varies within them for noise.
-"""
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
-from ..._utils.types import Floats, Ints
-from ..core.pooling import sum_by_label
-from .noise import sample_of
-from .waves import Waves, components, spread_of
+from ..._utils.types import Bools, Floats, Ints
+from ..search.residuals import Residuals
+from .coarsen import pool, sum_columns
+from .events import Events, distances
+from .model import CopyNumber, CopyNumberState
+from .noise import RESOLUTION, cell_variances, sample_of
+from .private import PrivateEvents
+from .waves import components, detrend, shapes_within_clones, strengths_of
 
-_RANK, _MAX_PIECES, _LEAST_PIECE = 6, 12, 25
-#: The two halves of a cloud without a gap lie at most this many of their standard deviations apart.
-_GAP = 3.5
-#: The noise of amplicons is skewed, and a mixture would fit that skew if the variance were no more than exact.
+_MAX_BIASES = 6
+#: Copy number is much the same in this many amplicons in a row, where a panel is dense.
+_WINDOW = 6
+#: A bias stands out of the noise by this factor.
+_LEAST_STRENGTH = 1.3
+#: A bias has a median absolute deviation of this many standard deviations or more. Gaussian values have 0.67.
+_LEAST_SPREAD = 0.4
+#: Variances are widened by this factor, which covers the biases that are too weak to be found.
 _MARGIN = 2.0
-#: The least share of a bias, in squares, that lies outside the fifth of the amplicons that it moves most.
-_LEAST_SPREAD = 0.15
 
 
-def islands(values: Floats) -> Ints:
-    """Label the groups of rows that a gap separates: cut the cloud into pieces (k-means), and join those that touch."""
-    points = values @ components(values, _RANK)[1]
-    n_pieces = int(np.clip(len(points) // _LEAST_PIECE, 1, _MAX_PIECES))
-    centres = points[np.random.default_rng(0).permutation(len(points))[:n_pieces]]
-    for _ in range(15):
-        piece = np.unique((points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1), return_inverse=True)[1]
-        centres = sum_by_label(points, piece, int(piece.max()) + 1) / np.bincount(piece)[:, None]
-    touch = np.zeros((len(centres), len(centres)), bool)
-    for first, second in zip(*np.triu_indices(len(centres), 1), strict=True):
-        line, both = centres[first] - centres[second], (piece == first) | (piece == second)
-        touch[first, second] = line @ line < _GAP * ((points[both] - centres[piece[both]]) @ line).std()
-    return connected_components(touch, directed=False)[1][piece]
+def amplicon_track(values: Floats, seen: Bools, scale: Floats, least: Floats | float) -> tuple[Floats, Floats]:
+    """Return the levels of cells × amplicons, free of biases, and their precisions. Variances are ``least`` or more.
+
+    Each amplicon's values are replaced by their normal scores, at this ``scale``. So no amplicon falls into groups by
+    itself, however its noise is shaped: a clone needs several that agree, or a variant.
+    """
+    count, scale = np.maximum(seen.sum(axis=0), 1), np.maximum(scale, RESOLUTION)
+    ranks = rankdata(np.where(seen, values, np.inf), axis=0)
+    scores = ndtri(np.where(seen, (ranks - 0.5) / count, 0.5))
+    scores -= seen * np.outer(scores @ (1 / scale) / (seen @ scale**-2 + 1e-9), 1 / scale)
+    scores = (scores - seen * scores.sum(axis=0) / count).astype(np.float32)
+    scores -= seen * _biases(scores, scale)
+    by_amplicon = (scores**2).sum(axis=0) / count + 1e-6
+    variance = cell_variances(scores / np.sqrt(by_amplicon), seen) * by_amplicon * scale**2
+    return scores * scale, seen / (_MARGIN * np.maximum(variance, least) + RESOLUTION**2)
 
 
-def _within(values: Floats) -> Floats:
-    """Return a sample of the rows, less the means of their islands."""
-    values = values[sample_of(len(values))]
-    labels = islands(values - values.mean(axis=0))
-    means = sum_by_label(values, labels, labels.max() + 1) / np.bincount(labels)[:, None]
-    return (values - means[labels]).astype(np.float32)
+def _biases(scores: Floats, scale: Floats) -> Floats:
+    """Return the part of the scores that biases explain, such as those of GC content or of a batch.
+
+    A bias moves every amplicon by an amount of its own. Copy number leaves most amplicons where they are, or moves
+    neighbours alike.
+    """
+    windows = pool(np.zeros(len(scale), int), np.ones(len(scale)), _WINDOW)
+    sample = scores[sample_of(len(scores))]
+    if len(sample) <= _MAX_BIASES or len(scale) <= _MAX_BIASES:
+        return np.zeros_like(scores)
+    rough = detrend(sample, windows).astype(np.float32)
+    variances, vectors = components(rough, _MAX_BIASES)
+    noise = (sample**2).mean() * len(rough) * (1 + np.sqrt(len(scale) / len(rough))) ** 2
+    shapes = (rough @ vectors[:, variances > _LEAST_STRENGTH * noise]).T @ sample
+    moves = shapes * scale
+    spread = np.minimum(_deviation(moves), _deviation(np.diff(moves)) / 2**0.5)
+    if not (shapes := shapes[spread > _LEAST_SPREAD * moves.std(axis=1)]).size:
+        return np.zeros_like(scores)
+    shapes, root = detrend(shapes, windows), np.ones((len(sample), 1))
+    for _ in range(4):
+        own = strengths_of(sample, shapes, windows)
+        left = sum_columns(sample - own @ shapes, windows, np.float32)
+        shapes = shapes_within_clones(sample, own, root, left)
+    return (strengths_of(scores, shapes, windows) @ shapes).astype(np.float32)
 
 
-def panel_waves(log_ratio: Floats, chrom: Ints) -> Waves:
-    """Find the biases that vary from cell to cell and move many amplicons at once, such as that of their GC content."""
-    scale = log_ratio.std(axis=0) + 1e-3
-    scaled = (log_ratio - log_ratio.mean(axis=1, keepdims=True)) / scale
-    within = _within(scaled)
-    variances, vectors = components(within, _RANK)
-    edge = 1.5 * (within**2).sum(axis=0).mean() * (1 + np.sqrt(within.shape[1] / len(within))) ** 2
-    vectors = vectors[:, (variances > edge) & (spread_of(vectors.T) > _LEAST_SPREAD)].astype(np.float32)
-    return Waves(scaled @ vectors, vectors.T * scale, chrom)
+def _deviation(rows: Floats) -> Floats:
+    return np.median(np.abs(rows - np.median(rows, axis=1, keepdims=True)), axis=1)
 
 
-def inflation(standardised: Floats) -> float:
-    """Return the factor on the variances that covers the direction in which cells vary most within their islands."""
-    within = _within(standardised)
-    edge = len(within) * (1 + np.sqrt(within.shape[1] / len(within))) ** 2
-    return _MARGIN * float(components(within, 1)[0].max(initial=edge) / edge)
+class Panel(CopyNumber):
+    """The likelihood of amplicons. Their levels have no tails, so the cells need no private events."""
+
+    least_precision = 0.0
+
+    def _clean(self, posterior: Floats) -> tuple[Events, Floats, Floats, Floats]:
+        none = np.zeros(0, int)
+        events = Events(none, np.zeros((len(self.values), 0)), none, none, none, np.zeros((0, len(self.values))))
+        return events, none, *self._means(posterior)
+
+    def _score(
+        self, profiles: Floats, private: PrivateEvents, wanted: Bools, partner: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        squares = distances(self.values, self.weights, profiles)
+        squares = squares if partner is None else self._to_midpoints(squares, profiles, partner)
+        return -squares / 2, squares
+
+    def residuals(self, state: CopyNumberState) -> list[Residuals]:
+        """Return each cell's standardised departure from the mean."""
+        return [Residuals(np.hstack(self._standardised()))]
+
+    def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
+        """Leave it to the residuals."""
+        return iter(())

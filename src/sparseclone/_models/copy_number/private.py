@@ -15,10 +15,8 @@ _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
 _SIZE_PRICE = 3.0
 #: One event seldom more than doubles the copies. Beyond that change of level, its prior falls at this rate.
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
-#: In a stable genome no one event arises in more than this share of the cells. A commoner one is inherited.
+#: No one event arises in more than this share of the cells. A commoner one is inherited.
 _MAX_RECURRENCE = 0.02
-#: That share grows with the instability.
-_RECURRENCE_SLOPE = 10.0
 
 
 @dataclass(frozen=True)
@@ -28,35 +26,41 @@ class PrivateEvents:
     So a cell's number of events is geometric, and an unstable cell pays less for each further one.
     """
 
-    rates: Floats  #: The expected events per cell in each interval.
-    price: Floats  #: Minus their log.
-    total: float
+    price: Floats  #: Minus the log of the expected events per cell in each interval.
+    total: float  #: The expected events per cell.
     #: What it costs to name the intervals that have a rate of their own, in nats.
-    occam: float
+    occam: float = 0.0
 
     @classmethod
-    def of(cls, rates: Floats, occam: float = 0.0) -> Self:
-        """Take the rates as given."""
-        return cls(rates, -np.log(rates.astype(np.float32)), float(rates.sum()), occam)
+    def even(cls, intervals: Intervals, total: float) -> Self:
+        """Make all kinds of events equally likely."""
+        n_kinds = len(intervals.n_of_kind)
+        return cls(intervals.prices(np.full(n_kinds, total / n_kinds)), total)
 
     @classmethod
-    def learn(cls, intervals: Intervals, counts: Floats, n_cells: float, instability: float) -> Self:
+    def learn(cls, intervals: Intervals, counts: Floats, n_cells: float) -> Self:
         """Estimate the rates by absolute discounting: an interval's first event is spread over all of its kind."""
-        n_cells += _IMAGINED_CELLS
-        repeats = np.clip(counts - 1, 0, (_MAX_RECURRENCE + _RECURRENCE_SLOPE * instability) * n_cells)
-        spread = np.bincount(intervals.kind, np.minimum(counts, 1)) + _IMAGINED_EVENTS
-        base, recurs = intervals.rates(spread), np.flatnonzero(repeats)
-        occam = np.minimum(repeats[recurs], 1) @ (np.log1p(repeats[recurs] / base[recurs]) + _SIZE_PRICE)
-        return cls.of((repeats + base) / n_cells, float(occam))
+        n_cells, hit = n_cells + _IMAGINED_CELLS, np.flatnonzero(counts > 0)
+        counts, kind = counts[hit], intervals.kind[hit]
+        spread = np.bincount(kind, np.minimum(counts, 1), len(intervals.n_of_kind)) + _IMAGINED_EVENTS
+        repeats = np.minimum(np.maximum(counts - 1, 0), _MAX_RECURRENCE * n_cells)
+        price, saving = intervals.prices(spread / n_cells), np.log1p(repeats * (intervals.n_of_kind / spread)[kind])
+        price[hit] -= saving
+        occam = np.minimum(repeats, 1) @ (saving + _SIZE_PRICE)
+        return cls(price, float(spread.sum() + repeats.sum()) / n_cells, float(occam))
 
-    def log_prior_of_cells(self, found: Events) -> Floats:
-        """Return, for each pair, the part of its events' log prior that their prices leave out."""
-        number = np.bincount(found.pair, minlength=len(found.score))
+    def plus(self, other: Self) -> Self:
+        """Add up the rates of two processes."""
+        return type(self)(-np.logaddexp(-self.price, -other.price), self.total + other.total)
+
+    def log_probability(self, found: Events) -> Floats:
+        """Return, for each pair, the log prior of its events less half of the squares that remain."""
+        number, price = np.bincount(found.pair, minlength=len(found.squares)), self.price[found.interval]
         rise = found.change[:, 0]
         # An event that would not pay for its size is as good as none.
-        extra = np.minimum(_AMPLIFICATION * (rise - _DOUBLING), found.weight * rise**2 / 2 - self.price[found.interval])
-        sizes = np.bincount(found.pair, np.maximum(extra, 0), len(number))
-        return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - sizes
+        extra = np.minimum(_AMPLIFICATION * (rise - _DOUBLING), found.weight * rise**2 / 2 - price)
+        prices = np.bincount(found.pair, price + np.maximum(extra, 0), len(number))
+        return gammaln(number + 1) - (number + 1) * np.log1p(self.total) - prices - found.squares / 2
 
     def log_prior(self, counts: Floats, n_cells: float) -> float:
         """Return what depends on the rates in the log prior of these cells' events, less the rates' own price."""

@@ -5,10 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
-from .coarsen import sum_columns
-
-#: The bins over which a bin's own bias is told from its copy number.
-_WINDOW = 9
+from .coarsen import running_median, sum_columns
 
 
 def from_states(states: Floats, labels: Ints, n_clones: int) -> Floats:
@@ -25,11 +22,11 @@ def from_counts(
     """
     reads = np.asarray(counts.T @ posterior)
     pooled, seen = reads.sum(axis=1), segments >= 0
-    density = pd.Series(pooled / width)[seen].groupby(chrom[seen]).rolling(_WINDOW, min_periods=1, center=True).median()
+    density = running_median((pooled / width)[None, seen], chrom[seen]).T
     by_segment = sum_columns(reads.T, segments).T
     share = by_segment / by_segment.sum(axis=1, keepdims=True)
     profile = np.full(reads.shape, np.nan)
-    profile[seen] = density.to_numpy()[:, None] * share[segments[seen]]
+    profile[seen] = density * share[segments[seen]]
     middle = pd.DataFrame(profile).where(profile > 0).median().to_numpy()
     return 2 * profile / middle
 

@@ -7,7 +7,6 @@ from scipy.stats import chi2, rankdata
 
 from ..._utils.types import Floats, Ints
 from .coarsen import steps
-from .noise import has_neighbours
 from .waves import Waves
 
 #: The stages of S phase that are compared, as the timing rank that replication has reached.
@@ -27,8 +26,6 @@ def replicated_share(waves: Waves, labels: Ints) -> Floats:
     """
     strengths, n_waves, chrom = waves.strengths.astype(float), len(waves.shapes), waves.chrom
     share = np.zeros(len(strengths))
-    if not has_neighbours(chrom):
-        return share * np.nan
     if not n_waves:
         return share
     rough = steps(waves.shapes, chrom)

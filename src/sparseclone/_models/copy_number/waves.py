@@ -4,7 +4,7 @@ A wave has one shape along the genome and a strength that varies from cell to ce
 between a few breakpoints, it changes at nearly every bin.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Waves(NamedTuple):
     strengths: Floats  #: Cells × waves.
     shapes: Floats  #: Waves × bins.
     chrom: Ints  #: Of each bin.
+
+    @classmethod
+    def none(cls, n_cells: int, chrom: Ints) -> Self:
+        """Hold no wave."""
+        return cls(np.zeros((n_cells, 0), np.float32), np.zeros((0, len(chrom)), np.float32), chrom)
 
 
 def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
@@ -60,33 +65,41 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
             widest = width
         width *= _WIDENING
     if not strengths.size:
-        return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
-    # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
+        return Waves.none(len(log_ratio), chrom)
     shapes: np.ndarray = np.linalg.lstsq(strengths[rows] * root, sample)[0]
-    windows = pool(chrom, np.ones(len(chrom)), _DETREND * widest)
+    windows, log_ratio = pool(chrom, np.ones(len(chrom)), _DETREND * widest), log_ratio - centre.astype(np.float32)
+    sample = log_ratio[rows]
     for _ in range(2):
-        strengths = _strengths(log_ratio, centre, shapes, windows)
-        own = strengths[rows]
-        corrected = sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32)
-        near = nearest(corrected, np.arange(len(rows)))
-        weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
-        design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
-        shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])
+        own = strengths_of(sample, shapes, windows)
+        shapes = shapes_within_clones(sample, own, root, sum_columns(sample - own @ shapes, scales[-1].windows, np.float32))
     if curved:
         # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves,
         # and if their shapes were fitted they could turn into those of rare clones.
         leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
         first, second = np.triu_indices(len(leading))
         shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
-        strengths = _strengths(log_ratio, centre, shapes, windows)
-    return Waves(strengths, shapes, chrom)
+    return Waves(strengths_of(log_ratio, shapes, windows), shapes.astype(np.float32), chrom)
 
 
-def _strengths(log_ratio: Floats, centre: Floats, shapes: Floats, windows: Ints) -> Floats:
+def detrend(values: Floats, windows: Ints) -> Floats:
+    """Subtract from each row its means in the windows."""
+    return values - (sum_columns(values, windows) / np.bincount(windows))[:, windows]
+
+
+def strengths_of(values: Floats, shapes: Floats, windows: Ints) -> Floats:
     """Measure the waves by how they vary within the windows, which copy number hardly does."""
-    rough = shapes - (sum_columns(shapes, windows) / np.bincount(windows))[:, windows]
-    filters = np.linalg.pinv(rough).astype(np.float32)
-    return np.asarray(log_ratio @ filters - centre @ filters, np.float32)
+    return values @ np.linalg.pinv(detrend(shapes, windows)).astype(np.float32)
+
+
+def shapes_within_clones(values: Floats, strengths: Floats, root: Floats, corrected: Floats) -> Floats:
+    """Fit the waves' shapes to how each cell differs from its nearest, as a wave's strength may go with the clones.
+
+    Nearness is that of the ``corrected`` rows, and ``root`` is the column of the cells' weights.
+    """
+    near = nearest(corrected, np.arange(len(values)))
+    weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
+    design = np.vstack([(strengths - strengths[near]) * weight, 0.1 * strengths * root])
+    return np.linalg.pinv(design) @ np.vstack([(values - values[near]) * weight, 0.1 * values * root])
 
 
 class _Steps(NamedTuple):
@@ -106,7 +119,7 @@ class _Steps(NamedTuple):
         return steps(values, self.chrom)
 
 
-def spread_of(shapes: Floats) -> Floats:
+def _spread_of(shapes: Floats) -> Floats:
     """Return the share of each row's squares that lies outside its largest fifth."""
     squares = np.sort(shapes**2, axis=1)
     return squares[:, : int(0.8 * squares.shape[1])].sum(axis=1) / (squares.sum(axis=1) + 1e-12)
@@ -127,6 +140,6 @@ def _wave_filters(sample: Floats, scales: list[_Steps]) -> Floats:
     edge = np.maximum(2 * noise * (1 + np.sqrt(n_steps / n_cells)) ** 2, 2 * variances[-1])
     blur = np.minimum(noise * n_steps / n_cells / np.maximum(variances, 1e-9), 0.99)
     shapes = ((rough @ vectors).T @ sample).astype(np.float32)
-    spread = np.min([spread_of(scale(shapes)) for scale in scales], axis=0)
+    spread = np.min([_spread_of(scale(shapes)) for scale in scales], axis=0)
     is_wave = (variances > edge) & (spread - 0.35 * blur > _LEAST_SPREAD * (1 - blur))
     return (vectors[:, is_wave] / scale[:, None]).astype(np.float32)
