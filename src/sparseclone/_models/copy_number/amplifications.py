@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..._utils.types import Floats
+from ..._utils.types import Bools, Floats
 from ..core.two_means import two_means
 from .noise import sample_of
 
@@ -13,11 +13,12 @@ _CEILING = 3.5
 _GAP = 4.0
 
 
-def level_amplifications(observed: Floats, expected: Floats, copies: Floats, *, are_reads: bool) -> None:
+def level_amplifications(observed: Floats, expected: Floats, copies: Floats, *, are_reads: bool) -> Bools:
     """Erase the heights of amplifications in cells × bins, in place. ``copies`` is the bins' mean, against the usual.
 
     Where the heights fall into two groups, the upper is set to the ceiling. Where they form one continuum, as on
-    extrachromosomal DNA, the bins are left out. So are the bins that an amplification covers in part.
+    extrachromosomal DNA, the bins are left out. So are the bins that an amplification covers in part. Returns the
+    amplified bins.
     """
     usual = expected / copies.astype(np.float32)
     ceiling, rows = _CEILING * usual + 3 * are_reads * (1 + np.sqrt(usual)), sample_of(len(observed))
@@ -36,6 +37,7 @@ def level_amplifications(observed: Floats, expected: Floats, copies: Floats, *, 
         expected[:, run] *= has_gap
     expected[:, ndimage.binary_dilation(is_amplified) & ~is_amplified] = 0
     np.minimum(observed, ceiling * (expected > 0), out=observed)
+    return is_amplified
 
 
 def _log_heights(observed: Floats, usual: Floats) -> Floats:

@@ -14,10 +14,12 @@ _SPREAD = 0.25
 #: The prior rate of the events between a clone and its parent, over the whole genome.
 EVENT_RATE = 0.5
 #: The median of fewer clones tells nothing of their ancestor.
-_LEAST_FOR_ANCESTOR = 3
+LEAST_FOR_ANCESTOR = 3
 #: The prior odds against a clone with any event of its own, in nats, and how they grow with the genome's instability.
 #: The more the cells of a clone differ, the more events their small families share by descent.
 _NEW_KARYOTYPE, _INSTABILITY_SLOPE = 10.0, 3000.0
+#: Smooth waves span about this many bins.
+_WINDOW = 10
 _ONE_PAIR = np.zeros((3, 1), np.int64)
 
 
@@ -90,14 +92,14 @@ class KaryotypePrior:
             own = precisions[:, clone : clone + 1]
             if place > 1:
                 gap, weight = means[:, clone : clone + 1] - background, own * precision / (own + precision)
-                first = int(place <= _LEAST_FOR_ANCESTOR)
+                first = int(place <= LEAST_FOR_ANCESTOR)
                 parent = first + distances(gap, weight, shift)[0, first:place].argmin()
                 branch = self._branch(gap - shift[:, parent : parent + 1], weight)
                 shift[:, place], n_events[clone] = shift[:, parent] + branch.change[:, 0], branch.n_events
                 price[clone] = branch.price - np.log((name[:place] == name[parent]).sum() / (place - first))
                 bias[:, clone] -= shift[:, place] + branch.offset
                 name[place] = name[place] if branch.n_events else name[parent]
-            if not len(known.name) and place >= _LEAST_FOR_ANCESTOR and (place + 1).bit_count() == 1:
+            if not len(known.name) and place >= LEAST_FOR_ANCESTOR and (place + 1).bit_count() == 1:
                 shift[:, 0] = np.median(shift[:, 1 : place + 1], axis=1)
             precision = precision + own
             background = background + own / precision * (bias[:, clone : clone + 1] - background)
@@ -109,21 +111,23 @@ class KaryotypePrior:
     def _branch(self, gap: Floats, weight: Floats) -> _Branch:
         """Explain the gap between a clone and its parent.
 
-        Most of it must lie in whole copies. Where it does, every bin may also differ a little, by a variance that is
-        learned: breakpoints cut bins, and samples have biases of their own.
+        Waves that were not removed, and the biases of samples, leave small differences everywhere. Events must stand
+        out of those. Where events explain most of the gap, every bin may also differ a little, by a variance that is
+        learned.
         """
         found, price, steps = self._events(gap, weight)
+        if len(found.pair) and (variance := _unexplained(gap - steps - found.offset[..., None], weight)):
+            found, price, steps = self._events(gap, weight / (1 + variance * weight))
         if not len(found.pair):
             return _Branch(steps, found.offset, 0, 0.0)
         left, n_seen = gap - steps - found.offset[..., None], np.count_nonzero(weight)
         excess = float(np.vdot(weight * left, left)) - n_seen
-        if 0 < excess < np.vdot(weight * steps, steps):
+        if np.sqrt(2 * n_seen) < excess < np.vdot(weight * steps, steps + 2 * left):
             variance = np.float32(excess / weight.sum())
-            found, price, steps = self._events(gap, weight / (1 + variance * weight))
-            small = (gap - steps - found.offset[..., None]) * variance * weight / (1 + variance * weight)
+            small = left * variance * weight / (1 + variance * weight)
             price += float(np.log1p(variance * weight).sum() + np.vdot(small, small) / variance + np.log(n_seen)) / 2
             steps += small
-        return _Branch(steps, found.offset, max(len(found.pair), 1), price + self.novelty)
+        return _Branch(steps, found.offset, len(found.pair), price + self.novelty)
 
     def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:
         # Integrating an event's change out costs more, the better the cells measure it.
@@ -131,3 +135,13 @@ class KaryotypePrior:
         found = find_events(gap, weight, np.zeros(gap.shape, np.float32), _ONE_PAIR, self.intervals, price)
         total = float(price[found.interval].sum()) - lgamma(len(found.pair) + 1)
         return found, total, paint(found, self.intervals)
+
+
+def _unexplained(left: Floats, weight: Floats) -> np.float32:
+    """Return the variance per bin that clearly exceeds the noise: in single bins, or in sums over windows."""
+    weighted, starts = weight * left, np.arange(0, left.shape[2], _WINDOW)
+    sums, masses = np.add.reduceat(weighted, starts, axis=2), np.add.reduceat(weight, starts, axis=2)
+    squares = np.array([np.vdot(weighted, left), np.vdot(sums, sums / (masses + 1e-9))])
+    counts = np.array([np.count_nonzero(weight), np.count_nonzero(masses)])
+    excess = (squares - counts - 2 * np.sqrt(2 * counts)) * counts[0] / counts
+    return np.float32(max(excess.max(), 0) / weight.sum())

@@ -33,7 +33,7 @@ def measure_bins(
     """
     pools, observed, expected = _pooled(amounts, chrom, are_reads)
     chrom, width = first_of(chrom, pools), np.bincount(pools + 1, width if are_reads else np.ones(len(width)))[1:]
-    level_amplifications(observed, expected, _copies(observed, expected, width), are_reads=are_reads)
+    is_amplified = level_amplifications(observed, expected, _copies(observed, expected, width), are_reads=are_reads)
     _match_margins(observed, expected)
     size, depth = expected.sum(axis=0, dtype=float), float(np.median(observed.sum(axis=1))) if are_reads else np.inf
     log_ratio = _log_ratio(observed, expected, 0.25 + 3 * len(chrom) / depth)
@@ -45,18 +45,22 @@ def measure_bins(
     copies = running_median(copies[None], chrom)[0] if are_reads else copies
     expected *= np.exp(bias, out=bias)
 
-    working = pool(chrom, size / size.sum(), max(1 / _WORKING_BINS, 1 / depth))
-    chrom, of_bin = first_of(chrom, working), np.append(working, -1)[pools]
+    # A short amplification would be lost among the bins around it.
+    runs = np.diff(2 * chrom + is_amplified, prepend=-1).astype(bool).cumsum()
+    working = pool(runs, size / size.sum(), max(1 / _WORKING_BINS, 1 / depth))
+    chrom, is_amplified = _pieces(first_of(chrom, working)), first_of(is_amplified, working)
+    of_bin = np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
     _match_margins(observed, expected)
     size, copies = sum_columns(np.array([size, size * np.nan_to_num(copies)]), working)
     copies = np.maximum(copies / size, 0.25).astype(np.float32)
     total, sampling = _total(observed, expected, _PADDING / copies, are_reads=are_reads)
     slope = copies * (1 + _PADDING) / (copies + _PADDING)
-    total, weights, instability = _track(total, expected > 0, chrom, size, remains, 0.7 * sampling, slope)
+    total, weights, instability = _track(total, expected > 0, chrom, size, is_amplified, remains, 0.7 * sampling, slope)
     tracks = [(total, weights)]
     if baf is not None:
-        tracks.append(_track(*_imbalance(baf, of_bin), chrom, np.bincount(of_bin + 1)[1:].astype(float))[:2])
+        lean, seen = _imbalance(baf, of_bin, amounts if are_reads else None)
+        tracks.append(_track(lean, seen, chrom, np.bincount(of_bin + 1)[1:].astype(float), np.zeros_like(seen[0]))[:2])
     return _levels(tracks, chrom, of_bin, instability), waves
 
 
@@ -70,14 +74,18 @@ def measure_amplicons(counts: np.ndarray | sparse.csr_matrix, chrom: Ints, baf: 
     total, sampling = _total(observed, expected, 1.0, are_reads=True)
     tracks = [amplicon_track(observed / expected, expected > 0, total.std(axis=0), 0.7 * sampling)]
     if baf is not None:
-        lean, seen = _imbalance(baf, of_bin)
+        lean, seen = _imbalance(baf, of_bin, counts)
         tracks.append(amplicon_track(lean, seen, np.sqrt((lean**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)), 0.0))
-    return _levels(tracks, chrom[is_read], of_bin, 0.0)
+    return _levels(tracks, _pieces(chrom[is_read]), of_bin, 0.0)
 
 
 def _levels(tracks: list[tuple[Floats, Floats]], chrom: Ints, of_bin: Ints, instability: float) -> Levels:
     values, weights = (np.array(arrays, np.float32) for arrays in zip(*tracks, strict=True))
-    return Levels(values, weights, pool(chrom, np.ones(len(chrom)), _LONGEST), of_bin, instability)
+    return Levels(values, weights, chrom, of_bin, instability)
+
+
+def _pieces(chrom: Ints) -> Ints:
+    return pool(chrom, np.ones(len(chrom)), _LONGEST)
 
 
 def _pooled(amounts: np.ndarray | sparse.csr_matrix, chrom: Ints, are_reads: bool) -> tuple[Ints, Floats, Floats]:
@@ -126,23 +134,30 @@ def _log_ratio(observed: Floats, expected: Floats, padding: Floats | float) -> F
     return (1 + padding) * np.log((ratio + padding) / (1 + padding))
 
 
-def _imbalance(baf: Floats, of_bin: Ints) -> tuple[Floats, Bools]:
+def _imbalance(baf: Floats, of_bin: Ints, reads: np.ndarray | sparse.csr_matrix | None) -> tuple[Floats, Bools]:
     """Return the allelic imbalance of the working bins against its mean, and where it is known.
 
     Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to. Fractions
     that were folded at a half lean further in cells with fewer reads. There the heterozygosity, which is one less the
-    squared imbalance, is the bin's own times a factor of the cell.
+    squared imbalance, is the bin's own times a factor of the cell and one of its number of ``reads``.
     """
     known = ~np.isnan(baf)
-    lean, counts = np.where(known, 2 * baf - 1, 0), sum_columns(known, of_bin, np.float32)
+    lean, share = np.where(known, 2 * baf - 1, 0), known.astype(np.float32)
     if (lean < 0).any() and (lean > 0).any():
         lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
-        lean -= known * (lean.sum(axis=0) / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
+        lean -= share * (lean.sum(axis=0) / np.maximum(share.sum(axis=0), 1))
     else:
-        expected, observed = known.astype(np.float32), known - lean**2
-        _match_margins(observed, expected)
-        lean = expected - observed
-    return sum_columns(lean, of_bin, np.float32) / np.maximum(counts, 1), counts > 0
+        observed, expected = share - lean**2, share.copy()
+        reads = np.zeros(baf.shape) if reads is None else sum_columns(reads, np.arange(baf.shape[1]), np.float32)
+        depth = (3 * np.log1p(reads)).astype(int)
+        for _ in range(3):
+            by_depth = np.bincount(depth.ravel(), observed.ravel()) / (np.bincount(depth.ravel(), expected.ravel()) + 1e-9)
+            expected *= by_depth[depth]
+            share *= by_depth[depth]
+            _match_margins(observed, expected)
+        lean, share = expected - observed, np.maximum(share, 0.2 * known)
+    share = sum_columns(share, of_bin, np.float32)
+    return sum_columns(lean, of_bin, np.float32) / np.maximum(share, 1e-9), share > 0
 
 
 def _track(
@@ -150,6 +165,7 @@ def _track(
     seen: Bools,
     chrom: Ints,
     size: Floats,
+    is_steady: Bools,
     extra: Floats | float = 0.0,
     least: Floats | float = 0.0,
     slope: Floats | float = 1.0,
@@ -159,6 +175,6 @@ def _track(
     The values' variances are ``least`` or more, plus ``extra``.
     """
     values = seen * (values - values.sum(axis=0) / np.maximum(seen.sum(axis=0, dtype=np.float32), 1))
-    variance, instability = variances(values, seen, chrom, size)
+    variance, instability = variances(values, seen, chrom, size, is_steady)
     weights, values = seen / ((np.maximum(variance, least) + extra) * slope**2 + RESOLUTION**2), values * slope
     return seen * (values - (np.vecdot(weights, values) / (weights.sum(axis=1) + 1e-9))[:, None]), weights, instability

@@ -14,7 +14,7 @@ from ..search.proposals import apart
 from ..search.residuals import Residuals
 from .coarsen import pool
 from .events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
-from .karyotypes import EVENT_RATE, Fitted, KaryotypePrior, Karyotypes
+from .karyotypes import EVENT_RATE, LEAST_FOR_ANCESTOR, Fitted, KaryotypePrior, Karyotypes
 from .private import PrivateEvents
 
 #: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
@@ -234,33 +234,24 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return correction
 
     def outliers(self, state: CopyNumberState) -> Floats:
-        """Score each cell as a new clone, from another one or from the mean of all cells, and as damaged."""
+        """Score each cell as damaged, and as a new clone: a child of another clone, or of the clones' ancestor."""
         last, cells = state.scored, np.arange(len(self.mass))
-        sizes = last.fitted.clones.precision[0].sum(axis=1) + 1e-9
-        child = (
-            self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[cells, last.other]
-        )
-        child[last.posterior.any(axis=1) & (len(sizes) == 1)] = -np.inf
-        # The mean of all cells is not free: cells outside the clones share what they add to its Occam factor.
-        out = np.clip(1 - self.mass @ last.posterior.sum(axis=1) / self.mass.sum(), 1e-6, 1 - 1e-6)
-        unrelated = self._unrelated[0] + self.n_seen / 2 * self.mass / self.mass.sum() * (1 + np.log1p(-out) / out)
-        lone = np.logaddexp(child + np.log(sizes / sizes.sum())[last.other], unrelated) - np.log(2)
-        return (np.column_stack([lone, self._unrelated[1]]) * self.has_data[:, None]).astype(np.float32)
-
-    def _with_more_events(self, profiles: Floats, clones: Ints, private: PrivateEvents) -> Floats:
-        prior = private.plus(self.vague)
-        found = self._events(profiles, (np.arange(len(clones)), clones, clones), prior)
-        return prior.log_probability(found)
+        fitted, prior = last.fitted, state.private.plus(self.vague)
+        sizes = fitted.clones.precision[0].sum(axis=1) + 1e-9
+        lone = prior.log_probability(self._events(fitted.profiles, (cells, last.other, last.other), prior))
+        lone += np.log(sizes / sizes.sum())[last.other]
+        if len(sizes) >= LEAST_FOR_ANCESTOR:
+            ancestor = np.ascontiguousarray(fitted.background + fitted.clones.ancestor, np.float32)
+            found = self._events(ancestor, (cells, 0 * cells, 0 * cells), prior)
+            lone = np.logaddexp(lone, prior.log_probability(found)) - np.log(2)
+        scores = np.column_stack([lone + last.correction[cells, last.other], self._damaged])
+        return (scores * self.has_data[:, None]).astype(np.float32)
 
     @cached_property
-    def _unrelated(self) -> tuple[Floats, Floats]:
-        """Score each cell against all others as one clone: with further events, and with wide noise."""
-        state = self.update(self.start(), self.has_data[:, None].astype(np.float32)).state
-        last, widening = state.scored, _DAMAGE_FACTOR + _DAMAGE * self.weights
-        damaged = (
-            -(self.weights / widening * self.values**2 + np.log(widening) * (self.weights > 0)).sum(axis=(0, 2)) / 2
-        )
-        return self._with_more_events(last.fitted.profiles, last.other, state.private) + last.correction[:, 0], damaged
+    def _damaged(self) -> Floats:
+        """Score each cell against the mean of all cells, with wide noise."""
+        widening = _DAMAGE_FACTOR + _DAMAGE * self.weights
+        return -(self.weighted * self.values / widening + np.log(widening) * (self.weights > 0)).sum(axis=(0, 2)) / 2
 
     def doublets(self, state: CopyNumberState, first: Ints) -> Floats:
         """Score each cell against the mean of two clones' profiles."""

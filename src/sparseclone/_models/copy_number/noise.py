@@ -4,6 +4,8 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from .coarsen import pool, sum_columns
+from .events import Intervals, find_events, paint
+from .private import PrivateEvents
 
 #: What is learned across cells is learned from this many at most.
 MAX_SAMPLE = 2000
@@ -56,7 +58,7 @@ def cell_variances(values: Floats, seen: Bools) -> Floats:
     return np.maximum(own, (n_bins * own + _IMAGINED_BINS * own.mean()) / (n_bins + _IMAGINED_BINS))
 
 
-def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[Floats, float]:
+def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats, is_steady: Bools) -> tuple[Floats, float]:
     """Return the long-run variance of cells × bins, as a cell's factor times a bin's, and the genome's instability.
 
     All come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise. The
@@ -74,15 +76,34 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[F
     sides = _typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, both[rows, 1:] & both[rows, :-1], 0)[0]
     sides, usual = np.pad(sides, 1, constant_values=np.inf), np.median(excess)
     excess = np.minimum(excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]) - usual, usual))
-    excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
+    excess = (count * np.where(is_steady, 1, excess / np.median(excess)) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     values, by_bin = values / np.sqrt(excess), by_bin * excess
     own = cell_variances(values, seen)
     gaps, windows = (values - values[near]) * both, pool(chrom, ones, _WINDOW)
-    narrow, counts = _roughness(gaps, both), sum_columns(both, windows, np.float32)
-    wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
-    beyond = (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
+    narrow = _roughness(gaps, both)
+    # The model takes long private events one by one, so they are no noise.
+    weights = both / (narrow + 2 * max(np.median(_beyond(gaps, both, windows, narrow)), 0) + RESOLUTION**2)
+    gaps -= both * _long_events(gaps, weights, chrom)
+    beyond = _beyond(gaps, both, windows, narrow)
     instability = max(float(np.median(beyond)), 0.0)
     # Lineages differ in instability, but one cell's measure of it is rough.
     local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 6 * instability)
     white = own * np.minimum(_NEARNESS * narrow / (own + own[near]) + _IMAGINED_BINS / len(chrom), 1)
     return (white + _INSTABILITY_WEIGHT * (instability + local)) * by_bin, instability
+
+
+def _beyond(gaps: Floats, seen: Bools, windows: Ints, narrow: Floats) -> Floats:
+    """Return half of what the sums of the ``gaps`` in windows vary beyond ``narrow``, as a column."""
+    counts = sum_columns(seen, windows, np.float32)
+    wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
+    return (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
+
+
+def _long_events(values: Floats, weights: Floats, chrom: Ints) -> Floats:
+    """Return the part of each row that a constant and events of a window or more explain."""
+    intervals, pairs = Intervals.of(chrom), np.arange(len(values)) * np.array([[1], [0], [0]])
+    price = PrivateEvents.even(intervals, 1.0).price
+    price[intervals.end - intervals.start < _WINDOW] = 1e9
+    arrays = (np.ascontiguousarray(array[None], np.float32) for array in (values, weights, 0 * values[:1]))
+    found = find_events(*arrays, pairs, intervals, price)
+    return paint(found, intervals, len(values))[0] + found.offset.T

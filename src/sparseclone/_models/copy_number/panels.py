@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.residuals import Residuals
-from .coarsen import pool, sum_columns
+from .coarsen import pool
 from .events import Events, distances
 from .model import CopyNumber, CopyNumberState
 from .noise import RESOLUTION, cell_variances, sample_of
@@ -61,11 +61,7 @@ def _biases(scores: Floats, scale: Floats) -> Floats:
     spread = np.minimum(_deviation(moves), _deviation(np.diff(moves)) / 2**0.5)
     if not (shapes := shapes[spread > _LEAST_SPREAD * moves.std(axis=1)]).size:
         return np.zeros_like(scores)
-    shapes, root = detrend(shapes, windows), np.ones((len(sample), 1))
-    for _ in range(4):
-        own = strengths_of(sample, shapes, windows)
-        left = sum_columns(sample - own @ shapes, windows, np.float32)
-        shapes = shapes_within_clones(sample, own, root, left)
+    shapes = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows)
     return (strengths_of(scores, shapes, windows) @ shapes).astype(np.float32)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._utils.types import Floats, Ints
 from ..core.eigen import leading_eigenpairs
-from .coarsen import first_of, pool, steps, sum_columns
+from .coarsen import first_of, pool, running_median, steps, sum_columns
+from .events import LEAST_CHANGE
 from .noise import RESOLUTION, nearest, sample_of
 
 _MAX_COMPONENTS = 12
@@ -20,6 +21,11 @@ _LEAST_SPREAD = 0.12
 _WIDENING, _LEAST_STEPS = 3, 60
 #: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
 _DETREND = 12
+_REFITS = 2
+#: A lasting step of this many median steps is a breakpoint. Gaussian steps hardly reach it.
+_JUMP = 5.0
+#: In the fit of the shapes, residuals count up to this multiple of their median (Huber's estimate).
+_REACH = 2.0
 
 
 class Waves(NamedTuple):
@@ -69,16 +75,48 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
     shapes: np.ndarray = np.linalg.lstsq(strengths[rows] * root, sample)[0]
     windows, log_ratio = pool(chrom, np.ones(len(chrom)), _DETREND * widest), log_ratio - centre.astype(np.float32)
     sample = log_ratio[rows]
-    for _ in range(2):
-        own = strengths_of(sample, shapes, windows)
-        shapes = shapes_within_clones(sample, own, root, sum_columns(sample - own @ shapes, scales[-1].windows, np.float32))
+    shapes = shapes_within_clones(sample, _without_plateaus(shapes, sample, windows, chrom), root, windows, scales[-1].windows)
     if curved:
-        # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves,
-        # and if their shapes were fitted they could turn into those of rare clones.
-        leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
+        # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves.
+        leading = _leading(shapes, strengths_of(sample, shapes, windows) * root)
         first, second = np.triu_indices(len(leading))
         shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
-    return Waves(strengths_of(log_ratio, shapes, windows), shapes.astype(np.float32), chrom)
+        shapes = shapes_within_clones(sample, shapes, root, windows, scales[-1].windows)
+    shapes, reliability = _reliable(sample * root, shapes, windows)
+    return Waves(strengths_of(log_ratio, shapes, windows) * reliability, shapes, chrom)
+
+
+def _reliable(values: Floats, shapes: Floats, windows: Ints) -> tuple[Floats, Floats]:
+    """Turn the shapes so that their strengths are independent, and return the share of each that is not noise.
+
+    Removing a wave by a strength that is mostly noise would put that wave into the cells.
+    """
+    turn, sizes, basis = np.linalg.svd(detrend(shapes, windows), full_matrices=False)
+    kept, rough = sizes > 1e-4 * sizes[0], detrend(values, windows)
+    strengths = rough @ basis[kept].T
+    variances, axes = np.linalg.eigh(strengths.T @ strengths)
+    noise = (np.vdot(rough, rough) - variances.sum()) / (len(windows) - windows[-1] - len(variances))
+    shapes = (turn[:, kept] / sizes[kept] @ axes).T @ shapes
+    return shapes.astype(np.float32), (1 - noise / np.maximum(variances, noise + 1e-12)).astype(np.float32)
+
+
+def _without_plateaus(shapes: Floats, values: Floats, windows: Ints, chrom: Ints) -> Floats:
+    """Take out the copy number that shapes pick up from clones with waves of their own: the plateaus between jumps."""
+    triangle = np.linalg.qr(np.diff(shapes).T, mode="r")
+    shapes = np.linalg.lstsq(triangle.T, shapes)[0]
+    # Once their steps are white, the widest principal components hold the plateaus.
+    shapes = np.linalg.svd(shapes - shapes.mean(axis=1, keepdims=True), full_matrices=False)[2]
+    shapes *= 2 * strengths_of(values, shapes, windows).std(axis=0)[:, None]
+    for shape, smooth in zip(shapes, running_median(shapes, chrom), strict=True):
+        jumps = np.abs(np.diff(smooth)) > max(_JUMP * np.median(np.abs(np.diff(shape))), LEAST_CHANGE)
+        shape[:] = detrend(shape[None], np.append(0, jumps.cumsum()))
+    return shapes
+
+
+def _leading(shapes: Floats, strengths: Floats) -> Floats:
+    """Return the two principal components of the waves' steps, as shapes."""
+    scaled = np.linalg.qr(strengths, mode="r") @ (shapes - shapes.mean(axis=1, keepdims=True))
+    return np.linalg.svd(np.diff(scaled), full_matrices=False)[0][:, :2].T @ scaled
 
 
 def detrend(values: Floats, windows: Ints) -> Floats:
@@ -91,15 +129,27 @@ def strengths_of(values: Floats, shapes: Floats, windows: Ints) -> Floats:
     return values @ np.linalg.pinv(detrend(shapes, windows)).astype(np.float32)
 
 
-def shapes_within_clones(values: Floats, strengths: Floats, root: Floats, corrected: Floats) -> Floats:
+def shapes_within_clones(values: Floats, prior: Floats, root: Floats, windows: Ints, pools: Ints) -> Floats:
     """Fit the waves' shapes to how each cell differs from its nearest, as a wave's strength may go with the clones.
 
-    Nearness is that of the ``corrected`` rows, and ``root`` is the column of the cells' weights.
+    Where those differences say nothing, the shapes stay as in ``prior``, which holds no copy number. ``root`` is
+    the column of the cells' weights. Strengths are measured in the ``windows``, and nearness in sums over ``pools``.
     """
-    near = nearest(corrected, np.arange(len(values)))
-    weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
-    design = np.vstack([(strengths - strengths[near]) * weight, 0.1 * strengths * root])
-    return np.linalg.pinv(design) @ np.vstack([(values - values[near]) * weight, 0.1 * values * root])
+    shapes, pooled = prior, sum_columns(values, pools, np.float32)
+    for _ in range(_REFITS):
+        strengths = strengths_of(values, shapes, windows)
+        near = nearest(pooled - strengths @ sum_columns(shapes, pools, np.float32), np.arange(len(values)))
+        weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
+        design, ridge = (strengths - strengths[near]) * weight, 0.1 * strengths * root
+        # Where two cells differ by far more than the waves explain, one of them has a gain or a loss.
+        gaps = values - values[near]
+        left = sum_columns(gaps - (strengths - strengths[near]) @ shapes.astype(np.float32), windows, np.float32)
+        left /= np.bincount(windows)
+        reach = _REACH * np.median(np.abs(left), axis=1, keepdims=True) + RESOLUTION / 2
+        gaps -= (left - left.clip(-reach, reach))[:, windows]
+        gram, cross = ridge.T @ ridge, (design * weight).T.astype(np.float32) @ gaps
+        shapes = np.linalg.pinv(design.T @ design + gram) @ (cross + gram @ prior)
+    return shapes
 
 
 class _Steps(NamedTuple):
