@@ -11,13 +11,15 @@ _WINDOW = 9
 
 
 def pool(chrom: Ints, size: Floats, least: float) -> Ints:
-    """Label runs of neighbouring bins whose sizes add up to about ``least`` or more; -1 for a bin of size zero."""
-    pools, number, held, last = np.full(len(chrom), -1), -1, 0.0, -1
-    for index in np.flatnonzero(size > 0):
-        if held >= least or chrom[index] != last:
-            number, held, last = number + 1, 0.0, chrom[index]
-        pools[index] = number
-        held += size[index]
+    """Label runs of neighbouring bins whose sizes add up to about ``least``; -1 for a bin of size zero."""
+    pools, kept = np.full(len(chrom), -1), np.flatnonzero(size > 0)
+    # Each chromosome is divided evenly, so that no small rest is left at its end.
+    size, run = np.minimum(size[kept], least), np.diff(chrom[kept], prepend=-1).astype(bool).cumsum() - 1
+    totals = np.bincount(run, size)
+    n_pools = np.maximum(np.round(totals / least), 1)
+    middle = size.cumsum() - size / 2 - (totals.cumsum() - totals)[run]
+    place = (middle * (n_pools / totals)[run]).astype(int) + (n_pools.cumsum() - n_pools)[run]
+    pools[kept] = np.diff(place, prepend=-1).astype(bool).cumsum() - 1
     return pools
 
 

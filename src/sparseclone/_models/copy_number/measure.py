@@ -12,9 +12,9 @@ from .panels import amplicon_track
 from .waves import Waves, find_waves
 
 #: Bins are pooled down to about this many to find waves, and then to this many for the model.
-_FINE_BINS, _WORKING_BINS = 2500, 500
-#: A longer run of working bins is cut into pieces, since time grows with the square of its length.
-_LONGEST = 80
+_FINE_BINS, _WORKING_BINS = 2500, 450
+#: A much longer run of working bins is cut into pieces, since time grows with the square of its length.
+_LONGEST = 50
 #: Contigs with less than this share of the reads are left out, unless there are so many that it is a usual share.
 _LEAST_CHROMOSOME = 0.001
 #: The error that is expected to remain after a cell's waves are removed, against their size. In states it is larger,
@@ -38,6 +38,7 @@ def measure_bins(
     size, depth = expected.sum(axis=0, dtype=float), float(np.median(observed.sum(axis=1))) if are_reads else np.inf
     log_ratio = _log_ratio(observed, expected, 0.25 + 3 * len(chrom) / depth)
     log_ratio -= log_ratio.mean(axis=0)
+    log_ratio[:, is_amplified] = 0
     waves = find_waves(log_ratio, chrom, curved=are_reads)
     bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
     remains = (_WAVE_ERROR if are_reads else _ROUNDED_WAVE_ERROR) ** 2 * bias.var(axis=1, keepdims=True)

@@ -270,13 +270,21 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return residuals * self.weights / np.sqrt(self.weights.mean(axis=1, keepdims=True) + 1e-9)
 
     def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
-        """Set apart the cells that have the commonest private gain or loss."""
-        steps = paint(state.scored.events, self.intervals, len(self.mass))
-        carriers = np.concatenate([steps > LEAST_CHANGE / 2, steps < -LEAST_CHANGE / 2])
-        counts = carriers.sum(axis=1)
-        track, at = np.unravel_index(counts.argmax(), counts.shape)
-        if 2 <= counts[track, at] <= self.has_data.sum() - 2:
-            yield apart(carriers[track, :, at])
+        """Set apart the cells with the commonest private gain or loss, and those with the commonest two together."""
+        events = state.scored.events
+        if len(events.pair) < 2:
+            return
+        steps = paint(events, self.intervals, len(self.mass))
+        carriers = np.hstack([*(steps > LEAST_CHANGE / 2), *(steps < -LEAST_CHANGE / 2)]).astype(np.float32)
+        counts = carriers.sum(axis=0)
+        marked = [carriers[:, counts.argmax()] > 0]
+        if len(shared := np.flatnonzero(counts > 2)):
+            chrom, carriers = self.levels.chrom[shared % steps.shape[2]], carriers[:, shared]
+            both, chance = carriers.T @ carriers, np.outer(counts[shared], counts[shared]) / len(carriers)
+            surprise = (both * np.log(np.maximum(both / chance, 1)) - both + chance) * (both > chance)
+            pair = np.unravel_index((surprise * (chrom[:, None] != chrom)).argmax(), both.shape)
+            marked.append(carriers[:, pair].all(axis=1))
+        yield from (apart(cells) for cells in marked if 2 < cells.sum() <= self.has_data.sum() - 2)
 
     def count_differences(self, state: CopyNumberState) -> float:
         """Count the bins that an event covers between the two clones."""

@@ -61,7 +61,7 @@ def _biases(scores: Floats, scale: Floats) -> Floats:
     spread = np.minimum(_deviation(moves), _deviation(np.diff(moves)) / 2**0.5)
     if not (shapes := shapes[spread > _LEAST_SPREAD * moves.std(axis=1)]).size:
         return np.zeros_like(scores)
-    shapes = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows)
+    shapes = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows, 6)
     return (strengths_of(scores, shapes, windows) @ shapes).astype(np.float32)
 
 

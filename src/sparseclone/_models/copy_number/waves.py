@@ -21,7 +21,6 @@ _LEAST_SPREAD = 0.12
 _WIDENING, _LEAST_STEPS = 3, 60
 #: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
 _DETREND = 12
-_REFITS = 2
 #: A lasting step of this many median steps is a breakpoint. Gaussian steps hardly reach it.
 _JUMP = 5.0
 #: In the fit of the shapes, residuals count up to this multiple of their median (Huber's estimate).
@@ -129,14 +128,14 @@ def strengths_of(values: Floats, shapes: Floats, windows: Ints) -> Floats:
     return values @ np.linalg.pinv(detrend(shapes, windows)).astype(np.float32)
 
 
-def shapes_within_clones(values: Floats, prior: Floats, root: Floats, windows: Ints, pools: Ints) -> Floats:
+def shapes_within_clones(values: Floats, prior: Floats, root: Floats, windows: Ints, pools: Ints, n_fits: int = 2) -> Floats:
     """Fit the waves' shapes to how each cell differs from its nearest, as a wave's strength may go with the clones.
 
     Where those differences say nothing, the shapes stay as in ``prior``, which holds no copy number. ``root`` is
     the column of the cells' weights. Strengths are measured in the ``windows``, and nearness in sums over ``pools``.
     """
     shapes, pooled = prior, sum_columns(values, pools, np.float32)
-    for _ in range(_REFITS):
+    for _ in range(n_fits):
         strengths = strengths_of(values, shapes, windows)
         near = nearest(pooled - strengths @ sum_columns(shapes, pools, np.float32), np.arange(len(values)))
         weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
