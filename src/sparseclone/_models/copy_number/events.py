@@ -11,6 +11,8 @@ from ..._utils.types import Floats, Ints
 #: The smallest change of level that an event makes: about one more copy on top of four.
 LEAST_CHANGE = 0.2
 _LEAST, _TINY, _HALF, _ZERO = np.float32([LEAST_CHANGE, 1e-3, 0.5, 0.0])
+#: The values that a processor works on at once.
+_LANES = 8
 #: Room is kept for this many events per pair on average. More take a second attempt.
 _USUAL_EVENTS = 48
 
@@ -20,6 +22,7 @@ class Intervals:
     """Every run of bins within a chromosome, ordered by its end and then by its start."""
 
     edges: Ints  #: The first bin of each chromosome, and the number of bins.
+    earlier: Ints  #: The first interval of each chromosome.
     start: Ints
     end: Ints  #: Exclusive.
     #: Intervals of a kind reach equally many ends of their chromosome, and are within twofold in length.
@@ -36,7 +39,7 @@ class Intervals:
         n_ends = (start == first[start]).astype(int) + (end == last[start])
         octave = np.where(n_ends == 2, 0, np.log2(end - start).astype(int))
         _, kind, n_of_kind = np.unique(3 * octave + n_ends, return_inverse=True, return_counts=True)
-        return cls(edges, start, end, kind, n_of_kind)
+        return cls(edges, np.searchsorted(end, edges[:-1] + 1), start, end, kind, n_of_kind)
 
     def prices(self, per_kind: Floats) -> Floats:
         """Spread the expected number of events of each kind over its intervals, and return minus the logs."""
@@ -71,12 +74,10 @@ def find_events(
     ``pooled`` holds each pair's share, and 2 × tracks × profiles × bins. To these are added the pairs' weights, and
     their weighted residuals.
     """
-    n_tracks, _, n_bins = values.shape
-    n_pairs, lengths = pairs.shape[1], intervals.edges[1:] - intervals.edges[:-1]
+    (n_tracks, _, n_bins), n_pairs = values.shape, pairs.shape[1]
     shares, sums = pooled or (np.zeros(n_pairs, np.float32), np.zeros((2, 0, 0, 0), np.float32))
-    earlier = np.cumsum(n_intervals := lengths * (lengths + 1) // 2) - n_intervals
-    chromosomes = intervals.edges, earlier, np.minimum.reduceat(price, earlier)
-    work = np.zeros((4, max(n_tracks, 2), n_bins + 1), np.float32), np.zeros(n_bins + 1, np.int64)
+    chromosomes = intervals.edges, intervals.earlier, np.minimum.reduceat(price, intervals.earlier)
+    work = np.zeros((5, n_tracks, n_bins + _LANES), np.float32), np.zeros(n_bins + 1, np.int64)
     fits, room = np.empty((1 + n_tracks, n_pairs), np.float32), _USUAL_EVENTS * n_pairs + n_bins
     while True:
         places, sizes = np.empty((room, 4), np.int64), np.empty((room, 1 + n_tracks), np.float32)
@@ -122,25 +123,34 @@ def _upper_bound(residual: Floats, weight: Floats, first: int, last: int) -> np.
 
 
 @_kernel
-def _forward(work: Floats, n_tracks: int, n_bins: int, price: Floats, before: int, start: Ints) -> None:
-    """Fill in the best gain up to each bin of a chromosome, and the start of the event that ends there, or -1.
+def _add_gains(sums: Floats, masses: Floats, end: int, gains: Floats) -> None:
+    """Add what the best change gains between each start and this end. Whole vectors are faster than exact lengths."""
+    all_sums, all_masses = sums[end], masses[end]
+    for at in range((end + _LANES - 1) & -_LANES):
+        total, mass = abs(all_sums - sums[at]), all_masses - masses[at]
+        size = max(total / (mass + _TINY), _LEAST)
+        gains[at] += max(size * (total - _HALF * mass * size), _ZERO)
 
-    ``work`` holds the residuals, their running weighted sums, the running weights, and those gains.
+
+@_kernel
+def _forward(work: Floats, n_bins: int, price: Floats, before: int, start: Ints) -> None:
+    """Fill in the start of the event that ends at each bin of a chromosome, or -1.
+
+    ``work`` holds the residuals, their running weighted sums, the running weights, and room for the gains.
     """
+    best, gains = work[3, 0], work[4, 0]
+    sums, masses, last_sums, last_masses = work[1, 0], work[2, 0], work[1, -1], work[2, -1]
+    gains[0] = 0
     for end in range(1, n_bins + 1):
+        _add_gains(sums, masses, end, gains)
+        if work.shape[1] > 1:
+            _add_gains(last_sums, last_masses, end, gains)
+        top, start[end] = best[end - 1], -1
         for at in range(end):
-            work[3, 1, at] = work[3, 0, at] - price[np.uint64(before + at)]
-        for track in range(n_tracks):
-            all_sums, all_masses = work[1, track, end], work[2, track, end]
-            for at in range(end):
-                total, mass = abs(all_sums - work[1, track, at]), all_masses - work[2, track, at]
-                size = max(total / (mass + _TINY), _LEAST)
-                work[3, 1, at] += max(size * (total - _HALF * mass * size), _ZERO)
-        top, best = work[3, 0, end - 1], -1
-        for at in range(end):
-            if work[3, 1, at] > top:
-                top, best = work[3, 1, at], at
-        work[3, 0, end], start[end] = top, best
+            gain, gains[at] = best[at] + gains[at] - price[np.uint64(before + at)], 0
+            if gain > top:
+                top, start[end] = gain, at
+        best[end], gains[end] = top, 0
         before += end
 
 
@@ -210,7 +220,7 @@ def _partition(
                     weight = weights[track, row, low + at]
                     work[1, track, at + 1] = work[1, track, at] + weight * work[0, track, low + at]
                     work[2, track, at + 1] = work[2, track, at] + weight
-            _forward(work, n_tracks, end, price, earlier[chrom], starts)
+            _forward(work, end, price, earlier[chrom], starts)
             while end > 0:
                 if starts[end] >= 0:
                     places[count, 0], places[count, 1] = pair, earlier[chrom] + end * (end - 1) // 2 + starts[end]
@@ -248,10 +258,14 @@ def paint(found: Events, intervals: Intervals, n_pairs: int = 1) -> Floats:
 
 def distances(values: Floats, weights: Floats, profiles: Floats) -> Floats:
     """Return rows × profiles: the weighted squares that remain without any event, once the constant is fitted."""
-    result = np.zeros((values.shape[1], profiles.shape[1]), np.float32)
+    terms = []
     for value, weight, profile in zip(values, weights, profiles, strict=True):
         weighted = weight * value
-        total = weighted.sum(axis=1, keepdims=True) - weight @ profile.T
-        result += np.vecdot(weighted, value)[:, None] - 2 * (weighted @ profile.T) + weight @ (profile * profile).T
-        result -= total * total / (weight.sum(axis=1, keepdims=True) + _TINY)
-    return result
+        squares, total = weight @ (profile * profile).T, weight @ profile.T
+        squares -= (2 * weighted) @ profile.T
+        squares += np.vecdot(weighted, value)[:, None]
+        total -= weighted.sum(axis=1, keepdims=True)
+        total *= total
+        total /= weight.sum(axis=1, keepdims=True) + _TINY
+        terms.append(np.subtract(squares, total, out=squares))
+    return sum(terms[1:], terms[0])

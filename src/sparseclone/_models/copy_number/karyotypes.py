@@ -93,8 +93,8 @@ class KaryotypePrior:
             if place > 1:
                 gap, weight = means[:, clone : clone + 1] - background, own * precision / (own + precision)
                 first = int(place <= LEAST_FOR_ANCESTOR)
-                parent = first + distances(gap, weight, shift)[0, first:place].argmin()
-                branch = self._branch(gap - shift[:, parent : parent + 1], weight)
+                parent = first + distances(gap, weight, shift[:, first:place]).argmin()
+                branch = self._branch(gap - shift[:, parent, None], weight)
                 shift[:, place], n_events[clone] = shift[:, parent] + branch.change[:, 0], branch.n_events
                 price[clone] = branch.price - np.log((name[:place] == name[parent]).sum() / (place - first))
                 bias[:, clone] -= shift[:, place] + branch.offset

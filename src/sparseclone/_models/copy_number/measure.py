@@ -12,7 +12,7 @@ from .panels import amplicon_track
 from .waves import Waves, find_waves
 
 #: Bins are pooled down to about this many to find waves, and then to this many for the model.
-_FINE_BINS, _WORKING_BINS = 2500, 450
+_FINE_BINS, _WORKING_BINS = 2500, 400
 #: A much longer run of working bins is cut into pieces, since time grows with the square of its length.
 _LONGEST = 50
 #: Contigs with less than this share of the reads are left out, unless there are so many that it is a usual share.

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
+from ..core.labels import one_hot
 from ..search.likelihood import Likelihood, Update
 from ..search.proposals import apart
 from ..search.residuals import Residuals
@@ -19,6 +20,8 @@ from .private import PrivateEvents
 
 #: A cell's private events are sought in this many of its nearest clones, and in those that it has a share in.
 _CANDIDATES, _LEAST_SHARE = 2, 0.01
+#: No private events bring a cell back from this multiple of its least squares, plus that.
+_FAR_FACTOR, _FAR = 2.0, 600.0
 #: The events that the only cell of a lineage is expected to have beyond its private ones.
 _LONE_EVENTS = 3.0
 #: A posterior that has moved by less than this is not fitted again.
@@ -54,11 +57,12 @@ class Scored(NamedTuple):
 
     fitted: Fitted
     posterior: Floats  #: Zero for the cells without data.
+    placed: Floats  #: The sum of each cell's posterior.
     log_likelihood: Floats
     evidence: float
     events: Events  #: Each cell's private events, against the mean of its clone.
     shares: Floats  #: What each of those counts for.
-    other: Ints  #: Each cell's likeliest clone, apart from one that it is in.
+    plain: Floats  #: Cells × clones: the `distances` from the profiles.
     #: Cells × clones: what turns a fit to the profiles into a log-likelihood given the other cells.
     correction: Floats
 
@@ -128,7 +132,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         part.prior = KaryotypePrior(
             self.intervals, self.prior.event_price, last.fitted.clones.without(clones), self.levels.instability
         )
-        outside = last.posterior.any(axis=1)
+        outside = last.placed > 0
         outside[cells] = False
         counts = np.bincount(last.events.interval, last.shares * outside[last.events.pair], len(self.others[0]))
         part.private, part.others = state.private, (counts.astype(np.float32), float(outside.sum()))
@@ -140,8 +144,8 @@ class CopyNumber(Likelihood[CopyNumberState]):
         Returns those by cell, the cell's share in the clone that each was found in, and the clones' means without the
         events and their precisions.
         """
-        cells, clones = (posterior > _LEAST_SHARE).nonzero()
-        means, share = self._means(posterior**3)[0], posterior[cells, clones]
+        cells, clones = _pairs(posterior > _LEAST_SHARE)
+        means, share = self._means(posterior * posterior * posterior)[0], posterior[cells, clones]
         pooled = np.zeros((2, *means.shape), np.float32)
         found = self._events(means, (cells, clones, clones), self.strict, (share, pooled))
         means += pooled[1] / (pooled[0] + 1e-12)
@@ -161,90 +165,95 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def update(self, state: CopyNumberState, posterior: Floats) -> Update[CopyNumberState]:
         """Take the private events out of the cells, fit the profiles to what is left, and score the cells."""
         posterior, last = posterior * self.has_data[:, None], state.last
-        if last is not None and np.abs(posterior - last.posterior).max(initial=0) < _SAME_SHARE:
+        placed = posterior.sum(axis=1)
+        if last is not None and _changes_nothing(posterior, placed, last):
             return Update(state, last.log_likelihood, last.evidence)
-        cells, own, placed = np.arange(len(posterior)), posterior.argmax(axis=1), posterior.sum(axis=1)
         events, shares, means, precisions = self._clean(posterior)
         fitted = self.prior.fit(means, precisions, np.argsort(state.rank))
-        counts, n_cells = np.bincount(events.interval, shares, len(self.others[0])), float(placed.sum())
-        private = PrivateEvents.learn(self.intervals, counts + self.others[0], n_cells + self.others[1])
+        counts = np.bincount(events.interval, shares, len(self.others[0]))
+        private = PrivateEvents.learn(self.intervals, counts + self.others[0], float(placed.sum()) + self.others[1])
 
-        scores, squares = self._score(fitted.profiles, private, posterior > _LEAST_SHARE)
-        evidence = (posterior * scores).sum(dtype=float) - fitted.price.sum() - fitted.background_price
+        # Clones that no event separates are scored as one.
+        _, first, group = np.unique(fitted.clones.name, return_index=True, return_inverse=True)
+        if are_distinct := len(first) == len(group):
+            first = group = np.arange(len(group))
+        pooled = posterior if are_distinct else posterior @ one_hot(group, len(first)).astype(np.float32)
+        profiles = fitted.profiles.take(first, axis=1)
+        plain = distances(self.values, self.weights, profiles)
+        scores, squares = self._score(profiles, private, plain, plain.min(axis=1), pooled > _LEAST_SHARE)
+        own = np.where(placed > 0, pooled.argmax(axis=1), scores.argmax(axis=1))
+        correction = self._leave_out(fitted, group, pooled, squares[np.arange(len(own)), own])
+        evidence = np.vecdot(pooled, scores).sum(dtype=float) - fitted.price.sum() - fitted.background_price
         evidence += private.log_prior(*self.others) - self.private.log_prior(*self.others)
-        other = np.where(posterior > 0.5, -np.inf, scores).argmax(axis=1)
-        correction = self._leave_out(fitted, posterior, squares[cells, np.where(placed > 0, own, other)])
-        last = Scored(fitted, posterior, scores + correction, float(evidence), events, shares, other, correction)
+        scores += correction
+        if not are_distinct:
+            scores, plain, correction = (array.take(group, axis=1) for array in (scores, plain, correction))
+        last = Scored(fitted, posterior, placed, scores, float(evidence), events, shares, plain, correction)
         return Update(CopyNumberState(private, state.rank, last), last.log_likelihood, last.evidence)
 
     def _score(
-        self, profiles: Floats, private: PrivateEvents, wanted: Bools, partner: Ints | None = None
+        self,
+        profiles: Floats,
+        private: PrivateEvents,
+        plain: Floats,
+        least: Floats,
+        wanted: Bools,
+        partner: Ints | None = None,
     ) -> tuple[Floats, Floats]:
         """Fit each cell to each profile or, with a ``partner``, to its mean with that one.
 
-        Returns the log probabilities, and the weighted squares that remain. Private events are sought in the ``wanted``
-        pairs and the nearest. The other pairs gain as much from them as the least of those.
+        Returns the log probabilities, and the weighted squares that remain. Those are ``plain`` without private events.
+        These are sought in the ``wanted`` pairs, and in the nearest unless far beyond the cell's ``least`` squares. The
+        other pairs gain as much from them as the least of those.
         """
-        rows, is_exact, scores = (
-            np.arange(len(wanted))[:, None],
-            np.ones_like(wanted),
-            np.zeros(wanted.shape, np.float32),
-        )
-        if profiles.shape[1] > _CANDIDATES:
-            squares = distances(self.values, self.weights, profiles)
-            scores -= (squares if partner is None else self._to_midpoints(squares, profiles, partner)) / 2
-            if partner is not None:
-                scores[rows, partner[:, None]] = -1e30
-            is_exact, left = wanted.copy(), scores.copy()
-            for _ in range(_CANDIDATES):
-                nearest = left.argmax(axis=1, keepdims=True)
-                is_exact[rows, nearest], left[rows, nearest] = True, -np.inf
-        cells, clones = is_exact.nonzero()
+        rows, is_exact, left = np.arange(len(plain)), wanted.copy(), plain.copy()
+        if partner is not None:
+            left[rows, partner] = np.inf
+        for _ in range(_CANDIDATES):
+            nearest = left.argmin(axis=1)
+            is_exact[rows, nearest] |= left[rows, nearest] < _FAR_FACTOR * least + _FAR
+            left[rows, nearest] = np.inf
+        cells, clones = _pairs(is_exact)
         found = self._events(profiles, (cells, clones, clones if partner is None else partner[cells]), private)
-        exact, squares = private.log_probability(found), np.zeros(wanted.shape, np.float32)
-        scores += np.minimum.reduceat(exact - scores[is_exact], np.searchsorted(cells, rows[:, 0]))[:, None]
-        scores[is_exact] = exact
-        squares[is_exact] = found.squares
-        return scores * self.has_data[:, None], squares
+        exact, gain = private.log_probability(found), np.full(len(rows), np.inf)
+        np.minimum.at(gain, cells, exact + plain[cells, clones] / 2)
+        scores, squares = np.where(gain < np.inf, gain, 0).astype(np.float32)[:, None] - plain / 2, plain.copy()
+        scores[cells, clones], squares[cells, clones] = exact, found.squares
+        scores[~self.has_data] = 0
+        return scores, squares
 
-    def _to_midpoints(self, squares: Floats, profiles: Floats, partner: Ints) -> Floats:
-        """Turn the cells' `distances` from the profiles into those from each profile's mean with the ``partner``'s."""
-        typical = self.weights.mean(axis=1, keepdims=True).repeat(profiles.shape[1], axis=1)
-        between = distances(profiles, typical, profiles)[partner] * (self.mass / self.mass.mean())[:, None]
-        return (squares + squares[np.arange(len(partner)), partner, None]) / 2 - between / 4
-
-    def _leave_out(self, fitted: Fitted, posterior: Floats, squares: Floats) -> Floats:
-        """Return cells × clones: what a cell's fit changes by once the profiles are those of the other cells.
+    def _leave_out(self, fitted: Fitted, group: Ints, posterior: Floats, squares: Floats) -> Floats:
+        """Return cells × groups of clones: what a cell's fit changes by once the profiles are those of the other cells.
 
         For the background that follows from the cell's leverage and its remaining ``squares``. For each event of its
         clone it is the expected change. A cell that is all of its clone pays for the clone's events.
         """
-        leverage = np.einsum("tcb,tb->c", self.weights, 1 / fitted.precision[:, 0]) / self.n_seen
+        leverage = (self.weights @ (1 / fitted.precision).mT).sum(axis=(0, 2)) / self.n_seen
         inside = np.minimum(leverage * posterior.sum(axis=1), 0.999)
         spread = 1 + leverage / (1 - inside)
         background = squares * (1 - 1 / ((1 - inside) ** 2 * spread)) - self.n_seen * np.log(spread)
         correction = np.repeat(background[:, None].astype(np.float32) / 2, posterior.shape[1], axis=1)
-        cells, clones = (posterior > 0).nonzero()
+        cells, clones = _pairs(posterior > 0)
         share = posterior[cells, clones]
         part = np.minimum(share * self.mass[cells] / ((self.mass @ posterior)[clones] + 1e-9), 0.9)
         alone = share * np.maximum(1 - posterior.sum(axis=0)[clones] + share, 0)
-        correction[cells, clones] += (
-            fitted.n_events[clones] * (np.log1p(-part) - part) / 2 - alone * fitted.price[clones]
-        )
+        n_events, price = np.bincount(group, fitted.n_events)[clones], np.bincount(group, fitted.price)[clones]
+        correction[cells, clones] += n_events * (np.log1p(-part) - part) / 2 - alone * price
         return correction
 
     def outliers(self, state: CopyNumberState) -> Floats:
         """Score each cell as damaged, and as a new clone: a child of another clone, or of the clones' ancestor."""
         last, cells = state.scored, np.arange(len(self.mass))
         fitted, prior = last.fitted, state.private.plus(self.vague)
+        other = np.where(last.posterior > 0.5, -np.inf, last.log_likelihood).argmax(axis=1)
         sizes = fitted.clones.precision[0].sum(axis=1) + 1e-9
-        lone = prior.log_probability(self._events(fitted.profiles, (cells, last.other, last.other), prior))
-        lone += np.log(sizes / sizes.sum())[last.other]
+        lone = prior.log_probability(self._events(fitted.profiles, (cells, other, other), prior))
+        lone += np.log(sizes / sizes.sum())[other]
         if len(sizes) >= LEAST_FOR_ANCESTOR:
             ancestor = np.ascontiguousarray(fitted.background + fitted.clones.ancestor, np.float32)
             found = self._events(ancestor, (cells, 0 * cells, 0 * cells), prior)
             lone = np.logaddexp(lone, prior.log_probability(found)) - np.log(2)
-        scores = np.column_stack([lone + last.correction[cells, last.other], self._damaged])
+        scores = np.column_stack([lone + last.correction[cells, other], self._damaged])
         return (scores * self.has_data[:, None]).astype(np.float32)
 
     @cached_property
@@ -256,7 +265,12 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def doublets(self, state: CopyNumberState, first: Ints) -> Floats:
         """Score each cell against the mean of two clones' profiles."""
         last = state.scored
-        scores = self._score(last.fitted.profiles, state.private, np.zeros(last.correction.shape, bool), first)[0]
+        profiles, typical = last.fitted.profiles, self.weights.mean(axis=1, keepdims=True)
+        between = distances(profiles, typical.repeat(profiles.shape[1], axis=1), profiles)[first]
+        plain = (last.plain + last.plain[np.arange(len(first)), first, None]) / 2
+        plain -= between * (self.mass / self.mass.mean() / 4)[:, None]
+        wanted = np.zeros(plain.shape, bool)
+        scores = self._score(profiles, state.private, plain, last.plain.min(axis=1), wanted, first)[0]
         own = last.correction[np.arange(len(first)), first]
         return (scores + (last.correction + own[:, None]) / 2).astype(np.float32)
 
@@ -291,6 +305,20 @@ class CopyNumber(Likelihood[CopyNumberState]):
         shift = state.scored.fitted.clones.shift
         differs = (np.abs(shift[:, 0] - shift[:, 1]) > LEAST_CHANGE / 2).any(axis=0)
         return float(np.append(differs, False)[self.levels.of_bin].sum())
+
+
+def _changes_nothing(posterior: Floats, placed: Floats, last: Scored) -> bool:
+    """Tell whether the posterior is the last one, or shares all cells alike among clones that were alike."""
+    name = last.fitted.clones.name
+    if np.abs(placed - last.placed).max(initial=0) > _SAME_SHARE:
+        return False
+    is_uninformed = placed.any() and (name == name[0]).all() and np.ptp(posterior[placed > 0], axis=0).max() < _SAME_SHARE
+    return bool(is_uninformed or np.abs(posterior - last.posterior).max() < _SAME_SHARE)
+
+
+def _pairs(marked: Bools) -> tuple[Ints, Ints]:
+    """Return the marked rows and columns, several times faster than `numpy.nonzero` does."""
+    return np.divmod(np.flatnonzero(marked), marked.shape[1])
 
 
 def _decorrelate(residuals: Floats, chrom: Ints) -> Floats:

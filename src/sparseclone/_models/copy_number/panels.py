@@ -1,15 +1,16 @@
 """Amplicons, whose noise is large, skewed and their own, and which share biases that change from cell to cell."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from ..._utils.types import Bools, Floats, Ints
+from ..._utils.types import Bools, Floats
 from ..search.residuals import Residuals
 from .coarsen import pool
-from .events import Events, distances
+from .events import Events
 from .model import CopyNumber, CopyNumberState
 from .noise import RESOLUTION, cell_variances, sample_of
 from .private import PrivateEvents
@@ -79,12 +80,8 @@ class Panel(CopyNumber):
         events = Events(none, np.zeros((len(self.values), 0)), none, none, none, np.zeros((0, len(self.values))))
         return events, none, *self._means(posterior)
 
-    def _score(
-        self, profiles: Floats, private: PrivateEvents, wanted: Bools, partner: Ints | None = None
-    ) -> tuple[Floats, Floats]:
-        squares = distances(self.values, self.weights, profiles)
-        squares = squares if partner is None else self._to_midpoints(squares, profiles, partner)
-        return -squares / 2, squares
+    def _score(self, profiles: Floats, private: PrivateEvents, plain: Floats, *_: Any, **__: Any) -> tuple[Floats, Floats]:
+        return -plain / 2, plain
 
     def residuals(self, state: CopyNumberState) -> list[Residuals]:
         """Return each cell's standardised departure from the mean."""
