@@ -182,7 +182,9 @@ class Mixture:
         )
         if last is None:
             return fit
-        return replace(fit, status_gain=last.status_gain, gain=score - last.plain_score, earlier_gain=last.gain)
+        # A cell outside the clones counts as a doublet or an outlier, so its score as a single cell is no progress.
+        status_gain = last.status_gain + float((last.marginal - marginal) @ ~(is_placed | inside))
+        return replace(fit, status_gain=status_gain, gain=score + status_gain - last.score, earlier_gain=last.gain)
 
     def start(self, inside: Bools | None = None) -> Fit:
         """Take a first step with one clone."""
@@ -233,8 +235,11 @@ class Mixture:
     def classify(self, fit: Fit) -> Fit:
         """Revise which cells are doublets and outliers, and add those possibilities to the score."""
         pairs = list(zip(self.likelihoods, fit.states, strict=True))
-        log_odds, elsewhere = np.full((len(self.covered), 3), -np.inf), np.full((len(self.covered), 2), -np.inf)
-        log_odds[:, 1:] = _total([likelihood.outliers(state) for likelihood, state in pairs])
+        log_odds, elsewhere = np.full((len(self.covered), 4), -np.inf), np.full((len(self.covered), 2), -np.inf)
+        outliers = [likelihood.outliers(state) for likelihood, state in pairs]
+        log_odds[:, 1:3] = _total([scores[:, :2] for scores in outliers])
+        if impure := [scores[:, 2] for scores in outliers if scores.shape[1] > 2]:
+            log_odds[:, 3] = fit.marginal + _total(impure)
         partner = None
         if fit.n_clones > 1:
             # The pairs that hold the cell's best clone, then those that hold its best partner.
@@ -286,7 +291,8 @@ class Mixture:
                 continue
             if revised.is_steady and (best is None or revised.score > best.score):
                 best = revised
-            if round_ >= _STATUS_ROUNDS or revised.score + 5 * abs(revised.score - last) + BEYOND_DOUBT < to_beat:
+            reach = 5 * abs(fit.score - last) + abs(revised.score - fit.score) + BEYOND_DOUBT
+            if round_ >= _STATUS_ROUNDS or revised.score + reach < to_beat:
                 break
             last = revised.score
             # A cell near even odds changes the score little, on whichever side it is.
