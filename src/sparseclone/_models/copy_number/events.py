@@ -123,34 +123,27 @@ def _upper_bound(residual: Floats, weight: Floats, first: int, last: int) -> np.
 
 
 @_kernel
-def _add_gains(sums: Floats, masses: Floats, end: int, gains: Floats) -> None:
-    """Add what the best change gains between each start and this end. Whole vectors are faster than exact lengths."""
-    all_sums, all_masses = sums[end], masses[end]
-    for at in range((end + _LANES - 1) & -_LANES):
-        total, mass = abs(all_sums - sums[at]), all_masses - masses[at]
-        size = max(total / (mass + _TINY), _LEAST)
-        gains[at] += max(size * (total - _HALF * mass * size), _ZERO)
-
-
-@_kernel
 def _forward(work: Floats, n_bins: int, price: Floats, before: int, start: Ints) -> None:
     """Fill in the start of the event that ends at each bin of a chromosome, or -1.
 
-    ``work`` holds the residuals, their running weighted sums, the running weights, and room for the gains.
+    ``work`` holds the residuals, their running weighted sums, the running weights, the best gain up to each bin, and
+    the gain of each start.
     """
-    best, gains = work[3, 0], work[4, 0]
-    sums, masses, last_sums, last_masses = work[1, 0], work[2, 0], work[1, -1], work[2, -1]
-    gains[0] = 0
     for end in range(1, n_bins + 1):
-        _add_gains(sums, masses, end, gains)
-        if work.shape[1] > 1:
-            _add_gains(last_sums, last_masses, end, gains)
-        top, start[end] = best[end - 1], -1
+        for track in range(work.shape[1]):
+            all_sums, all_masses = work[1, track, end], work[2, track, end]
+            for at in range((end + _LANES - 1) & -_LANES):  # Whole vectors are faster than exact lengths.
+                total, mass = abs(all_sums - work[1, track, at]), all_masses - work[2, track, at]
+                size = total / (mass + _TINY)
+                size = size if size > _LEAST else _LEAST
+                gain = size * (total - _HALF * mass * size)
+                work[4, track, at] = gain if gain > _ZERO else _ZERO
+        top, best, last = work[3, 0, end - 1], -1, np.uint64(work.shape[1] - 1)
         for at in range(end):
-            gain, gains[at] = best[at] + gains[at] - price[np.uint64(before + at)], 0
+            gain = work[3, 0, at] + work[4, 0, at] + np.float32(last) * work[4, last, at] - price[np.uint64(before + at)]
             if gain > top:
-                top, start[end] = gain, at
-        best[end], gains[end] = top, 0
+                top, best = gain, at
+        work[3, 0, end], start[end] = top, best
         before += end
 
 

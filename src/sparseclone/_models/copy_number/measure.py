@@ -42,6 +42,7 @@ def measure_bins(
     waves = find_waves(log_ratio, chrom, curved=are_reads)
     bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
     remains = (_WAVE_ERROR if are_reads else _ROUNDED_WAVE_ERROR) ** 2 * bias.var(axis=1, keepdims=True)
+    reach = np.vecdot(bias, bias, axis=0)
     copies = _copies(observed, expected, width)
     copies = running_median(copies[None], chrom)[0] if are_reads else copies
     expected *= np.exp(bias, out=bias)
@@ -53,7 +54,8 @@ def measure_bins(
     of_bin = np.append(working, -1)[pools]
     observed, expected = (sum_columns(array, working, np.float32) for array in (observed, expected))
     _match_margins(observed, expected)
-    size, copies = sum_columns(np.array([size, size * np.nan_to_num(copies)]), working)
+    size, copies, reach = sum_columns(size * np.array([np.ones(len(size)), np.nan_to_num(copies), reach]), working)
+    remains = remains * np.maximum(reach / size / (reach.sum() / size.sum() + 1e-12), 1).astype(np.float32)
     copies = np.maximum(copies / size, 0.25).astype(np.float32)
     total, sampling = _total(observed, expected, _PADDING / copies, are_reads=are_reads)
     slope = copies * (1 + _PADDING) / (copies + _PADDING)
@@ -138,15 +140,15 @@ def _log_ratio(observed: Floats, expected: Floats, padding: Floats | float) -> F
 def _imbalance(baf: Floats, of_bin: Ints, reads: np.ndarray | sparse.csr_matrix | None) -> tuple[Floats, Bools]:
     """Return the allelic imbalance of the working bins against its mean, and where it is known.
 
-    Which allele is B may change from bin to bin, so each bin is turned to the side that its cells lean to. Fractions
+    Which allele is B may change from bin to bin, so each bin is turned to agree with those before it. Fractions
     that were folded at a half lean further in cells with fewer reads. There the heterozygosity, which is one less the
     squared imbalance, is the bin's own times a factor of the cell and one of its number of ``reads``.
     """
     known = ~np.isnan(baf)
     lean, share = np.where(known, 2 * baf - 1, 0), known.astype(np.float32)
     if (lean < 0).any() and (lean > 0).any():
-        lean *= np.where((lean * lean * lean).sum(axis=0) < 0, -1, 1).astype(np.float32)
         lean -= share * (lean.sum(axis=0) / np.maximum(share.sum(axis=0), 1))
+        lean = _phased(lean)
     else:
         observed, expected = share - lean**2, share.copy()
         reads = np.zeros(baf.shape) if reads is None else sum_columns(reads, np.arange(baf.shape[1]), np.float32)
@@ -159,6 +161,16 @@ def _imbalance(baf: Floats, of_bin: Ints, reads: np.ndarray | sparse.csr_matrix 
         lean, share = expected - observed, np.maximum(share, 0.2 * known)
     share = sum_columns(share, of_bin, np.float32)
     return sum_columns(lean, of_bin, np.float32) / np.maximum(share, 1e-9), share > 0
+
+
+def _phased(lean: Floats) -> Floats:
+    """Turn each centred column over if it goes against the last few by more than half a standard error."""
+    columns, before = np.ascontiguousarray(lean.T), np.zeros(len(lean), np.float32)
+    for column in columns:
+        if (products := column * before).sum() < -np.sqrt(products @ products) / 2:
+            column *= -1
+        before = 0.8 * before + column
+    return columns.T
 
 
 def _track(

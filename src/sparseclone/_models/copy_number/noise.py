@@ -23,6 +23,8 @@ _WINDOW = 6
 _NEARNESS = 1.25
 #: Changes span several windows, and nearest cells share many of them, so a window's excess counts several times over.
 _INSTABILITY_WEIGHT = 5.0
+#: Long private events multiply the instability by this at most.
+_WITH_LONG_EVENTS = 3.0
 
 
 def sample_of(n_cells: int) -> Ints:
@@ -81,10 +83,12 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats, is_steady:
     own = cell_variances(values, seen)
     gaps, windows = (values - values[near]) * both, pool(chrom, ones, _WINDOW)
     narrow = _roughness(gaps, both)
-    # The model takes long private events one by one, so they are no noise.
-    weights = both / (narrow + 2 * max(np.median(_beyond(gaps, both, windows, narrow)), 0) + RESOLUTION**2)
-    gaps -= both * _long_events(gaps, weights, chrom)
-    beyond = _beyond(gaps, both, windows, narrow)
+    beyond = rest = _beyond(gaps, both, windows, narrow)
+    # The model takes long private events one by one, so they raise the rest by a limited factor.
+    for _ in range(2):
+        weights = both / (narrow + 2 * max(np.median(rest), 0) + RESOLUTION**2)
+        rest = _beyond(both * (gaps - _long_events(gaps, weights, chrom)), both, windows, narrow)
+    beyond = np.minimum(beyond, _WITH_LONG_EVENTS * rest)
     instability = max(float(np.median(beyond)), 0.0)
     # Lineages differ in instability, but one cell's measure of it is rough.
     local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 6 * instability)
