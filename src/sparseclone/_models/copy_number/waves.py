@@ -21,8 +21,8 @@ _LEAST_SPREAD = 0.12
 _WIDENING, _LEAST_STEPS = 3, 60
 #: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
 _DETREND = 12
-#: A lasting step of this many median steps is a breakpoint. Gaussian steps hardly reach it.
-_JUMP = 5.0
+#: A difference of this many median steps is copy number. Gaussian noise hardly reaches it.
+_JUMP = 6.0
 #: In the fit of the shapes, residuals count up to this multiple of their median (Huber's estimate).
 _REACH = 2.0
 
@@ -81,8 +81,17 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
         first, second = np.triu_indices(len(leading))
         shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
         shapes = shapes_within_clones(sample, shapes, root, windows, scales[-1].windows)
-    shapes, reliability = _reliable(sample * root, shapes, windows)
+    shapes, reliability = _reliable(sample * root, _sharpened(sample * root, shapes, windows, chrom), windows)
     return Waves(strengths_of(log_ratio, shapes, windows) * reliability, shapes, chrom)
+
+
+def _sharpened(values: Floats, shapes: Floats, windows: Ints, chrom: Ints) -> Floats:
+    """Replace the shapes by their more precise fit to all cells, wherever the two agree (Hausman's test)."""
+    shapes = _reliable(values, shapes, windows)[0]
+    gap = np.linalg.lstsq(strengths_of(values, shapes, windows), values)[0] - shapes
+    gap -= np.median(gap, axis=1, keepdims=True)
+    size = np.maximum(2 * np.abs(running_median(gap, chrom)), np.abs(gap))
+    return shapes + gap * (size < _JUMP * np.median(np.abs(np.diff(gap)), axis=1, keepdims=True))
 
 
 def _reliable(values: Floats, shapes: Floats, windows: Ints) -> tuple[Floats, Floats]:
