@@ -21,8 +21,8 @@ _MAX_BIASES = 6
 _WINDOW = 6
 #: A bias stands out of the noise by this factor.
 _LEAST_STRENGTH = 1.3
-#: A bias has a median absolute deviation of this many standard deviations or more. Gaussian values have 0.67.
-_LEAST_SPREAD = 0.4
+#: The amounts by which a bias moves the amplicons are at least this share as far apart as Gaussian ones would be.
+_LEAST_SPREAD = 0.6
 #: Variances are widened by this factor, which covers the biases that are too weak to be found.
 _MARGIN = 2.0
 
@@ -60,14 +60,15 @@ def _biases(scores: Floats, scale: Floats) -> Floats:
     shapes = (rough @ vectors[:, variances > _LEAST_STRENGTH * noise]).T @ sample
     moves = shapes * scale
     spread = np.minimum(_deviation(moves), _deviation(np.diff(moves)) / 2**0.5)
-    if not (shapes := shapes[spread > _LEAST_SPREAD * moves.std(axis=1)]).size:
+    if not (shapes := shapes[spread > (_LEAST_SPREAD - len(scale) ** -0.5) * moves.std(axis=1)]).size:
         return np.zeros_like(scores)
     shapes = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows, 6)
     return (strengths_of(scores, shapes, windows) @ shapes).astype(np.float32)
 
 
 def _deviation(rows: Floats) -> Floats:
-    return np.median(np.abs(rows - np.median(rows, axis=1, keepdims=True)), axis=1)
+    """Estimate each row's standard deviation from the third of its values that is nearest to its median."""
+    return np.quantile(np.abs(rows - np.median(rows, axis=1, keepdims=True)), 1 / 3, axis=1) / ndtri(2 / 3)
 
 
 class Panel(CopyNumber):

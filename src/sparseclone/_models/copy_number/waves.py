@@ -90,7 +90,7 @@ def _sharpened(values: Floats, shapes: Floats, windows: Ints, chrom: Ints) -> Fl
     shapes = _reliable(values, shapes, windows)[0]
     gap = np.linalg.lstsq(strengths_of(values, shapes, windows), values)[0] - shapes
     gap -= np.median(gap, axis=1, keepdims=True)
-    size = np.maximum(2 * np.abs(running_median(gap, chrom)), np.abs(gap))
+    size = np.maximum(3 * np.abs(running_median(gap, chrom)), np.abs(gap))
     return shapes + gap * (size < _JUMP * np.median(np.abs(np.diff(gap)), axis=1, keepdims=True))
 
 
@@ -114,7 +114,7 @@ def _without_plateaus(shapes: Floats, values: Floats, windows: Ints, chrom: Ints
     shapes = np.linalg.lstsq(triangle.T, shapes)[0]
     # Once their steps are white, the widest principal components hold the plateaus.
     shapes = np.linalg.svd(shapes - shapes.mean(axis=1, keepdims=True), full_matrices=False)[2]
-    shapes *= 2 * strengths_of(values, shapes, windows).std(axis=0)[:, None]
+    shapes *= np.ptp(np.quantile(strengths_of(values, shapes, windows), [0.02, 0.98], axis=0), axis=0)[:, None]
     for shape, smooth in zip(shapes, running_median(shapes, chrom), strict=True):
         jumps = np.abs(np.diff(smooth)) > max(_JUMP * np.median(np.abs(np.diff(shape))), LEAST_CHANGE)
         shape[:] = detrend(shape[None], np.append(0, jumps.cumsum()))
@@ -146,8 +146,11 @@ def shapes_within_clones(values: Floats, prior: Floats, root: Floats, windows: I
     shapes, pooled = prior, sum_columns(values, pools, np.float32)
     for _ in range(n_fits):
         strengths = strengths_of(values, shapes, windows)
-        near = nearest(pooled - strengths @ sum_columns(shapes, pools, np.float32), np.arange(len(values)))
+        corrected = pooled - strengths @ sum_columns(shapes, pools, np.float32)
+        near = nearest(corrected, np.arange(len(values)))
         weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
+        distance = ((weight * (corrected - corrected[near])) ** 2).sum(axis=1, keepdims=True) + 1e-9
+        weight *= np.minimum(_REACH * np.median(distance) / distance, 1)  # A far pair may be of two clones.
         design, ridge = (strengths - strengths[near]) * weight, 0.1 * strengths * root
         # Where two cells differ by far more than the waves explain, one of them has a gain or a loss.
         gaps = values - values[near]
