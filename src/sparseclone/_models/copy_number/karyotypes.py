@@ -17,7 +17,7 @@ EVENT_RATE = 0.5
 LEAST_FOR_ANCESTOR = 3
 #: The prior odds against a clone with any event of its own, in nats, and how they grow with the genome's instability.
 #: The more the cells of a clone differ, the more events their small families share by descent.
-_NEW_KARYOTYPE, _INSTABILITY_SLOPE = 10.0, 3000.0
+_NEW_KARYOTYPE, _INSTABILITY_SLOPE, _MOST_NOVELTY = 10.0, 3000.0, 35.0
 #: Smooth waves span about this many bins.
 _WINDOW = 10
 _ONE_PAIR = np.zeros((3, 1), np.int64)
@@ -75,7 +75,7 @@ class KaryotypePrior:
     """Each clone is an earlier one with a geometric number of further events, beside some ``known`` clones."""
 
     def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes, instability: float) -> None:
-        self.novelty = _NEW_KARYOTYPE + _INSTABILITY_SLOPE * instability
+        self.novelty = min(_NEW_KARYOTYPE + _INSTABILITY_SLOPE * instability, _MOST_NOVELTY)
         self.intervals, self.event_price, self.known = intervals, event_price, known
         self.precision = known.precision.sum(axis=1, keepdims=True) + 1 / _SPREAD
         self.background = (known.precision * known.bias).sum(axis=1, keepdims=True) / self.precision

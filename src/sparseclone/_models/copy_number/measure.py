@@ -57,6 +57,8 @@ def measure_bins(
     size, copies, reach = sum_columns(size * np.array([np.ones(len(size)), np.nan_to_num(copies), reach]), working)
     remains = remains * np.maximum(reach / size / (reach.sum() / size.sum() + 1e-12), 1).astype(np.float32)
     copies = np.maximum(copies / size, 0.25).astype(np.float32)
+    if not are_reads:
+        remains += _jitter(observed, expected, copies, chrom) * ~is_amplified
     total, sampling = _total(observed, expected, _PADDING / copies, are_reads=are_reads)
     slope = copies * (1 + _PADDING) / (copies + _PADDING)
     total, weights, instability = _track(total, expected > 0, chrom, size, is_amplified, remains, 0.7 * sampling, slope)
@@ -115,6 +117,13 @@ def _copies(observed: Floats, expected: Floats, width: Floats) -> Floats:
     n_seen = np.count_nonzero(expected, axis=0)
     density = observed.sum(axis=0) / np.where(n_seen > 0, n_seen, np.nan) / width
     return density / np.nanmedian(density)
+
+
+def _jitter(observed: Floats, expected: Floats, copies: Floats, chrom: Ints) -> Floats:
+    """Return the variance of the ratios beside common breakpoints, which a caller misplaces in some cells."""
+    ratio = np.divide(observed, expected, out=np.ones_like(observed), where=expected > 0)
+    squares = np.pad((np.diff(ratio * copies) ** 2).mean(axis=0) * (chrom[1:] == chrom[:-1]), 1)
+    return np.maximum(np.maximum(squares[1:], squares[:-1]) - np.median(squares), 0) / copies**2
 
 
 def _total(observed: Floats, expected: Floats, padding: Floats | float, *, are_reads: bool) -> tuple[Floats, Floats]:

@@ -21,8 +21,9 @@ _IMAGINED_BINS = 20
 _WINDOW = 6
 #: Chance makes a cell's nearest cell up to this much nearer, in squares, than any other cell of its clone.
 _NEARNESS = 1.25
-#: Changes span several windows, and nearest cells share many of them, so a window's excess counts several times over.
-_INSTABILITY_WEIGHT = 5.0
+#: Changes span several windows, and nearest cells share many of them, so a window's excess counts this many times
+#: more. That adds no more than the variance of one copy gained or lost in half of the cells and bins.
+_INSTABILITY_WEIGHT, _MOST_EXTRA = 4.0, 0.1
 #: Long private events multiply the instability by this at most.
 _WITH_LONG_EVENTS = 3.0
 
@@ -93,7 +94,8 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats, is_steady:
     # Lineages differ in instability, but one cell's measure of it is rough.
     local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 6 * instability)
     white = own * np.minimum(_NEARNESS * narrow / (own + own[near]) + _IMAGINED_BINS / len(chrom), 1)
-    return (white + _INSTABILITY_WEIGHT * (instability + local)) * by_bin, instability
+    smooth = instability + local
+    return (white + smooth + np.minimum(_INSTABILITY_WEIGHT * smooth, _MOST_EXTRA)) * by_bin, instability
 
 
 def _beyond(gaps: Floats, seen: Bools, windows: Ints, narrow: Floats) -> Floats:

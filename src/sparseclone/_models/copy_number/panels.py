@@ -58,12 +58,23 @@ def _biases(scores: Floats, scale: Floats) -> Floats:
     variances, vectors = components(rough, _MAX_BIASES)
     noise = (sample**2).mean() * len(rough) * (1 + np.sqrt(len(scale) / len(rough))) ** 2
     shapes = (rough @ vectors[:, variances > _LEAST_STRENGTH * noise]).T @ sample
-    moves = shapes * scale
+    moves = _unmixed(shapes * scale)
     spread = np.minimum(_deviation(moves), _deviation(np.diff(moves)) / 2**0.5)
     if not (shapes := shapes[spread > (_LEAST_SPREAD - len(scale) ** -0.5) * moves.std(axis=1)]).size:
         return np.zeros_like(scores)
     shapes = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows, 6)
     return (strengths_of(scores, shapes, windows) @ shapes).astype(np.float32)
+
+
+def _unmixed(rows: Floats) -> Floats:
+    """Take out of each row what the others explain by least absolute deviations, since components of one size mix."""
+    unmixed = rows.copy()
+    for number, row in enumerate(rows):
+        others = np.column_stack([*np.delete(rows, number, axis=0), np.ones(len(row))])
+        for _ in range(5):
+            root = (np.abs(unmixed[number] - np.median(unmixed[number])) + 0.1 * row.std() + 1e-9) ** -0.5
+            unmixed[number] = row - others @ np.linalg.lstsq(others * root[:, None], row * root)[0]
+    return unmixed
 
 
 def _deviation(rows: Floats) -> Floats:
