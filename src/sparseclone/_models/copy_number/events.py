@@ -81,7 +81,9 @@ def find_events(
     fits, room = np.empty((1 + n_tracks, n_pairs), np.float32), _USUAL_EVENTS * n_pairs + n_bins
     while True:
         places, sizes = np.empty((room, 4), np.int64), np.empty((room, 1 + n_tracks), np.float32)
-        count = _partition(values, weights, profiles, pairs, price, *chromosomes, *work, fits, places, sizes, shares, sums)
+        count = _partition(
+            values, weights, profiles, pairs, price, *chromosomes, *work, fits, places, sizes, shares, sums
+        )
         if count >= 0:
             break
         room, sums[:] = 4 * room, 0
@@ -140,7 +142,9 @@ def _forward(work: Floats, n_bins: int, price: Floats, before: int, start: Ints)
                 work[4, track, at] = gain if gain > _ZERO else _ZERO
         top, best, last = work[3, 0, end - 1], -1, np.uint64(work.shape[1] - 1)
         for at in range(end):
-            gain = work[3, 0, at] + work[4, 0, at] + np.float32(last) * work[4, last, at] - price[np.uint64(before + at)]
+            gain = (
+                work[3, 0, at] + work[4, 0, at] + np.float32(last) * work[4, last, at] - price[np.uint64(before + at)]
+            )
             if gain > top:
                 top, best = gain, at
         work[3, 0, end], start[end] = top, best

@@ -15,9 +15,11 @@ _SPREAD = 0.25
 EVENT_RATE = 0.5
 #: The median of fewer clones tells nothing of their ancestor.
 LEAST_FOR_ANCESTOR = 3
-#: The prior odds against a clone with any event of its own, in nats, and how they grow with the genome's instability.
-#: The more the cells of a clone differ, the more events their small families share by descent.
-_NEW_KARYOTYPE, _INSTABILITY_SLOPE, _MOST_NOVELTY = 10.0, 3000.0, 35.0
+#: The prior odds against a clone whose events lie on one chromosome, in nats. They are shared among several, which
+#: cells hardly have in common by chance.
+_NEW_KARYOTYPE = 10.0
+#: What instability adds to that, and the most. The more the cells of a clone differ, the more their families share.
+_INSTABILITY_SLOPE, _MOST_ADDED = 3000.0, 25.0
 #: Smooth waves span about this many bins.
 _WINDOW = 10
 _ONE_PAIR = np.zeros((3, 1), np.int64)
@@ -75,7 +77,7 @@ class KaryotypePrior:
     """Each clone is an earlier one with a geometric number of further events, beside some ``known`` clones."""
 
     def __init__(self, intervals: Intervals, event_price: Floats, known: Karyotypes, instability: float) -> None:
-        self.novelty = min(_NEW_KARYOTYPE + _INSTABILITY_SLOPE * instability, _MOST_NOVELTY)
+        self.novelty = min(_INSTABILITY_SLOPE * instability, _MOST_ADDED)
         self.intervals, self.event_price, self.known = intervals, event_price, known
         self.precision = known.precision.sum(axis=1, keepdims=True) + 1 / _SPREAD
         self.background = (known.precision * known.bias).sum(axis=1, keepdims=True) / self.precision
@@ -127,7 +129,8 @@ class KaryotypePrior:
             small = left * variance * weight / (1 + variance * weight)
             price += float(np.log1p(variance * weight).sum() + np.vdot(small, small) / variance + np.log(n_seen)) / 2
             steps += small
-        return _Branch(steps, found.offset, len(found.pair), price + self.novelty)
+        n_chromosomes = len(set(np.searchsorted(self.intervals.earlier, found.interval, side="right").tolist()))
+        return _Branch(steps, found.offset, len(found.pair), price + self.novelty + _NEW_KARYOTYPE / n_chromosomes)
 
     def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:
         # Integrating an event's change out costs more, the better the cells measure it.

@@ -163,7 +163,9 @@ def _imbalance(baf: Floats, of_bin: Ints, reads: np.ndarray | sparse.csr_matrix 
         reads = np.zeros(baf.shape) if reads is None else sum_columns(reads, np.arange(baf.shape[1]), np.float32)
         depth = (3 * np.log1p(reads)).astype(int)
         for _ in range(3):
-            by_depth = np.bincount(depth.ravel(), observed.ravel()) / (np.bincount(depth.ravel(), expected.ravel()) + 1e-9)
+            by_depth = np.bincount(depth.ravel(), observed.ravel()) / (
+                np.bincount(depth.ravel(), expected.ravel()) + 1e-9
+            )
             expected *= by_depth[depth]
             share *= by_depth[depth]
             _match_margins(observed, expected)

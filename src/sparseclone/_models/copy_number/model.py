@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.labels import one_hot
+from ..core.two_means import two_means
 from ..search.likelihood import Likelihood, Update
 from ..search.proposals import apart
 from ..search.residuals import Residuals
@@ -28,6 +29,8 @@ _LONE_EVENTS = 3.0
 _SAME_SHARE = 1e-4
 #: Damage multiplies a level's variance by this, and adds that.
 _DAMAGE_FACTOR, _DAMAGE = 3.0, 0.1
+#: Two groups seldom pay unless the cells vary this many times more than their noise explains.
+_LEAST_VARIANCE = 1.5
 #: Residuals are summed in about this many windows, since events span many bins.
 _WINDOWS = 120
 
@@ -157,7 +160,11 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return posterior.T @ self.weighted / (precisions + 1e-12), precisions
 
     def _events(
-        self, profiles: Floats, pairs: Sequence[Ints], private: PrivateEvents, pooled: tuple[Floats, Floats] | None = None
+        self,
+        profiles: Floats,
+        pairs: Sequence[Ints],
+        private: PrivateEvents,
+        pooled: tuple[Floats, Floats] | None = None,
     ) -> Events:
         rows = np.array(pairs, np.int64)
         return find_events(self.values, self.weights, profiles, rows, self.intervals, private.price, pooled)
@@ -284,8 +291,19 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return residuals * self.weights / np.sqrt(self.weights.mean(axis=1, keepdims=True) + 1e-9)
 
     def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
-        """Set apart the cells with the commonest private gain or loss, and those with the commonest two together."""
-        events = state.scored.events
+        """Divide the cells by their private events, and by the short stretch in which they vary most."""
+        yield from self._by_events(state.scored.events)
+        sums, most, best = np.hstack(self._standardised()), _LEAST_VARIANCE, None
+        for length in (1, 2, 4, 8):
+            variance = np.minimum(sums * sums, 25 * length).mean(axis=0) / length
+            if variance.max(initial=0) > most:
+                most, best = variance.max(), sums[:, variance.argmax()]
+            sums = sums[:, length:] + sums[:, :-length]
+        if best is not None:
+            yield apart(best >= np.sort(best)[two_means(np.sort(best))])
+
+    def _by_events(self, events: Events) -> Iterator[Floats]:
+        """Set apart the cells with the commonest gain or loss, and those with the most surprising two together."""
         if len(events.pair) < 2:
             return
         steps = paint(events, self.intervals, len(self.mass))
@@ -312,7 +330,9 @@ def _changes_nothing(posterior: Floats, placed: Floats, last: Scored) -> bool:
     name = last.fitted.clones.name
     if np.abs(placed - last.placed).max(initial=0) > _SAME_SHARE:
         return False
-    is_uninformed = placed.any() and (name == name[0]).all() and np.ptp(posterior[placed > 0], axis=0).max() < _SAME_SHARE
+    is_uninformed = (
+        placed.any() and (name == name[0]).all() and np.ptp(posterior[placed > 0], axis=0).max() < _SAME_SHARE
+    )
     return bool(is_uninformed or np.abs(posterior - last.posterior).max() < _SAME_SHARE)
 
 
@@ -339,4 +359,3 @@ def _decorrelate(residuals: Floats, chrom: Ints) -> Floats:
         residuals, chrom = np.add.reduceat(residuals, starts, axis=1) / np.float32(2**0.5), chrom[starts]
     residuals[:, 1:] -= residuals[:, :-1] * (max(correlation, 0) * adjacent).astype(np.float32)
     return residuals
-

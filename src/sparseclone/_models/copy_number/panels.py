@@ -1,6 +1,5 @@
 """Amplicons, whose noise is large, skewed and their own, and which share biases that change from cell to cell."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -92,13 +91,11 @@ class Panel(CopyNumber):
         events = Events(none, np.zeros((len(self.values), 0)), none, none, none, np.zeros((0, len(self.values))))
         return events, none, *self._means(posterior)
 
-    def _score(self, profiles: Floats, private: PrivateEvents, plain: Floats, *_: Any, **__: Any) -> tuple[Floats, Floats]:
+    def _score(
+        self, profiles: Floats, private: PrivateEvents, plain: Floats, *_: Any, **__: Any
+    ) -> tuple[Floats, Floats]:
         return -plain / 2, plain
 
     def residuals(self, state: CopyNumberState) -> list[Residuals]:
         """Return each cell's standardised departure from the mean."""
         return [Residuals(np.hstack(self._standardised()))]
-
-    def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
-        """Leave it to the residuals."""
-        return iter(())

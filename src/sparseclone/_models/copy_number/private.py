@@ -50,8 +50,9 @@ class PrivateEvents:
         return cls(price, float(spread.sum() + repeats.sum()) / n_cells, float(occam))
 
     def plus(self, other: Self) -> Self:
-        """Add up the rates of two processes."""
-        return type(self)(-np.logaddexp(-self.price, -other.price), self.total + other.total)
+        """Add another process's number of events: half of them spread as its own are, and half as these."""
+        own = self.price - np.float32(np.log1p(other.total / self.total / 2))
+        return type(self)(-np.logaddexp(-own, -other.price - np.float32(np.log(2))), self.total + other.total)
 
     def log_probability(self, found: Events) -> Floats:
         """Return, for each pair, the log prior of its events less half of the squares that remain."""

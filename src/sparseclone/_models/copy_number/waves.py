@@ -74,7 +74,9 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
     shapes: np.ndarray = np.linalg.lstsq(strengths[rows] * root, sample)[0]
     windows, log_ratio = pool(chrom, np.ones(len(chrom)), _DETREND * widest), log_ratio - centre.astype(np.float32)
     sample = log_ratio[rows]
-    shapes = shapes_within_clones(sample, _without_plateaus(shapes, sample, windows, chrom), root, windows, scales[-1].windows)
+    shapes = shapes_within_clones(
+        sample, _without_plateaus(shapes, sample, windows, chrom), root, windows, scales[-1].windows
+    )
     if curved:
         # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves.
         leading = _leading(shapes, strengths_of(sample, shapes, windows) * root)
@@ -137,7 +139,9 @@ def strengths_of(values: Floats, shapes: Floats, windows: Ints) -> Floats:
     return values @ np.linalg.pinv(detrend(shapes, windows)).astype(np.float32)
 
 
-def shapes_within_clones(values: Floats, prior: Floats, root: Floats, windows: Ints, pools: Ints, n_fits: int = 2) -> Floats:
+def shapes_within_clones(
+    values: Floats, prior: Floats, root: Floats, windows: Ints, pools: Ints, n_fits: int = 2
+) -> Floats:
     """Fit the waves' shapes to how each cell differs from its nearest, as a wave's strength may go with the clones.
 
     Where those differences say nothing, the shapes stay as in ``prior``, which holds no copy number. ``root`` is
