@@ -13,9 +13,9 @@ from ..core.labels import order_by_size
 from . import moves
 from .hierarchy import Split, merge_costs, ward_merges, weigh_split
 from .likelihood import Likelihood
-from .mixture import Fit, Mixture
+from .mixture import BEYOND_DOUBT, Fit, Mixture
 from .moves import Move
-from .placement import Placement, without_kin
+from .placement import Placement, without_kin, without_unrelated
 from .proposals import apart
 from .status import DAMAGED, DOUBLET, LONE
 
@@ -27,8 +27,8 @@ _OUTDATED = 1.25
 _MAX_FAILURES = 3
 #: A move whose local estimate falls short by less than this many nats is fitted in full before the search ends.
 _NEAR_MISS = 25.0
-#: Such a split must leave two cells this sure of each side. One that only halves every cell's chances costs little too.
-_CLEAR = 0.9
+#: A split must also fall short by under this share of what it tells about the cells. One that tells nothing is cheap.
+_TOLD = 0.25
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -71,6 +71,10 @@ class _Search:
 
     def run(self, n_clones: int | None) -> Result:
         splits = self.climb() if n_clones != 1 else []
+        if n_clones is None and (kin := without_unrelated(self.mixture, self.fit)) is not self.fit:
+            self.scores = {size: score for size, score in self.scores.items() if size != self.fit.n_clones}
+            self.adopt(self.note(kin))
+            splits = self.hierarchy()
         if n_clones is not None and n_clones != self.fit.n_clones:
             self.resize(n_clones)
             splits = self.hierarchy()
@@ -190,11 +194,11 @@ class _Search:
         batch: list[Move] = []
         used: set[int] = set()
         for move in sorted(candidates, key=lambda move: -move.gain):
-            if move.gain > 0 and used.isdisjoint(move.clones):
+            if move.gain > self.margin / 2 * (kind == "split") and used.isdisjoint(move.clones):
                 batch.append(move)
                 used.update(move.clones)
-        for _ in range(min(len(batch), _MAX_FAILURES)):
-            size = len(batch)
+        for failures in range(min(len(batch), _MAX_FAILURES)):
+            size = 1 if failures else len(batch)
             while size:
                 logger.debug("Trying %d × %s, for %.1f", size, kind, sum(move.gain for move in batch[:size]))
                 keys, n_clones = [self.key(kind, move.clones) for move in batch[:size]], self.fit.n_clones
@@ -220,7 +224,7 @@ class _Search:
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""
-        clear = [move for move in self.splits() if (move.posterior > _CLEAR).sum(axis=0).min() >= 2]
+        clear = [move for move in self.splits() if move.gain > -_TOLD * move.information]
         for kind, candidates in (("merge", self.merges()), ("split", clear)):
             move = max(candidates, key=lambda move: move.gain, default=None)
             if move is not None and move.gain > -_NEAR_MISS and self.is_new("near miss", kind):
@@ -242,6 +246,12 @@ class _Search:
         """Fit all cells with these moves, and go on from there if that is better."""
         self.bar.update()
         begun = moves.apply(self.mixture, self.fit, batch)
+        if all(move.clones and move.posterior.shape[1] for move in batch):
+            # A split or a merge leaves the cells' status much as it is, so its failure shows before that is revised.
+            begun = self.mixture.settle(begun.with_status_of(self.fit), 2, to_beat=self.fit.score)
+            if begun.score + 10 * abs(begun.gain) + BEYOND_DOUBT < self.fit.score:
+                logger.debug("Gave up %d clones at %.1f", begun.n_clones, begun.score)
+                return False
         new = self.note(self.mixture.converge(begun, to_beat=self.fit.score))
         if is_better := new.is_steady and new.score > self.fit.score + self.margin * (
             new.n_clones >= self.fit.n_clones
