@@ -52,7 +52,8 @@ def aml_59(seed):
     events = spc.get.events(mdata, KEY)
     seen = set(zip(events["gene"], events["kind"], strict=True))
     known = {"EZH2 loss": ("EZH2", "loss"), "WT1 gain": ("WT1", "gain"), "TP53 loss of heterozygosity": ("TP53", "loh")}
-    others = {(gene, kind) for gene, kind in seen - set(known.values()) if kind in ("gain", "loss")}
+    # COMPASS too explains the loss of heterozygosity by the loss of a copy.
+    others = {(gene, kind) for gene, kind in seen - {*known.values(), ("TP53", "loss")} if kind in ("gain", "loss")}
     return {
         "Clones found": obs[KEY].nunique(),
         **{name: "found" if event in seen else "missed" for name, event in known.items()},

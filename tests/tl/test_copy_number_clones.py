@@ -136,6 +136,45 @@ def test_a_shared_focal_amplification_is_a_clone():
     assert ari(truth, labels(adata)) == 1
 
 
+@pytest.mark.parametrize("layer", ["state", "counts"])
+@pytest.mark.parametrize("share", [1, 0.3])
+def test_the_height_of_an_amplification_makes_no_clone(layer, share):
+    adata, rng = draw(layer, 1)[0], np.random.default_rng(0)
+    carries = np.arange(200) < 200 * share
+    copies = rng.lognormal(3.3, 0.8 if share == 1 else 0.5, (200, 1)) * carries[:, None] * [0.2, 1, 1, 0.4]
+    values = adata.layers[layer]
+    values[:, 105:109] += np.round(copies * np.median(values, axis=1, keepdims=True) / 2).astype(int)
+    assert ari(carries, labels(adata)) == 1
+
+
+def test_a_private_loss_across_a_breakpoint_makes_no_clone():
+    states = np.full((400, 400), 2)
+    states[:, 45:48], states[:, 48:55] = 1, 4
+    states[:7, 40:60] -= 1
+    assert labels(as_adata(state=states)).max() == 0
+
+
+def test_a_misplaced_breakpoint_makes_no_clone():
+    states = np.full((200, 400), 2)
+    states[:, 40:50] = states[:60, 50] = 3
+    assert labels(as_adata(state=states)).max() == 0
+
+
+def test_waves_that_go_with_the_clones_leave_their_copy_number():
+    rng, truth = np.random.default_rng(0), np.arange(160) % 2
+    gc = lfilter([0.7], [1, -0.7], rng.standard_normal(400))
+    adata = as_adata(counts=rng.poisson(200 * PROFILES[truth] * np.exp(np.outer(rng.normal(0.3 * truth, 0.04), gc))))
+    assert ari(truth, labels(adata)) == 1
+
+
+def test_folded_allele_fractions_of_uneven_cells_make_no_clone():
+    adata, rng = draw("counts", 1, n_cells=150)[0], np.random.default_rng(0)
+    reads = rng.poisson(adata.layers["counts"] / 20)
+    baf = rng.binomial(reads, np.where(CHROM < 3, 0.02, 0.5)) / np.where(reads > 0, reads, np.nan)
+    adata.layers["baf"] = np.minimum(baf, 1 - baf)
+    assert (labels(adata) == 0).mean() > 0.95
+
+
 def test_many_small_clones_and_doublets():
     adata = spc.datasets.simulate_copy_number([15] * 20, n_bins=400, n_events=4, doublets=0.04)
     found, single = labels(adata), adata.obs["label"].notna()
@@ -171,6 +210,15 @@ def test_amplicons_are_set_against_the_normal_cells(n_clones):
     assert ari(truth, labels(adata)) == 1
     assert np.abs(adata.varm["cn_clone_profile"].to_numpy().T - copies[:n_clones][::-1]).mean() < 0.15
     assert adata.obs["cn_clone_replication"].isna().all()
+
+
+def test_a_panel_s_batches_and_dropouts_make_no_clone():
+    rng, truth, batch = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) % 4 < 2
+    copies = rng.binomial(np.array([np.full(200, 2), np.repeat([1, 2, 3, 2, 1], 40)])[truth], 0.9)
+    bias = np.exp(rng.normal(0, 0.7, 200) + np.outer(batch, rng.normal(0, 0.3, 200)))
+    adata = as_adata(counts=rng.poisson(30 * bias * copies * rng.gamma(8, 1 / 8, bias.shape)))
+    adata.var["amplicon"] = True
+    assert ari(truth, labels(adata)) == 1
 
 
 def test_backed_and_lazy_objects(tmp_path):

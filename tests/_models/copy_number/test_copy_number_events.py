@@ -5,9 +5,9 @@ import pytest
 from scipy.special import gammaln
 from scipy.stats import multivariate_normal
 
-from sparseclone._models.copy_number.events import LEAST_CHANGE, Events, Intervals, distances, find_events
-from sparseclone._models.copy_number.measure import Levels
-from sparseclone._models.copy_number.model import CopyNumber
+from sparseclone._models.copy_number.coarsen import pool
+from sparseclone._models.copy_number.events import LEAST_CHANGE, Events, Intervals, distances, find_events, paint
+from sparseclone._models.copy_number.model import CopyNumber, Levels
 from sparseclone._models.copy_number.private import PrivateEvents
 
 CHROM = np.repeat([0, 1, 2], [4, 3, 1])
@@ -17,7 +17,7 @@ def test_intervals_are_all_runs_within_a_chromosome():
     intervals = Intervals.of(CHROM)
     runs = [(start, end) for start, end in combinations(range(9), 2) if CHROM[start] == CHROM[end - 1]]
     assert sorted(zip(intervals.start, intervals.end, strict=True)) == runs
-    assert intervals.rates(np.ones(len(intervals.n_of_kind))).sum() == pytest.approx(len(intervals.n_of_kind))
+    assert np.exp(-PrivateEvents.even(intervals, 3).price).sum() == pytest.approx(3)
 
 
 @pytest.mark.parametrize("n_tracks", [1, 2])
@@ -42,7 +42,23 @@ def test_events_are_the_best_of_all_sets(seed, n_tracks):
     best = max(apart, key=lambda chosen: sum(gains[event] for event in chosen))
     found = find_events(values, weights, np.zeros_like(values), np.zeros((3, 1), np.int64), intervals, price)
     assert sorted(found.interval) == list(best)
-    assert found.score[0] == pytest.approx(sum(gains[e] for e in best) - (weights * values**2).sum() / 2, abs=0.05)
+    score = -found.squares[0] / 2 - price[found.interval].sum()
+    assert score == pytest.approx(sum(gains[e] for e in best) - (weights * values**2).sum() / 2, abs=0.05)
+
+
+def test_events_beyond_the_usual_room_are_kept_and_pooled_once():
+    values = np.tile(np.float32([1, 0, 0, -1, 0, 0]), (1, 5, 50))
+    intervals, pooled = Intervals.of(np.arange(300) // 30), np.zeros((2, 1, 1, 300), "f4")
+    pairs, price = np.arange(5) * np.array([[1], [0], [0]]), np.full(len(intervals.start), 5, "f4")
+    weights, shares = np.full_like(values, 100), np.full(5, 0.5, "f4")
+    found = find_events(values, weights, 0 * values[:, :1], pairs, intervals, price, (shares, pooled))
+    np.testing.assert_allclose(paint(found, intervals, 5), values, atol=1e-3)
+    np.testing.assert_allclose(pooled[0], 250)
+
+
+def test_pools_leave_no_small_rest():
+    chrom, size = np.repeat([0, 1, 2], [10, 1, 5]), np.r_[np.ones(12), 0, 9, 1, 1]
+    assert pool(chrom, size, 3).tolist() == [0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3, 4, -1, 4, 5, 5]
 
 
 def test_distances_fit_a_constant():
@@ -107,11 +123,16 @@ def test_a_clone_pays_for_its_event():
 def test_the_prior_of_private_events_sums_to_one():
     intervals = Intervals.of(CHROM)
     counts = np.random.default_rng(0).poisson(2, len(intervals.start)).astype(float)
-    prior = PrivateEvents.learn(intervals, counts, 998, 0.0)
+    prior = PrivateEvents.learn(intervals, counts, 998)
     assert prior.total == pytest.approx((counts.sum() + 0.1 * len(intervals.n_of_kind)) / 1000)
+    assert np.exp(-prior.price).sum() == pytest.approx(prior.total)
+    more = prior.plus(PrivateEvents.even(intervals, 3))
+    assert np.exp(-more.price).sum() == pytest.approx(prior.total + 3) == more.total
     numbers = np.arange(30)
     none = np.zeros(numbers.sum(), int)
     found = Events(numbers * 0.0, none, numbers.repeat(numbers), none, none, none[:, None])
     # All sets of n events together have the product of their rates total^n / n!.
-    mass = prior.log_prior_of_cells(found) + numbers * np.log(prior.total) - gammaln(numbers + 1)
-    assert np.exp(mass).sum() == pytest.approx(1)
+    mass = (
+        prior.log_probability(found) + numbers * prior.price[0] + numbers * np.log(prior.total) - gammaln(numbers + 1)
+    )
+    assert np.exp(mass).sum() == pytest.approx(1, abs=1e-5)

@@ -48,4 +48,4 @@ def _cut(values: Floats) -> tuple[float, bool]:
     """Return the least value of the upper of two groups, and whether a gap separates them (Ashman's D)."""
     ordered = np.sort(values)
     low, high = np.split(ordered, [two_means(ordered)])
-    return high[0], (high.mean() - low.mean()) ** 2 > _GAP**2 * (low.var() + high.var()) / 2
+    return high[0], bool((high.mean() - low.mean()) ** 2 > _GAP**2 * (low.var() + high.var()) / 2)

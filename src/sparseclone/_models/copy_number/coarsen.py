@@ -44,7 +44,7 @@ def running_median(values: Floats, chrom: Ints) -> Floats:
     return np.where(np.isnan(values), np.nan, medians.to_numpy().T)
 
 
-def first_of(values: Ints, groups: Ints) -> Ints:
+def first_of(values: np.ndarray, groups: Ints) -> np.ndarray:
     """Take the value of each group's first member."""
     numbers, first = np.unique(groups, return_index=True)
     return values[first[numbers >= 0]]

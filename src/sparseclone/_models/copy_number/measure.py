@@ -42,7 +42,7 @@ def measure_bins(
     waves = find_waves(log_ratio, chrom, curved=are_reads)
     bias = np.matmul(waves.strengths - np.median(waves.strengths, axis=0), waves.shapes, out=log_ratio)
     remains = (_WAVE_ERROR if are_reads else _ROUNDED_WAVE_ERROR) ** 2 * bias.var(axis=1, keepdims=True)
-    reach = np.vecdot(bias, bias, axis=0)
+    reach = np.einsum("cb,cb->b", bias, bias)
     copies = _copies(observed, expected, width)
     copies = running_median(copies[None], chrom)[0] if are_reads else copies
     expected *= np.exp(bias, out=bias)

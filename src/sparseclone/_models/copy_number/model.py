@@ -293,7 +293,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
     def propose_splits(self, state: CopyNumberState, rng: np.random.Generator) -> Iterator[Floats]:
         """Divide the cells by their private events, and by the short stretch in which they vary most."""
         yield from self._by_events(state.scored.events)
-        sums, most, best = np.hstack(self._standardised()), _LEAST_VARIANCE, None
+        sums, most, best = np.hstack(list(self._standardised())), _LEAST_VARIANCE, None
         for length in (1, 2, 4, 8):
             variance = np.minimum(sums * sums, 25 * length).mean(axis=0) / length
             if variance.max(initial=0) > most:

@@ -22,7 +22,7 @@ _WINDOW = 6
 #: Chance makes a cell's nearest cell up to this much nearer, in squares, than any other cell of its clone.
 _NEARNESS = 1.25
 #: Changes span several windows, and nearest cells share many of them, so a window's excess counts this many times
-#: more. That adds no more than the variance of one copy gained or lost in half of the cells and bins.
+#: more, up to about the variance of one copy gained or lost in half of the bins.
 _INSTABILITY_WEIGHT, _MOST_EXTRA = 4.0, 0.1
 #: Long private events multiply the instability by this at most.
 _WITH_LONG_EVENTS = 3.0
@@ -66,7 +66,8 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats, is_steady:
 
     All come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise. The
     instability is the variance that windows of bins have beyond what the steps between bins explain. It comes from
-    smooth noise, and from the small changes by which the cells of a clone differ.
+    smooth noise, and from the small changes by which the cells of a clone differ. A bin that ``is_steady`` has the
+    usual noise of its size.
     """
     by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
     values, ones = values / np.sqrt(by_bin), np.ones(len(chrom))
@@ -110,6 +111,6 @@ def _long_events(values: Floats, weights: Floats, chrom: Ints) -> Floats:
     intervals, pairs = Intervals.of(chrom), np.arange(len(values)) * np.array([[1], [0], [0]])
     price = PrivateEvents.even(intervals, 1.0).price
     price[intervals.end - intervals.start < _WINDOW] = 1e9
-    arrays = (np.ascontiguousarray(array[None], np.float32) for array in (values, weights, 0 * values[:1]))
-    found = find_events(*arrays, pairs, intervals, price)
+    rows, precisions = (np.ascontiguousarray(array[None], np.float32) for array in (values, weights))
+    found = find_events(rows, precisions, np.zeros_like(rows[:, :1]), pairs, intervals, price)
     return paint(found, intervals, len(values))[0] + found.offset.T

@@ -61,8 +61,8 @@ def _biases(scores: Floats, scale: Floats) -> Floats:
     spread = np.minimum(_deviation(moves), _deviation(np.diff(moves)) / 2**0.5)
     if not (shapes := shapes[spread > (_LEAST_SPREAD - len(scale) ** -0.5) * moves.std(axis=1)]).size:
         return np.zeros_like(scores)
-    shapes = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows, 6)
-    return (strengths_of(scores, shapes, windows) @ shapes).astype(np.float32)
+    fitted = shapes_within_clones(sample, detrend(shapes, windows), np.ones((len(sample), 1)), windows, windows, 6)
+    return (strengths_of(scores, fitted, windows) @ fitted).astype(np.float32)
 
 
 def _unmixed(rows: Floats) -> Floats:
@@ -98,4 +98,4 @@ class Panel(CopyNumber):
 
     def residuals(self, state: CopyNumberState) -> list[Residuals]:
         """Return each cell's standardised departure from the mean."""
-        return [Residuals(np.hstack(self._standardised()))]
+        return [Residuals(np.hstack(list(self._standardised())))]

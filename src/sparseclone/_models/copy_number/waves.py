@@ -23,7 +23,7 @@ _WIDENING, _LEAST_STEPS = 3, 60
 _DETREND = 12
 #: A difference of this many median steps is copy number. Gaussian noise hardly reaches it.
 _JUMP = 6.0
-#: In the fit of the shapes, residuals count up to this multiple of their median (Huber's estimate).
+#: In the fit of the shapes, residuals and distances count up to this multiple of their median.
 _REACH = 2.0
 
 
