@@ -10,7 +10,7 @@ from ..._utils.types import Floats, Ints
 
 #: The smallest change of level that an event makes: about one more copy on top of four.
 LEAST_CHANGE = 0.2
-_LEAST, _TINY, _HALF, _ZERO = np.float32([LEAST_CHANGE, 1e-3, 0.5, 0.0])
+_LEAST, _TINY, _HALF, _ZERO = np.float32(LEAST_CHANGE), np.float32(1e-3), np.float32(0.5), np.float32(0)
 #: The values that a processor works on at once.
 _LANES = 8
 #: Room is kept for this many events per pair on average. More take a second attempt.
@@ -235,7 +235,7 @@ def _partition(
             if shares[pair] > 0:
                 _pool(residual, precision, shares[pair], sums[0, track, first], sums[1, track, first])
         fits[0, pair] = squares
-    return count
+    return int(count)
 
 
 @_kernel

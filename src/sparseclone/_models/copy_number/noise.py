@@ -88,7 +88,7 @@ def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats, is_steady:
     beyond = rest = _beyond(gaps, both, windows, narrow)
     # The model takes long private events one by one, so they raise the rest by a limited factor.
     for _ in range(2):
-        weights = both / (narrow + 2 * max(np.median(rest), 0) + RESOLUTION**2)
+        weights = both / (narrow + 2 * max(float(np.median(rest)), 0) + RESOLUTION**2)
         rest = _beyond(both * (gaps - _long_events(gaps, weights, chrom)), both, windows, narrow)
     beyond = np.minimum(beyond, _WITH_LONG_EVENTS * rest)
     instability = max(float(np.median(beyond)), 0.0)

@@ -15,7 +15,7 @@ _IMAGINED_EVENTS, _IMAGINED_CELLS = 0.1, 2.0
 _SIZE_PRICE = 3.0
 #: One event seldom more than doubles the copies. Beyond that change of level, its prior falls at this rate.
 _DOUBLING, _AMPLIFICATION = 0.9, 6.0
-#: No one event arises in more than this share of the cells. A commoner one is inherited.
+#: No one event arises in more than this share of the cells, and of all events. A commoner one is inherited.
 _MAX_RECURRENCE = 0.02
 
 
@@ -43,7 +43,7 @@ class PrivateEvents:
         n_cells, hit = n_cells + _IMAGINED_CELLS, np.flatnonzero(counts > 0)
         counts, kind = counts[hit], intervals.kind[hit]
         spread = np.bincount(kind, np.minimum(counts, 1), len(intervals.n_of_kind)) + _IMAGINED_EVENTS
-        repeats = np.minimum(np.maximum(counts - 1, 0), _MAX_RECURRENCE * n_cells)
+        repeats = np.minimum(np.maximum(counts - 1, 0), _MAX_RECURRENCE * max(n_cells, float(counts.sum())))
         price, saving = intervals.prices(spread / n_cells), np.log1p(repeats * (intervals.n_of_kind / spread)[kind])
         price[hit] -= saving
         occam = np.minimum(repeats, 1) @ (saving + _SIZE_PRICE)
