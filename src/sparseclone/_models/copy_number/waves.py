@@ -23,6 +23,8 @@ _WIDENING, _LEAST_STEPS = 3, 60
 _DETREND = 12
 #: A difference of this many median steps is copy number. Gaussian noise hardly reaches it.
 _JUMP = 6.0
+#: In a shape itself it takes this many, since replication makes long flat stretches in states.
+_PLATEAU_JUMP = 8.0
 #: In the fit of the shapes, residuals and distances count up to this multiple of their median.
 _REACH = 2.0
 
@@ -118,7 +120,7 @@ def _without_plateaus(shapes: Floats, values: Floats, windows: Ints, chrom: Ints
     shapes = np.linalg.svd(shapes - shapes.mean(axis=1, keepdims=True), full_matrices=False)[2]
     shapes *= np.ptp(np.quantile(strengths_of(values, shapes, windows), [0.02, 0.98], axis=0), axis=0)[:, None]
     for shape, smooth in zip(shapes, running_median(shapes, chrom), strict=True):
-        jumps = np.abs(np.diff(smooth)) > max(_JUMP * np.median(np.abs(np.diff(shape))), LEAST_CHANGE)
+        jumps = np.abs(np.diff(smooth)) > max(_PLATEAU_JUMP * np.median(np.abs(np.diff(shape))), LEAST_CHANGE)
         shape[:] = detrend(shape[None], np.append(0, jumps.cumsum()))
     return shapes
 
