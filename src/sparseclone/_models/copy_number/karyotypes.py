@@ -129,7 +129,9 @@ class KaryotypePrior:
             small = left * variance * weight / (1 + variance * weight)
             price += float(np.log1p(variance * weight).sum() + np.vdot(small, small) / variance + np.log(n_seen)) / 2
             steps += small
-        n_chromosomes = len(set(np.searchsorted(self.intervals.earlier, found.interval, side="right").tolist()))
+        # Cells share the miscalls of a bin or two by chance.
+        long = found.interval[self.intervals.end[found.interval] - self.intervals.start[found.interval] > 2]
+        n_chromosomes = max(len(np.unique(np.searchsorted(self.intervals.earlier, long, side="right"))), 1)
         return _Branch(steps, found.offset, len(found.pair), price + self.novelty + _NEW_KARYOTYPE / n_chromosomes)
 
     def _events(self, gap: Floats, weight: Floats) -> tuple[Events, float, Floats]:

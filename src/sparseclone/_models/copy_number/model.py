@@ -260,7 +260,10 @@ class CopyNumber(Likelihood[CopyNumberState]):
             ancestor = np.ascontiguousarray(fitted.background + fitted.clones.ancestor, np.float32)
             found = self._events(ancestor, (cells, 0 * cells, 0 * cells), prior)
             lone = np.logaddexp(lone, prior.log_probability(found)) - np.log(2)
-        scores = np.column_stack([lone + last.correction[cells, other], self._damaged])
+        lone += last.correction[cells, other]
+        if len(sizes) == 1:  # A child of a cell's own clone is that cell with private events, whose rates it teaches.
+            lone = np.where(last.placed > 0, np.minimum(lone, last.log_likelihood[:, 0]), lone)
+        scores = np.column_stack([lone, self._damaged])
         return (scores * self.has_data[:, None]).astype(np.float32)
 
     @cached_property
