@@ -114,7 +114,7 @@ def test_a_clone_pays_for_its_event():
     update, plain = evidence(model, labels), evidence(quiet_model(0), labels)
     kinds, weight = len(model.intervals.n_of_kind), 50 * 7 * 5 / 12
     # The odds against a new karyotype, the choice of a kind and a chromosome, and the change's Occam factor.
-    price = 10 + np.log(2 * kinds * 4) + np.log(10 * (1 + 0.25 * weight)) / 2
+    price = 15 + np.log(2 * kinds * 4) + np.log(10 * (1 + 0.25 * weight)) / 2
     assert update.state.scored.fitted.price == pytest.approx([0, price], abs=0.05)
     background = 4 * (model.values[0, :7].mean(axis=0) ** 2).sum() / 2
     assert plain.evidence - update.evidence == pytest.approx(price + background, abs=0.5)

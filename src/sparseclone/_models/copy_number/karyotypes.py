@@ -17,7 +17,7 @@ EVENT_RATE = 0.5
 LEAST_FOR_ANCESTOR = 3
 #: The prior odds against a clone whose events lie on one chromosome, in nats. They are shared among several, which
 #: cells hardly have in common by chance.
-_NEW_KARYOTYPE = 10.0
+_NEW_KARYOTYPE = 15.0
 #: What instability adds to that, and the most. The more the cells of a clone differ, the more their families share.
 _INSTABILITY_SLOPE, _MOST_ADDED = 3000.0, 25.0
 #: Smooth waves span about this many bins.
