@@ -3,7 +3,9 @@
 import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
-from .coarsen import pool, steps, sum_columns
+from .coarsen import pool, sum_columns
+from .events import Intervals, find_events, paint
+from .private import PrivateEvents
 
 #: What is learned across cells is learned from this many at most.
 MAX_SAMPLE = 2000
@@ -19,8 +21,11 @@ _IMAGINED_BINS = 20
 _WINDOW = 6
 #: Chance makes a cell's nearest cell up to this much nearer, in squares, than any other cell of its clone.
 _NEARNESS = 1.25
-#: Changes span several windows, and nearest cells share many of them, so a window's excess counts several times over.
-_INSTABILITY_WEIGHT = 5.0
+#: Changes span several windows, and nearest cells share many of them, so a window's excess counts this many times
+#: more, up to about the variance of one copy gained or lost in half of the bins.
+_INSTABILITY_WEIGHT, _MOST_EXTRA = 4.0, 0.1
+#: Long private events multiply the instability by this at most.
+_WITH_LONG_EVENTS = 3.0
 
 
 def sample_of(n_cells: int) -> Ints:
@@ -36,7 +41,7 @@ def nearest(values: Floats, rows: Ints) -> Ints:
     return rows[similarity.argmax(axis=1)]
 
 
-def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
+def _typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
     """Return the mean of the squares that were seen, with the largest cut off (a winsorised variance)."""
     squares, count = squares * seen, np.maximum(seen.sum(axis=axis, keepdims=True), 1).astype(np.float32)
     mean = squares.sum(axis=axis, keepdims=True) / count
@@ -45,53 +50,67 @@ def typical_square(squares: Floats, seen: Bools, axis: int) -> Floats:
     return mean
 
 
-def has_neighbours(chrom: Ints) -> bool:
-    """Tell whether most bins have a neighbour."""
-    return 2 * len(np.unique(chrom)) <= len(chrom)
+def _roughness(values: Floats, seen: Bools) -> Floats:
+    """Estimate each cell's variance, as a column, from the steps between neighbours."""
+    return _typical_square(np.diff(values) ** 2 / 2, seen[:, 1:] & seen[:, :-1], 1)
 
 
-def roughness(values: Floats, seen: Bools, chrom: Ints) -> Floats:
-    """Estimate each cell's variance, as a column, from the steps between neighbours or else from the values."""
-    if not has_neighbours(chrom):
-        return typical_square(values**2, seen, 1)
-    return typical_square(steps(values, chrom) ** 2 / 2, (seen[:, 1:] & seen[:, :-1])[:, chrom[1:] == chrom[:-1]], 1)
+def cell_variances(values: Floats, seen: Bools) -> Floats:
+    """Return each cell's variance as a column. A cell that looks quiet in a few bins is mostly so by chance."""
+    own, n_bins = _roughness(values, seen) + 1e-4, values.shape[1]
+    return np.maximum(own, (n_bins * own + _IMAGINED_BINS * own.mean()) / (n_bins + _IMAGINED_BINS))
 
 
-def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats) -> tuple[Floats, float]:
+def variances(values: Floats, seen: Bools, chrom: Ints, size: Floats, is_steady: Bools) -> tuple[Floats, float]:
     """Return the long-run variance of cells × bins, as a cell's factor times a bin's, and the genome's instability.
 
     All come from how cells differ from their nearest, so that the clones' breakpoints do not count as noise. The
     instability is the variance that windows of bins have beyond what the steps between bins explain. It comes from
-    smooth noise, and from the small changes by which the cells of a clone differ.
+    smooth noise, and from the small changes by which the cells of a clone differ. A bin that ``is_steady`` has the
+    usual noise of its size.
     """
     by_bin, rows = np.sqrt(size.mean() / size).astype(np.float32), sample_of(len(values))
     values, ones = values / np.sqrt(by_bin), np.ones(len(chrom))
     near = nearest(sum_columns(values, pool(chrom, ones, _WINDOW // 2), np.float32), rows)
-    own, both = roughness(values, seen, chrom) + RESOLUTION**2, seen & seen[near]
+    own, both = _roughness(values, seen) + RESOLUTION**2, seen & seen[near]
     gaps, scale = (values[rows] - values[near[rows]]) * both[rows], (own + own[near])[rows]
-    excess = typical_square((gaps**2 + RESOLUTION**2) / scale, both[rows], 0)[0] + 1e-6
+    excess = _typical_square((gaps**2 + RESOLUTION**2) / scale, both[rows], 0)[0] + 1e-6
     count = both[rows].sum(axis=0, dtype=np.float32)
-    if has_neighbours(chrom):  # A noisy bin steps away on both sides. A bin within an event does not.
-        sides = np.full(len(chrom) + 1, np.inf, np.float32)
-        paired, adjacent = both[rows, 1:] & both[rows, :-1], chrom[1:] == chrom[:-1]
-        sides[1:-1][adjacent] = typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, paired, 0)[0, adjacent]
-        # Half of a step's variance is that of the neighbour.
-        excess = np.minimum(
-            excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]), 2 * np.median(excess)) - np.median(excess)
-        )
-    excess = (count * excess / np.median(excess) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
+    # A noisy bin steps away on both sides, and a bin within an event does not. Half of a step is the neighbour's.
+    sides = _typical_square((np.diff(gaps) ** 2 / 2 + RESOLUTION**2) / scale, both[rows, 1:] & both[rows, :-1], 0)[0]
+    sides, usual = np.pad(sides, 1, constant_values=np.inf), np.median(excess)
+    excess = np.minimum(excess, np.maximum(2 * np.minimum(sides[1:], sides[:-1]) - usual, usual))
+    excess = (count * np.where(is_steady, 1, excess / np.median(excess)) + _IMAGINED_CELLS) / (count + _IMAGINED_CELLS)
     values, by_bin = values / np.sqrt(excess), by_bin * excess
-    own = roughness(values, seen, chrom) + 1e-4
-    # A cell that looks quiet in a few bins is mostly so by chance.
-    own = np.maximum(own, (len(chrom) * own + _IMAGINED_BINS * own.mean()) / (len(chrom) + _IMAGINED_BINS))
-    if not has_neighbours(chrom):
-        return own * by_bin, 0.0
+    own = cell_variances(values, seen)
     gaps, windows = (values - values[near]) * both, pool(chrom, ones, _WINDOW)
-    narrow, counts = roughness(gaps, both, chrom), sum_columns(both, windows, np.float32)
-    wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
-    beyond = (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
+    narrow = _roughness(gaps, both)
+    beyond = rest = _beyond(gaps, both, windows, narrow)
+    # The model takes long private events one by one, so they raise the rest by a limited factor.
+    for _ in range(2):
+        weights = both / (narrow + 2 * max(float(np.median(rest)), 0) + RESOLUTION**2)
+        rest = _beyond(both * (gaps - _long_events(gaps, weights, chrom)), both, windows, narrow)
+    beyond = np.minimum(beyond, _WITH_LONG_EVENTS * rest)
     instability = max(float(np.median(beyond)), 0.0)
     # Lineages differ in instability, but one cell's measure of it is rough.
     local = np.clip((beyond + beyond[near] + beyond[near[near]]) / 3, 0, 6 * instability)
     white = own * np.minimum(_NEARNESS * narrow / (own + own[near]) + _IMAGINED_BINS / len(chrom), 1)
-    return (white + _INSTABILITY_WEIGHT * (instability + local)) * by_bin, instability
+    smooth = instability + local
+    return (white + smooth + np.minimum(_INSTABILITY_WEIGHT * smooth, _MOST_EXTRA)) * by_bin, instability
+
+
+def _beyond(gaps: Floats, seen: Bools, windows: Ints, narrow: Floats) -> Floats:
+    """Return half of what the sums of the ``gaps`` in windows vary beyond ``narrow``, as a column."""
+    counts = sum_columns(seen, windows, np.float32)
+    wide = (sum_columns(gaps, windows, np.float32) ** 2 / np.maximum(counts, 1)).sum(axis=1, keepdims=True)
+    return (wide / np.maximum(np.count_nonzero(counts, axis=1), 1)[:, None] - narrow) / 2
+
+
+def _long_events(values: Floats, weights: Floats, chrom: Ints) -> Floats:
+    """Return the part of each row that a constant and events of a window or more explain."""
+    intervals, pairs = Intervals.of(chrom), np.arange(len(values)) * np.array([[1], [0], [0]])
+    price = PrivateEvents.even(intervals, 1.0).price
+    price[intervals.end - intervals.start < _WINDOW] = 1e9
+    rows, precisions = (np.ascontiguousarray(array[None], np.float32) for array in (values, weights))
+    found = find_events(rows, precisions, np.zeros_like(rows[:, :1]), pairs, intervals, price)
+    return paint(found, intervals, len(values))[0] + found.offset.T

@@ -4,13 +4,14 @@ A wave has one shape along the genome and a strength that varies from cell to ce
 between a few breakpoints, it changes at nearly every bin.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._utils.types import Floats, Ints
 from ..core.eigen import leading_eigenpairs
-from .coarsen import first_of, pool, steps, sum_columns
+from .coarsen import first_of, pool, running_median, steps, sum_columns
+from .events import LEAST_CHANGE
 from .noise import RESOLUTION, nearest, sample_of
 
 _MAX_COMPONENTS = 12
@@ -20,6 +21,12 @@ _LEAST_SPREAD = 0.12
 _WIDENING, _LEAST_STEPS = 3, 60
 #: A wave's strength is measured within windows of this many of the widest steps that showed a wave.
 _DETREND = 12
+#: A difference of this many median steps is copy number. Gaussian noise hardly reaches it.
+_JUMP = 6.0
+#: In a shape itself it takes this many, since replication makes long flat stretches in states.
+_PLATEAU_JUMP = 8.0
+#: In the fit of the shapes, residuals and distances count up to this multiple of their median.
+_REACH = 2.0
 
 
 class Waves(NamedTuple):
@@ -28,6 +35,11 @@ class Waves(NamedTuple):
     strengths: Floats  #: Cells × waves.
     shapes: Floats  #: Waves × bins.
     chrom: Ints  #: Of each bin.
+
+    @classmethod
+    def none(cls, n_cells: int, chrom: Ints) -> Self:
+        """Hold no wave."""
+        return cls(np.zeros((n_cells, 0), np.float32), np.zeros((0, len(chrom)), np.float32), chrom)
 
 
 def components(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
@@ -60,33 +72,101 @@ def find_waves(log_ratio: Floats, chrom: Ints, *, curved: bool) -> Waves:
             widest = width
         width *= _WIDENING
     if not strengths.size:
-        return Waves(strengths, np.zeros((0, len(chrom)), np.float32), chrom)
-    # A wave's strength may go with the clones, so its shape is fitted to how each cell differs from a cell like it.
+        return Waves.none(len(log_ratio), chrom)
     shapes: np.ndarray = np.linalg.lstsq(strengths[rows] * root, sample)[0]
-    windows = pool(chrom, np.ones(len(chrom)), _DETREND * widest)
-    for _ in range(2):
-        strengths = _strengths(log_ratio, centre, shapes, windows)
-        own = strengths[rows]
-        corrected = sum_columns(log_ratio[rows] - own @ shapes, scales[-1].windows, np.float32)
-        near = nearest(corrected, np.arange(len(rows)))
-        weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
-        design = np.vstack([(own - own[near]) * weight, 0.1 * own * root])
-        shapes = np.linalg.pinv(design) @ np.vstack([(log_ratio[rows] - log_ratio[rows[near]]) * weight, 0.1 * sample])
+    windows, log_ratio = pool(chrom, np.ones(len(chrom)), _DETREND * widest), log_ratio - centre.astype(np.float32)
+    sample = log_ratio[rows]
+    shapes = shapes_within_clones(
+        sample, _without_plateaus(shapes, sample, windows, chrom), root, windows, scales[-1].windows
+    )
     if curved:
-        # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves,
-        # and if their shapes were fitted they could turn into those of rare clones.
-        leading = shapes[:2] - shapes[:2].mean(axis=1, keepdims=True)
+        # A bias is a curved function of GC content or of timing. Its quadratic terms are too spiky to pass for waves.
+        leading = _leading(shapes, strengths_of(sample, shapes, windows) * root)
         first, second = np.triu_indices(len(leading))
         shapes = np.vstack([shapes, leading[first] * leading[second] / leading.std()])
-        strengths = _strengths(log_ratio, centre, shapes, windows)
-    return Waves(strengths, shapes, chrom)
+        shapes = shapes_within_clones(sample, shapes, root, windows, scales[-1].windows)
+    shapes, reliability = _reliable(sample * root, _sharpened(sample * root, shapes, windows, chrom), windows)
+    return Waves(strengths_of(log_ratio, shapes, windows) * reliability, shapes, chrom)
 
 
-def _strengths(log_ratio: Floats, centre: Floats, shapes: Floats, windows: Ints) -> Floats:
+def _sharpened(values: Floats, shapes: Floats, windows: Ints, chrom: Ints) -> Floats:
+    """Replace the shapes by their more precise fit to all cells, wherever the two agree (Hausman's test)."""
+    shapes = _reliable(values, shapes, windows)[0]
+    gap = np.linalg.lstsq(strengths_of(values, shapes, windows), values)[0] - shapes
+    gap -= np.median(gap, axis=1, keepdims=True)
+    size = np.maximum(3 * np.abs(running_median(gap, chrom)), np.abs(gap))
+    return shapes + gap * (size < _JUMP * np.median(np.abs(np.diff(gap)), axis=1, keepdims=True))
+
+
+def _reliable(values: Floats, shapes: Floats, windows: Ints) -> tuple[Floats, Floats]:
+    """Turn the shapes so that their strengths are independent, and return the share of each that is not noise.
+
+    Removing a wave by a strength that is mostly noise would put that wave into the cells.
+    """
+    turn, sizes, basis = np.linalg.svd(detrend(shapes, windows), full_matrices=False)
+    kept, rough = sizes > 1e-4 * sizes[0], detrend(values, windows)
+    strengths = rough @ basis[kept].T
+    variances, axes = np.linalg.eigh(strengths.T @ strengths)
+    noise = (np.vdot(rough, rough) - variances.sum()) / (len(windows) - windows[-1] - len(variances))
+    shapes = (turn[:, kept] / sizes[kept] @ axes).T @ shapes
+    return shapes.astype(np.float32), (1 - noise / np.maximum(variances, noise + 1e-12)).astype(np.float32)
+
+
+def _without_plateaus(shapes: Floats, values: Floats, windows: Ints, chrom: Ints) -> Floats:
+    """Take out the copy number that shapes pick up from clones with waves of their own: the plateaus between jumps."""
+    triangle = np.linalg.qr(np.diff(shapes).T, mode="r")
+    shapes = np.linalg.lstsq(triangle.T, shapes)[0]
+    # Once their steps are white, the widest principal components hold the plateaus.
+    shapes = np.linalg.svd(shapes - shapes.mean(axis=1, keepdims=True), full_matrices=False)[2]
+    shapes *= np.ptp(np.quantile(strengths_of(values, shapes, windows), [0.02, 0.98], axis=0), axis=0)[:, None]
+    for shape, smooth in zip(shapes, running_median(shapes, chrom), strict=True):
+        jumps = np.abs(np.diff(smooth)) > max(_PLATEAU_JUMP * np.median(np.abs(np.diff(shape))), LEAST_CHANGE)
+        shape[:] = detrend(shape[None], np.append(0, jumps.cumsum()))
+    return shapes
+
+
+def _leading(shapes: Floats, strengths: Floats) -> Floats:
+    """Return the two principal components of the waves' steps, as shapes."""
+    scaled = np.linalg.qr(strengths, mode="r") @ (shapes - shapes.mean(axis=1, keepdims=True))
+    return np.linalg.svd(np.diff(scaled), full_matrices=False)[0][:, :2].T @ scaled
+
+
+def detrend(values: Floats, windows: Ints) -> Floats:
+    """Subtract from each row its means in the windows."""
+    return values - (sum_columns(values, windows) / np.bincount(windows))[:, windows]
+
+
+def strengths_of(values: Floats, shapes: Floats, windows: Ints) -> Floats:
     """Measure the waves by how they vary within the windows, which copy number hardly does."""
-    rough = shapes - (sum_columns(shapes, windows) / np.bincount(windows))[:, windows]
-    filters = np.linalg.pinv(rough).astype(np.float32)
-    return np.asarray(log_ratio @ filters - centre @ filters, np.float32)
+    return values @ np.linalg.pinv(detrend(shapes, windows)).astype(np.float32)
+
+
+def shapes_within_clones(
+    values: Floats, prior: Floats, root: Floats, windows: Ints, pools: Ints, n_fits: int = 2
+) -> Floats:
+    """Fit the waves' shapes to how each cell differs from its nearest, as a wave's strength may go with the clones.
+
+    Where those differences say nothing, the shapes stay as in ``prior``, which holds no copy number. ``root`` is
+    the column of the cells' weights. Strengths are measured in the ``windows``, and nearness in sums over ``pools``.
+    """
+    shapes, pooled = prior, sum_columns(values, pools, np.float32)
+    for _ in range(n_fits):
+        strengths = strengths_of(values, shapes, windows)
+        corrected = pooled - strengths @ sum_columns(shapes, pools, np.float32)
+        near = nearest(corrected, np.arange(len(values)))
+        weight = 1 / np.sqrt(1 / root**2 + 1 / root[near] ** 2)
+        distance = ((weight * (corrected - corrected[near])) ** 2).sum(axis=1, keepdims=True) + 1e-9
+        weight *= np.minimum(_REACH * np.median(distance) / distance, 1)  # A far pair may be of two clones.
+        design, ridge = (strengths - strengths[near]) * weight, 0.1 * strengths * root
+        # Where two cells differ by far more than the waves explain, one of them has a gain or a loss.
+        gaps = values - values[near]
+        left = sum_columns(gaps - (strengths - strengths[near]) @ shapes.astype(np.float32), windows, np.float32)
+        left /= np.bincount(windows)
+        reach = _REACH * np.median(np.abs(left), axis=1, keepdims=True) + RESOLUTION / 2
+        gaps -= (left - left.clip(-reach, reach))[:, windows]
+        gram, cross = ridge.T @ ridge, (design * weight).T.astype(np.float32) @ gaps
+        shapes = np.linalg.pinv(design.T @ design + gram) @ (cross + gram @ prior)
+    return shapes
 
 
 class _Steps(NamedTuple):
@@ -106,7 +186,7 @@ class _Steps(NamedTuple):
         return steps(values, self.chrom)
 
 
-def spread_of(shapes: Floats) -> Floats:
+def _spread_of(shapes: Floats) -> Floats:
     """Return the share of each row's squares that lies outside its largest fifth."""
     squares = np.sort(shapes**2, axis=1)
     return squares[:, : int(0.8 * squares.shape[1])].sum(axis=1) / (squares.sum(axis=1) + 1e-12)
@@ -127,6 +207,6 @@ def _wave_filters(sample: Floats, scales: list[_Steps]) -> Floats:
     edge = np.maximum(2 * noise * (1 + np.sqrt(n_steps / n_cells)) ** 2, 2 * variances[-1])
     blur = np.minimum(noise * n_steps / n_cells / np.maximum(variances, 1e-9), 0.99)
     shapes = ((rough @ vectors).T @ sample).astype(np.float32)
-    spread = np.min([spread_of(scale(shapes)) for scale in scales], axis=0)
+    spread = np.min([_spread_of(scale(shapes)) for scale in scales], axis=0)
     is_wave = (variances > edge) & (spread - 0.35 * blur > _LEAST_SPREAD * (1 - blur))
     return (vectors[:, is_wave] / scale[:, None]).astype(np.float32)

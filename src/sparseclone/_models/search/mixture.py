@@ -234,7 +234,10 @@ class Mixture:
             drops += fit.gain < -max(before / 2, tolerance)
             if is_slow or is_closing or is_hopeless or drops == _MAX_DROPS:
                 break
-            fit = self.step(fit.states, fit.membership, fit.inside, fit)
+            last, fit = fit, self.step(fit.states, fit.membership, fit.inside, fit)
+            # With the cells at rest, parameters that are not learned by the score alone may still drift and lower it.
+            if done and max(fit.gain, last.gain) < 0 and max(fit.moved, last.moved) < _STEADY / 5:
+                return last
         return fit
 
     def classify(self, fit: Fit) -> Fit:

@@ -31,7 +31,7 @@ _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
 #: For the same reason the weights of faint data go only as far in a sweep as this many steps of EM would take them.
-_PACE = 2.0
+_PACE = 8.0
 #: The most Newton steps on the weights in one sweep. While messages pass, the weights take one and follow them.
 _ROUNDS = 6
 #: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
