@@ -69,8 +69,8 @@ ROWS = {
     "SNVs, 100,000 cells × 100,000 variants, 8 clones": large(
         SNV, datasets.simulate_snv, "tree", n_cells=100_000, n_variants=100_000, p=1.13e-3
     ),
-    "SNVs, 100,000 cells × 10,000 variants, 500 clones": large(
-        SNV, datasets.simulate_variant_reads, [200] * 500, n_private=20, coverage=0.02
+    "SNVs, 100,000 cells × 100,000 variants, 500 clones, alt reads only": large(
+        SNV, datasets.simulate_variant_reads, [200] * 500, n_private=200, coverage=0.32, total=False
     ),
     "Copy number, 20,000 cells × 6,000 bins, 5 clones": large(
         CN, datasets.simulate_copy_number, [4000] * 5, n_bins=6000, replicating=0.1

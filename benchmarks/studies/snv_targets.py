@@ -36,7 +36,10 @@ NULL = {
 
 
 def validated(seed, patients):
-    """A cell calls a mutation with at least three reads and a fifth of its reads, and carries what its clone does."""
+    """A cell calls a mutation with at least three reads and a fifth of its reads, and carries what its clone does.
+
+    Carrying and calling are compared in the cells that have ten reads at the site, since the others cannot call it.
+    """
     kept, agreed = [], []
     for patient in patients:
         obs = fit(SNV, adata := spc.datasets.aml(f"AML-{patient:02}")["snv"])
@@ -47,6 +50,7 @@ def validated(seed, patients):
             calls = (alt >= 3) & (5 * alt >= total)
             carries = obs[KEY].isin(genotypes.loc[genotypes["variant"] == name, "clone"])
             kept.append(2 * (calls & carries).sum() >= calls.sum())
+            calls, carries = calls[total >= 10], carries[total >= 10]
             agreed.append(2 * (calls & carries).sum() >= 0.7 * (calls.sum() + carries.sum()))
     held = {"Carried by half of the cells that call them": kept, "Carrying and calling agree at F1 0.7": agreed}
     return {name: Share(sum(values), len(values)) for name, values in held.items()}

@@ -236,7 +236,7 @@ class Mixture:
                 break
             last, fit = fit, self.step(fit.states, fit.membership, fit.inside, fit)
             # With the cells at rest, parameters that are not learned by the score alone may still drift and lower it.
-            if done and max(fit.gain, last.gain) < 0 and max(fit.moved, last.moved) < _STEADY / 5:
+            if done and max(fit.gain, last.gain, to_beat - last.score) < 0 and max(fit.moved, last.moved) < _STEADY / 5:
                 return last
         return fit
 

@@ -30,9 +30,7 @@ _SURE = 0.999
 _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
-#: For the same reason the weights of faint data go only as far in a sweep as this many steps of EM would take them.
-_PACE = 8.0
-#: The most Newton steps on the weights in one sweep. While messages pass, the weights take one and follow them.
+#: The most Newton steps on the weights in one sweep. While messages pass, the weights take fewer and follow them.
 _ROUNDS = 6
 #: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
 _CROWDED = 30
@@ -131,6 +129,16 @@ class SnvLikelihood(Likelihood[SnvState]):
         is_sparse = self.degree.mean() < _CROWDED and posterior.shape[1] <= _FEW
         return is_sparse or state.messages is not None or _are_unsure(posterior)
 
+    def _learning(self, age: int, posterior: Floats, *, propagates: bool) -> tuple[int, float]:
+        """Return the Newton steps on the weights in this sweep, and their pace."""
+        if not (propagates and posterior.shape[1] > 1 and _are_unsure(posterior)):
+            return _ROUNDS, np.inf
+        if not self.is_faint:
+            return 2, np.inf
+        is_hint = age < _WARM_UP and self.depth is None and posterior.shape[1] == 2
+        # The fewer other entries a cell's message rests on, the longer a faint signal needs before the weights follow.
+        return int(not is_hint), max(self.degree.sum() / self.has_data.sum() - 1, 1)
+
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
         """Sweep the variants, learn the noise and the states' weights, and drop the patterns that do not pay."""
         observation, patterns, old, n_clones = self.observation, state.patterns, state.weights, posterior.shape[1]
@@ -146,9 +154,7 @@ class SnvLikelihood(Likelihood[SnvState]):
             if propagates
             else PooledSweep(self.entries.layout, posterior, patterns.states, self.strata, factors)
         )
-        is_hint = state.age < _WARM_UP and self.is_faint and self.depth is None and n_clones == 2
-        rounds = 0 if is_hint else 1 if propagates and n_clones > 1 else _ROUNDS
-        pace = _PACE if rounds == 1 and self.is_faint else np.inf
+        rounds, pace = self._learning(state.age, posterior, propagates=propagates)
         fits = [
             fit_weights(*given, rounds, pace) for given in zip(sweep.by_stratum(), old, patterns.prior, strict=True)
         ]
