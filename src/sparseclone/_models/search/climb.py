@@ -34,6 +34,8 @@ _TOLD = 0.5
 _STEPS_LEFT = 10
 #: The most times that the search goes from one number of clones to another, since a score may fall as it settles.
 _MAX_RETURNS = 4
+#: A clone whose cells would lose more nats than this elsewhere is not tried for dissolving, whatever its profile costs.
+_MAX_OCCAM = 200.0
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -201,9 +203,10 @@ class _Search:
     def dissolutions(self) -> list[Move]:
         found = []
         for clone in range(self.fit.n_clones) if self.fit.n_clones > 1 else ():
-            if self.key("dissolve", [clone]) not in self.failed:
+            move = moves.dissolve(self.fit, clone)
+            if move.gain > -_MAX_OCCAM and self.key("dissolve", [clone]) not in self.failed:
                 occam = self.ask(self.key("occam", [clone]), partial(moves.occam_factor, self.mixture, self.fit, clone))
-                found.append(moves.dissolve(self.fit, clone, occam))
+                found.append(replace(move, gain=move.gain + occam))
         return sorted(found, key=lambda move: -move.gain)[: self.fit.n_clones // 2]
 
     def take(self, kind: str, candidates: list[Move]) -> bool:

@@ -191,8 +191,11 @@ def occam_factor(mixture: Mixture, fit: Fit, clone: int) -> float:
     return float(whole.marginal.sum() - whole.evidence.sum())
 
 
-def dissolve(fit: Fit, clone: int, occam: float) -> Move:
-    """Propose to drop a clone, whose cells would be in other clones, doublets of those, or outliers."""
+def dissolve(fit: Fit, clone: int) -> Move:
+    """Propose to drop a clone, whose cells would be in other clones, doublets of those, or outliers.
+
+    The gain leaves out the `occam_factor` that is saved.
+    """
     assert fit.status is not None and fit.elsewhere is not None
     cells, n_cells = np.flatnonzero((fit.labels == clone) & fit.inside), int(fit.inside.sum())
     share = len(cells) / n_cells
@@ -200,7 +203,7 @@ def dissolve(fit: Fit, clone: int, occam: float) -> Move:
     rates = [1, min(fit.status.rates[0] + 2 * share, MAX_DOUBLET_RATE), *(fit.status.rates[1:3] + share)]
     loss = -logsumexp(np.hstack([fit.elsewhere[cells], fit.status.log_odds[cells, 1:3]]), axis=1, b=rates).sum()
     prior = log_prior_of_number(fit.n_clones - 1, n_cells) - log_prior_of_number(fit.n_clones, n_cells)
-    return Move(occam - loss + prior, (clone,), cells, np.zeros((len(cells), 0), np.float32))
+    return Move(prior - loss, (clone,), cells, np.zeros((len(cells), 0), np.float32))
 
 
 def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
