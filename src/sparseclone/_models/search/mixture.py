@@ -222,8 +222,9 @@ class Mixture:
 
     def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf, lead: float = 0.0) -> Fit:
         """Step until the score settles, or its pace shows that it will not reach ``to_beat``; see `slack`."""
-        drops, tolerance = 0, self.slack(lead)
+        drops = 0
         for done in range(self.max_steps if steps is None else steps):
+            tolerance = self.slack(fit.score - to_beat if to_beat > -np.inf else lead)
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
             is_slow = pace < tolerance and (before < 10 * tolerance or fit.moved < 1e-4)
             is_closing = pace < min(2 * tolerance, before / 4) and before < 100 * tolerance
@@ -310,8 +311,8 @@ class Mixture:
             assert revised.status is not None
             lead = max(revised.score - to_beat, 0) if to_beat > -np.inf else 0
             if np.abs(revised.status.misfit[revised.inside != fit.inside]).sum() > 10 * self.slack(lead):
-                fit = self.settle(replace(revised, gain=np.inf, earlier_gain=np.inf), to_beat=to_beat, lead=lead)
-            elif (fit := self.settle(revised, to_beat=to_beat, lead=lead)) is revised:
+                fit = self.settle(replace(revised, gain=np.inf, earlier_gain=np.inf), to_beat=to_beat)
+            elif (fit := self.settle(revised, to_beat=to_beat)) is revised:
                 break
         # Revising the status is no ascent: each round may take more of a mixed clone for doublets, until it is gone.
         return best if best is not None and best.score > revised.score + 10 * self.tolerance else revised

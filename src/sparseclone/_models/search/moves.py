@@ -127,7 +127,7 @@ def best_split(
     if not trials:
         return None
     best = max((part.settle(trial, part.trial_steps - 2, to_beat=to_beat) for trial in trials), key=_SCORE)
-    best = part.settle(best, to_beat=-np.inf if forced else to_beat, lead=max(best.score - to_beat, 0))
+    best = part.settle(best, to_beat=-np.inf if forced else to_beat)
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:
             return None
