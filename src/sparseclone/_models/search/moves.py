@@ -139,10 +139,15 @@ def best_split(
 
 
 def kin_outside(mixture: Mixture, fit: Fit, kinds: Sequence[int], rng: np.random.Generator) -> Move | None:
-    """Propose the groups of kin among all cells of these kinds, who may each lie nearest to a different clone."""
+    """Propose the groups of kin among all cells of these kinds, who may each lie nearest to a different clone.
+
+    The cells of a pair that one of them lies nearest to take part, since that pair may be chance.
+    """
     assert fit.status is not None
-    cells = np.flatnonzero(mixture.covered & ~fit.inside & (fit.status.chance[:, kinds].sum(axis=1) > 0.5))
-    if len(cells) < 2 or fit.n_clones < 2 or not (part := Part(mixture, fit, cells, [])).covered.any():
+    is_outside = mixture.covered & ~fit.inside & (fit.status.chance[:, kinds].sum(axis=1) > 0.5)
+    pairs = np.intersect1d(fit.labels[is_outside], np.flatnonzero(fit.sizes == 2))
+    cells = np.flatnonzero(is_outside | np.isin(fit.labels, pairs))
+    if is_outside.sum() < 2 or fit.n_clones < 2 or not (part := Part(mixture, fit, cells, [])).covered.any():
         return None
     blocks = part.residuals(part.start())
     posterior = next(kin_groups(blocks, np.zeros(len(cells)), rng), np.ones((len(cells), 1), np.float32))

@@ -153,4 +153,4 @@ def two_sides(values: Floats) -> tuple[Floats, bool]:
         high, low = upper @ values / (share * n), (1 - upper) @ values / ((1 - share) * n)
         variance = (upper @ (values - high) ** 2 + (1 - upper) @ (values - low) ** 2) / n + 1e-12
         upper = expit((high - low) * (values - (high + low) / 2) / variance + np.log(share / (1 - share)))
-    return upper, (high - low) ** 2 > _CLEAR_GAP**2 * variance and min(share, 1 - share) * n > max(2.5, n / 20)
+    return upper, (high - low) ** 2 > _CLEAR_GAP**2 * variance and min(share, 1 - share) * n > max(1.5, n / 20)
