@@ -36,6 +36,8 @@ _STEPS_LEFT = 10
 _MAX_RETURNS = 4
 #: A clone whose cells would lose more nats than this elsewhere is not tried for dissolving, whatever its profile costs.
 _MAX_OCCAM = 200.0
+#: A split must settle this share of the doubt about its cells. Two copies of one clone cost nothing, and are one clone.
+_DISTINCT = 0.05
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -180,7 +182,8 @@ class _Search:
         for clone in range(self.fit.n_clones):
             if (key := self.key("split", [clone])) not in self.failed:
                 move = self.ask(key, partial(moves.best_split, self.mixture, self.fit, clone, self.rng))
-                found += [] if move is None else [replace(move, clones=(clone,))]
+                if move is not None and move.information > _DISTINCT * move.doubt:
+                    found.append(replace(move, clones=(clone,)))
         return found
 
     def weigh(self, left: Ints, right: Ints) -> Split:

@@ -303,7 +303,7 @@ class Mixture:
                 continue
             if round_ and revised.is_steady and (best is None or revised.score > best.score):
                 best = revised
-            reach = 5 * abs(fit.score - last) + abs(revised.score - fit.score) + BEYOND_DOUBT
+            reach = 5 * abs(fit.score - last) + 10 * abs(fit.gain) + abs(revised.score - fit.score) + BEYOND_DOUBT
             if round_ >= _STATUS_ROUNDS or revised.score + reach < to_beat:
                 break
             last = revised.score

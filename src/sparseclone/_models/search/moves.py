@@ -37,8 +37,13 @@ class Move:
     @property
     def information(self) -> float:
         """How much the posterior tells about its cells' clones, in nats."""
+        return self.doubt - float(entr(self.posterior).sum())
+
+    @property
+    def doubt(self) -> float:
+        """The entropy of the cells' clones if only their sizes were known."""
         sizes = self.posterior.sum(axis=0)
-        return float(sizes.sum() * entr(sizes / sizes.sum()).sum() - entr(self.posterior).sum())
+        return float(sizes.sum() * entr(sizes / sizes.sum()).sum())
 
 
 class Part(Mixture):

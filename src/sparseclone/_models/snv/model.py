@@ -30,6 +30,8 @@ _SURE = 0.999
 _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
+#: After that, a sweep takes the weights at most as far as this many steps of EM would, while cells are unsure.
+_MAX_PACE = 10
 #: The most Newton steps on the weights in one sweep. While messages pass, the weights take fewer and follow them.
 _ROUNDS = 6
 #: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
@@ -133,11 +135,11 @@ class SnvLikelihood(Likelihood[SnvState]):
         """Return the Newton steps on the weights in this sweep, and their pace."""
         if not (propagates and posterior.shape[1] > 1 and _are_unsure(posterior)):
             return _ROUNDS, np.inf
-        if not self.is_faint:
+        if self.depth is not None:  # All cells are fitted only from splits that have already grown.
             return 2, np.inf
-        is_hint = age < _WARM_UP and self.depth is None and posterior.shape[1] == 2
+        is_hint = age < _WARM_UP and self.is_faint and posterior.shape[1] == 2
         # The fewer other entries a cell's message rests on, the longer a faint signal needs before the weights follow.
-        return int(not is_hint), max(self.degree.sum() / self.has_data.sum() - 1, 1)
+        return int(not is_hint), float(np.clip(self.degree.sum() / self.has_data.sum() - 1, 1, _MAX_PACE))
 
     def update(self, state: SnvState, posterior: Floats) -> Update[SnvState]:
         """Sweep the variants, learn the noise and the states' weights, and drop the patterns that do not pay."""
