@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Update
@@ -27,6 +27,8 @@ SWITCH_SHARES = np.array([0, 0.03, 0.3])
 SWITCH_PRICE = 30.0
 #: The partners with which a cell is scored as a doublet, among few clones and among more.
 _PARTNERS, _FEW_CLONES = (6, 3), 16
+#: The share of cells that are doublets of one pair of clones, while it is learned how two cells combine.
+_PAIR_SHARE = 0.01
 #: The share of a damaged cell's regions that have any level.
 _DAMAGED = 0.3
 #: Steps of EM on the prior of the common levels.
@@ -177,7 +179,11 @@ class Levels(Term[Profiles]):
         n_partners = min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
         partners = np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners]
         result = (scores + scores[cells, first, None]) / 2
-        result[cells[:, None], partners] += np.logaddexp(*self._blended(state, first, partners)) - np.log(2)
+        kinds = result[cells[:, None], partners] + self._blended(state, first, partners)
+        # The assay decides how two cells combine, so each cell learns the kind from all others.
+        votes = np.logaddexp(kinds.max(axis=2) - scores.max(axis=1) + np.log(_PAIR_SHARE), 0)
+        log_shares = log_softmax(votes.sum(axis=1, keepdims=True) - votes, axis=0)
+        result[cells[:, None], partners] = np.logaddexp.reduce(kinds + log_shares[..., None])
         return result
 
     def differs(self, state: Profiles) -> Floats:
