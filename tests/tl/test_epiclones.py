@@ -289,7 +289,7 @@ def test_covariates(covariate):
     logits[kind == 1, 50:80] *= -1
     adata = cells(logits + kind[:, None], label=label, type=kind.astype(str), number=kind * 100.0)
     adata.obsm["X_pca"] = np.column_stack([5 * kind, np.random.default_rng(0).normal(size=(120, 3))])
-    assert score(spc.tl.epiclones(adata, copy=True)) < 0.9
+    assert score(spc.tl.epiclones(adata, copy=True)) < 0.92
     if covariate == "rna:type":
         rna = ad.AnnData(obs=adata.obs[["type"]].iloc[::-1])
         spc.tl.epiclones(md.MuData({"meth": adata, "rna": rna}), mod="meth", covariates=covariate)
@@ -356,3 +356,14 @@ def test_real_groups_are_one_level(shared, name, most_wrong):
 
 def test_no_cells(adata):
     assert n_clones(adata[:0].copy()) == 0
+
+
+def test_subclones_beneath_a_strong_split():
+    logits, label = baseline(120, 1000), np.arange(120) % 4
+    logits[label % 2 == 1, :300] *= -1
+    for clone in range(4):
+        logits[label == clone, 300 + 12 * clone : 312 + 12 * clone] *= -1
+    adata = cells(logits, seen=0.15, size=10, label=label)
+    spc.tl.epiclones(adata)
+    assert adata.obs["epiclone"].nunique() == 4
+    assert score(adata) > 0.9

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from ..._utils.types import Floats, Ints
 from .components import leading_components
-from .factors import find_factors, within
+from .factors import find_factors, redundant_regions, within
 from .shifts import Shifts
 
 #: Rounds of fitting before the regions get slopes on the global shift, and in all.
@@ -83,7 +83,8 @@ def _by_cell(sums: Sums, score: Floats, information: Floats, contrast: Floats) -
 
 
 def _newton(current: Floats, gradient: Floats, hessian: Floats, variance: Floats) -> Floats:
-    step = np.linalg.solve(hessian + np.diag(1 / variance), (gradient - current / variance)[..., None])[..., 0]
+    prior = np.eye(current.shape[1]) / variance[..., None]
+    step = np.linalg.solve(hessian + prior, (gradient - current / variance)[..., None])[..., 0]
     step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _MAX_STEP, 1)
     return (current + step).astype(np.float32)
 
@@ -130,10 +131,14 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
             groups, processes = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
             powers = np.hstack([along, along**2, processes, processes[:, :1] ** 2, processes[:, :1] ** 3])
-            design = np.hstack([design, powers - powers.mean(axis=0)], dtype=np.float32)
+            lineages, is_redundant = redundant_regions(components, groups)
+            # In a region of single calls, a line through the groups would miss the doublets, which are their union.
+            is_redundant &= sums.by_region(trials >= 1.5)[:, None] > 0
+            design = np.hstack([design, powers - powers.mean(axis=0), lineages], dtype=np.float32)
             sds = [*_GRADIENT_SD, *[_PROCESS_SD[0]] * processes.shape[1], *_PROCESS_SD[1:]]
             variance = np.append(variance, np.square(sds[: powers.shape[1]]))
-            slopes = np.pad(slopes, ((0, 0), (0, powers.shape[1])))
+            variance = np.hstack([np.tile(variance, (n_regions, 1)), np.where(is_redundant, _COVARIATE_SD**2, 1e-12)])
+            slopes = np.pad(slopes, ((0, 0), (0, design.shape[1] - slopes.shape[1])))
         slopes = _newton(slopes, *_by_region(sums, error * weight, spread * weight, design), variance)
         regional = linear(design, slopes)
         error, spread = misfit()

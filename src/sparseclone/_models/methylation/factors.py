@@ -28,6 +28,10 @@ _FEW_REGIONS = 16
 _DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
+#: Groups are told apart once their variance is this many times the noise of a shallow cell, at this quantile of noise.
+_AMPLE, _SHALLOW = 20.0, 0.95
+#: The regions that carry this share of a component are taken to differ along it.
+_CARRIED = 0.9
 
 
 class Factors(NamedTuple):
@@ -159,6 +163,24 @@ def _groups(components: Components, cells: Bools) -> tuple[Ints, Ints]:
         return nearest
 
     return of_all(plausible), of_all(_joined(points, variance, plausible, _CLEAR, known))
+
+
+def redundant_regions(components: Components, groups: Ints) -> tuple[Floats, Bools]:
+    """Return cells × components with variance one, and regions × components: where each only repeats what is known.
+
+    Every clone pays for its own profile. So subclones would pay again for each region in which their lineage differs,
+    however plain the lineage is without it. A component is read from its most telling regions, until they are ample.
+    """
+    points, squares = components.points, components.loadings**2
+    between = (points - within(points, groups, 1 / components.variance.sum(axis=1).clip(1e-12))).var(axis=0)
+    order, ahead = np.argsort(-squares, axis=0), np.empty_like(squares)
+    np.put_along_axis(ahead, order, np.take_along_axis(squares, order, axis=0).cumsum(axis=0), axis=0)
+    ahead -= squares
+    is_needed = ahead * between < _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
+    is_redundant = (ahead < _CARRIED) & ~is_needed
+    used = is_redundant.any(axis=0)
+    is_redundant &= ~(is_needed & used).any(axis=1, keepdims=True)
+    return ((points - points.mean(axis=0)) / points.std(axis=0))[:, used], is_redundant[:, used]
 
 
 def find_factors(components: Components, contrast: Floats) -> Factors:
