@@ -133,7 +133,7 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
             powers = np.hstack([along, along**2, processes, processes[:, :1] ** 2, processes[:, :1] ** 3])
             lineages, is_redundant = redundant_regions(components, groups)
             # In a region of single calls, a line through the groups would miss the doublets, which are their union.
-            is_redundant &= sums.by_region(trials >= 1.5)[:, None] > 0
+            is_redundant &= sums.by_region(trials * (trials >= 1.5))[:, None] > 0
             design = np.hstack([design, powers - powers.mean(axis=0), lineages], dtype=np.float32)
             sds = [*_GRADIENT_SD, *[_PROCESS_SD[0]] * processes.shape[1], *_PROCESS_SD[1:]]
             variance = np.append(variance, np.square(sds[: powers.shape[1]]))
