@@ -121,7 +121,7 @@ def _unknown_clones(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clon
     """
     mixture, rng, is_unknown = Mixture(likelihoods), np.random.default_rng(0), np.zeros(len(labels), bool)
     fit = replace(mixture.classify(fit_labels(likelihoods, labels, n_clones)), labels=labels)
-    for clone in np.flatnonzero(np.bincount(labels[new] + 1, minlength=1)[1:] >= 2 * _LEAST_CELLS):
+    for clone in np.flatnonzero(np.bincount(labels[new] + 1, minlength=1)[1:] >= 2 * _LEAST_CELLS).tolist():
         if (move := best_split(mixture, fit, clone, rng)) is not None and move.gain > _STRONG:
             n_new, n_known = new[move.cells] @ move.posterior, ~new[move.cells] @ move.posterior
             is_apart = (n_known < _STRAYS * n_known.sum() * n_new / n_new.sum()) & (n_known.sum() >= _LEAST_CELLS)

@@ -160,7 +160,7 @@ def _answer(
             n_entries, offset = stop - entry + 0.0, np.int64(row) * n_positions**2
             while entry < stop:
                 own = other = slot = cell = np.uint32(0)
-                key = 0
+                key = np.int64(0)
                 while entry < stop:
                     cell = cell_of[entry]
                     home = position[label[cell]]

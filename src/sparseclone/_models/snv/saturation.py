@@ -73,7 +73,8 @@ def _sinkhorn(affinity: Floats, saturation: Floats, clone_entries: Floats, patte
     for _ in range(_MAX_STEPS):
         by_pattern = 1 / (saturation.T @ (by_clone * clone_entries) @ affinity)
         by_clone = 1 / (saturation @ (by_pattern * pattern_entries) @ affinity.T)
-        last, gain = gain, np.vdot(clone_entries, np.log(by_clone)) + np.vdot(pattern_entries, np.log(by_pattern))
+        last = gain
+        gain = float(np.vdot(clone_entries, np.log(by_clone)) + np.vdot(pattern_entries, np.log(by_pattern)))
         if gain < last + 0.01:
             break
-    return float(gain)
+    return gain
