@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import anndata as ad
 import mudata as md
@@ -20,8 +21,8 @@ def adata():
 
 
 @pytest.mark.parametrize("model", ["basic", "region"])
-def test_matches_the_original_program(shared, model):
-    folder = shared / "reference" / "epiclomal_fit"
+def test_matches_the_original_program(model):
+    folder = Path(__file__).parents[1] / "data" / "epiclomal_fit"
     adata = spc.io.read_epiclomal(folder / "methylation.tsv.gz", folder / "regions.tsv", folder / "start.tsv")
     spc.tl.epiclomal(adata, model=model, init="label")
     expected, result = json.loads((folder / "expected.json").read_text())[model], adata.uns["epiclomal"]
