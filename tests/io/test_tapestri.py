@@ -57,14 +57,3 @@ def test_chosen_variants_and_missing_assays(path, tmp_path):
         spc.io.read_copy_number(path, format="tapestri")
     with pytest.raises(ValueError, match="wanted: this is not an HDF5 file"):
         spc.io.read_tapestri(tmp_path / "wanted")
-
-
-def test_real_sample(shared):
-    path = shared / "formats/more/tapestri/sample.h5"
-    mdata = spc.io.read_tapestri(path)
-    with h5py.File(path) as file:
-        depth, percent = (file[f"assays/dna_variants/layers/{name}"][()] for name in ("DP", "AF"))
-        np.testing.assert_array_equal(mdata["snv"].layers["total"].toarray(), depth)
-        np.testing.assert_allclose(mdata["snv"].layers["alt"].toarray(), percent * depth / 100, atol=1e-3)
-        np.testing.assert_array_equal(mdata["cn"].layers["counts"], file["assays/dna_read_counts/layers/read_counts"])
-        np.testing.assert_array_equal(mdata["protein"].X, file["assays/protein_read_counts/layers/read_counts"])

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.metrics import adjusted_rand_score, homogeneity_score
+from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
 
@@ -34,12 +34,3 @@ def test_reads_that_cover_many_cpgs_give_the_clones(n_clones):
     bins = spc.pp.bin_coverage(sites(reads[:, island], (island // 400).astype(str), island % 400 * 100_000 + 1))
     spc.tl.copy_number_clones(bins)
     assert adjusted_rand_score(truth, bins.obs["cn_clone"]) == 1
-
-
-def test_hou_subclones_from_coverage_alone(shared):
-    bins = spc.pp.bin_coverage(ad.read_h5ad(shared / "data" / "hou2016.h5ad"), 5000)
-    spc.tl.copy_number_clones(bins)
-    assigned = bins.obs.dropna(subset="cn_clone")
-    assert len(assigned) >= 0.85 * bins.n_obs
-    assert homogeneity_score(assigned["label"], assigned["cn_clone"]) == pytest.approx(1)
-    assert bins.obs["cn_clone"].nunique() <= 3

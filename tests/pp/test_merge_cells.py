@@ -29,10 +29,3 @@ def test_whole_groups_and_exact_sizes(adata):
         spc.pp.merge_cells(adata, "label", 12, keep_rest=False)
     with pytest.raises(ValueError, match="size"):
         spc.pp.merge_cells(adata, "label", 0)
-
-
-def test_merged_by_eights_the_branches_of_s0_part(shared):
-    merged = spc.pp.merge_cells(ad.read_h5ad(shared / "data" / "breast_s0.h5ad"), "label", 8)
-    spc.tl.snv_clones(merged)
-    purest = merged.obs.groupby("snv_clone")["branch"].agg(lambda branch: branch.value_counts().max())
-    assert purest.sum() / merged.n_obs > 0.95

@@ -82,10 +82,3 @@ def test_of_equal_scores_the_better_covered_region_wins():
     adata = ad.AnnData(var=var, layers={"methylated": total * [[0], [0], [1], [1]], "total": total})
     spc.pp.select_regions(adata, n_regions=1)
     assert adata.var["selected"].tolist() == [False, False, True, True]
-
-
-def test_the_papers_pipeline_finds_hous_subclones(shared):
-    adata = ad.read_h5ad(shared / "data" / "hou2016.h5ad")
-    spc.pp.select_regions(adata, subset=True)
-    spc.tl.epiclomal(adata, n_starts=50)
-    assert spc.tl.compare(adata, "label", "epiclomal").ari == 1

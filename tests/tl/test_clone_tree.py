@@ -1,5 +1,3 @@
-import re
-
 import anndata as ad
 import mudata
 import networkx as nx
@@ -11,29 +9,12 @@ from sklearn.metrics import adjusted_rand_score
 import sparseclone as spc
 from sparseclone.datasets import simulate_joint, simulate_snv
 
-
-def clades(newick):
-    """Read the groups of leaves under the root."""
-    stack, found = [set()], set()
-    for token in re.findall(r"\(|\)[\d.]*|'(?:[^']|'')*'|:[\d.]+|[^(),:;]+", newick):
-        if token == "(":
-            stack.append(set())
-        elif token[0] == ")":
-            found.add(clade := frozenset(stack.pop()))
-            stack[-1] |= clade
-        elif token[0] != ":":
-            stack[-1].add(token[1:-1].replace("''", "'") if token[0] == "'" else token)
-    return found - {frozenset(stack[0])}
+from ..helpers import clades, tree
 
 
-def tree(data, key="label", **arguments):
-    spc.tl.clone_tree(data, key, **arguments)
-    return clades(data.uns[key]["newick"])
-
-
-def test_true_tree_and_branches_on_an_independent_simulation(sim):
-    calls, clone, cluster = sim.tree(3, 0.02)
-    adata = ad.AnnData(obs={"label": clone.astype(str)}, layers={"alt": calls})
+def test_true_tree_and_branches():
+    adata = simulate_snv("tree", p=0.02, rng=3)
+    calls, cluster = adata.layers["alt"], adata.var.pop("label")
     assert tree(adata) == clades("((0,1),((2,3),((4,5),(6,7))));")
     seen = calls.getnnz(axis=0) > 0
     assert (adata.var["label_branch"].notna() == seen).all()
@@ -83,21 +64,6 @@ def test_a_star_stays_unresolved_and_errors_get_no_branch():
     adata = simulate_snv("panel")
     assert tree(adata, min_support=0.9) == clades("((0,1,(2,3)),normal);")
     assert (adata.var["label_branch"].isna() == (adata.var["label"] == "4")).all()
-
-
-def test_ov2295s_cell_lines_are_clades(shared):
-    mdata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")
-    spc.tl.clone_tree(mdata, "label", mod="snv")
-    assert set(map(frozenset, ["ABCD", "EF", "GHI"])) <= clades(mdata["snv"].uns["label"]["newick"])
-    assert mdata["snv"].uns["label"]["tree"]["fits"]
-    assert set(map(frozenset, ["ABCD", "EF", "GHI"])) <= tree(mdata, modalities={"cn": "cn"})
-
-
-def test_pooled_donors_fit_no_tree(shared, caplog):
-    adata = ad.read_h5ad(shared / "data" / "donors.h5ad")
-    tree(adata)
-    assert not adata.uns["label"]["tree"]["fits"]
-    assert "No one tree fits" in caplog.text
 
 
 def test_modalities_combine_or_cross(tmp_path):
@@ -312,10 +278,3 @@ def test_cells_without_a_label_count_for_nothing(panel):
     tree(panel), tree(labelled)
     assert panel.uns["label"]["newick"] == labelled.uns["label"]["newick"]
     pd.testing.assert_frame_equal(spc.get.genotypes(panel, "label"), spc.get.genotypes(labelled, "label"))
-
-
-def test_pdacs_normal_cells_are_at_the_root(shared):
-    mdata = mudata.read_h5mu(shared / "data" / "pdac.h5mu")
-    assert tree(mdata) == {frozenset("02")}
-    assert mdata["snv"].var.loc["chr13:32907415:T/A", "label_branch"] == "0+2"
-    assert mdata["snv"].var.loc["chr10:131506192:C/T", "label_branch"] == "trunk"

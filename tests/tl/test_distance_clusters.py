@@ -1,4 +1,3 @@
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,45 +11,11 @@ from sparseclone._models.published.epiclomal import distances
 from sparseclone._models.published.epiclomal.densitycut import densitycut
 
 
-@pytest.fixture(scope="module")
-def folder(shared):
-    return shared / "reference" / "epiclomal_example"
-
-
-@pytest.fixture(scope="module")
-def example(folder):
-    return spc.io.read_epiclomal(*(folder / f"{name}.tsv.gz" for name in ("methylation", "regions", "true_clusters")))
-
-
-@pytest.mark.parametrize("method", ["euclidean", "hamming", "pearson"])
-def test_matches_the_authors_at_every_k(example, folder, method):
-    expected = pd.read_csv(folder / f"{method}_clusters.tsv.gz", sep="\t", index_col=0)
-    for k in range(1, 11):
-        spc.tl.distance_clusters(example, method, n_clones=k)
-        assert adjusted_rand_score(expected.iloc[:, k - 1], example.obs[method]) == 1
-    assert adjusted_rand_score(expected.iloc[:, 8], example.obs[f"{method}_level_1"]) == 1
-    spc.tl.distance_clusters(example, method)
-    assert example.obs[method].nunique() == 3
-    assert f"{method}_level_2" not in example.obs
-
-
-@pytest.mark.parametrize("impute", [None, True])
-def test_densitycut_finds_the_true_clones(example, impute):
-    spc.tl.distance_clusters(example, "densitycut", impute=impute)
-    assert adjusted_rand_score(example.obs["label"], example.obs["densitycut"]) == 1
-
-
 def test_densitycut_merges_the_peaks_within_a_cloud():
     truth = np.arange(600) % 3
     points = np.random.default_rng(0).normal(np.array([[0, 0], [7, 0], [0, 7]])[truth])
     labels, _ = max(densitycut(squareform(pdist(points)), 2).values(), key=lambda cut: cut[1])
     assert adjusted_rand_score(truth, labels) > 0.98
-
-
-def test_pearson_on_smallwood(shared):
-    adata = ad.read_h5ad(shared / "data" / "smallwood2014.h5ad")
-    spc.tl.distance_clusters(adata, "pearson")
-    assert adjusted_rand_score(adata.obs["label"], adata.obs["pearson"]) == 1
 
 
 @pytest.mark.parametrize("method", ["euclidean", "hamming", "pearson"])

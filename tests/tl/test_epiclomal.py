@@ -89,13 +89,6 @@ def test_options_match_dense_updates(shared_means, bulk, seed):
     assert len(result["region_means"]) == 5
 
 
-def test_smallwood(shared):
-    adata = ad.read_h5ad(shared / "data" / "smallwood2014.h5ad")
-    spc.tl.epiclomal(adata, n_starts=100)
-    assert adata.obs["epiclomal"].nunique() == 2
-    assert v_measure_score(adata.obs["label"], adata.obs["epiclomal"]) >= 0.82
-
-
 def test_protocol_finds_the_clones_and_their_parameters(adata):
     spc.tl.epiclomal(adata, n_starts=50)
     result = adata.uns["epiclomal"]

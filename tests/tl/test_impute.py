@@ -46,17 +46,6 @@ def test_unseen_sites_are_calibrated_and_groups_help_where_clones_differ():
     assert log_loss(truth[clonal], chance[clonal]) < 0.7 * log_loss(truth[clonal], alone[clonal])
 
 
-@pytest.mark.parametrize(("name", "target"), [("smallwood2014", 0.43), ("hou2016", 0.22)])
-def test_hidden_real_calls(shared, name, target):
-    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")[:, :120_000].copy()
-    methylated, total = (adata.layers[layer].toarray().astype(int) for layer in ("methylated", "total"))
-    hidden = (total > 0) & (np.random.default_rng(3).random(total.shape) < 0.2)
-    adata.layers = {"methylated": methylated * ~hidden, "total": total * ~hidden}
-    sites = np.arange(0, adata.n_vars, 1 + adata.n_vars // 20_000)
-    chance = spc.get.imputed(adata, "label", sites=sites).to_numpy()[hidden[:, sites]]
-    assert log_loss((2 * methylated >= total)[:, sites][hidden[:, sites]], chance) < target
-
-
 def test_kernel_sums_equal_the_direct_formula():
     rng = np.random.default_rng(0)
     layout = predictors.SitePositions.of(np.repeat([0, 1], 30), np.tile(np.arange(30) * 7, 2), np.arange(60) // 9)

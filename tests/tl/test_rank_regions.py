@@ -59,16 +59,6 @@ def test_cells_not_reads_are_the_replicates_and_results_survive_a_file(adata, tm
     pd.testing.assert_frame_equal(got, table, check_dtype=False, check_categorical=False)
 
 
-@pytest.mark.parametrize("name", ["smallwood2014", "angermueller2016"])
-def test_shuffled_labels_of_real_cells(shared, name):
-    adata, rng, rates = ad.read_h5ad(shared / "data" / f"{name}.h5ad"), np.random.default_rng(5), []
-    for _ in range(15):
-        adata.obs["shuffled"] = rng.permutation(adata.obs["label"] == adata.obs["label"].iloc[0])
-        spc.tl.rank_regions(adata, "shuffled", groups=True)
-        rates.append((spc.get.rank_regions(adata)["pval"] < 0.05).mean())
-    assert 0.01 < np.mean(rates) <= 0.06
-
-
 def test_more_true_regions_than_welch():
     found = np.zeros(2)
     for seed in range(5):

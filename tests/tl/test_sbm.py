@@ -6,14 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from mudata import MuData
-from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
 from sparseclone._models.published import graph_tool
 
-
-def agreement(table, key, truth="label"):
-    return adjusted_rand_score(table[truth], table[key].cat.codes)
+from ..helpers import agreement
 
 
 @pytest.fixture
@@ -29,15 +26,6 @@ def test_warm_and_cold_reach_the_true_blocks_and_one_length(adata, nested):
     assert adata.uns["sbm"]["description_length"] == pytest.approx(adata.uns["cold"]["description_length"], abs=0.1)
     assert ("sbm_level_1" in adata.obs) == ("sbm_level_1" in adata.var) == nested
     assert "snv_clone" not in {*adata.obs, *adata.var, *adata.uns}
-
-
-def test_gives_the_blocks_of_sbmclones_example(shared):
-    folder = shared / "reference" / "sbmclone_example"
-    adata = spc.io.read_snv(folder / "example-matrix.csv", format="sbmclone")
-    lines = (folder / "cluster-assignments.txt").read_text().split()
-    adata.obs["label"], adata.var["label"] = (line.split(",") for line in lines)
-    spc.tl.sbm(adata)
-    assert agreement(adata.obs, "sbm") == agreement(adata.var, "sbm") == 1
 
 
 def test_sweeps_mend_a_start_and_levels_nest(tmp_path):

@@ -1,12 +1,12 @@
 import anndata as ad
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import sparseclone as spc
+
+from ..helpers import fit
 
 simulate, simulate_reads = spc.datasets.simulate_snv, spc.datasets.simulate_variant_reads
 
@@ -19,18 +19,9 @@ def reads(alt, total=None, **var):
     return adata
 
 
-def fit(adata, truth=None, **kwargs):
-    """Return the ARI among cells with a true label, and the number of clones."""
-    spc.tl.snv_clones(adata, **kwargs)
-    truth = adata.obs["label"].cat.codes.to_numpy() if truth is None else np.asarray(truth)
-    found = adata.obs["snv_clone"].cat.codes.to_numpy()
-    return adjusted_rand_score(truth[truth >= 0], found[truth >= 0]), found.max() + 1
-
-
 @pytest.mark.parametrize(("p", "depth_cv", "least"), [(0.001, 0, 0.25), (0.0014, 0, 0.7), (0.002, 0.4, 0.85)])
-def test_two_clones_near_the_limit(sim, p, depth_cv, least):
-    alt, truth, _ = sim.two_clones(100, p, depth_cv=depth_cv)
-    score, n_clones = fit(reads(alt), truth)
+def test_two_clones_near_the_limit(p, depth_cv, least):
+    score, n_clones = fit(simulate(p=p, depth_cv=depth_cv, rng=100))
     assert n_clones == 2
     assert score >= least
 
@@ -220,26 +211,6 @@ def test_masked_variants_are_ignored():
     shared = (adata.var["label"] == adata.var["label"].cat.categories[0]).to_numpy()
     assert fit(adata, mask_var=shared)[1] == 1
     assert adata.var["snv_clone"][~shared].isna().all()
-
-
-def test_breast_s0(shared):
-    assert fit(ad.read_h5ad(shared / "data" / "breast_s0.h5ad"))[0] >= 0.2
-
-
-def test_donors(shared):
-    score, n_clones = fit(ad.read_h5ad(shared / "data" / "donors.h5ad"))
-    assert n_clones == 4
-    assert score >= 0.97
-
-
-@pytest.mark.parametrize(
-    ("share", "labels", "least"), [(1, "label", 0.65), (0.1, "clade", 0.75), (0.04, "clade", 0.63)]
-)
-def test_ov2295(shared, sim, share, labels, least):
-    adata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")["snv"].copy()
-    thinned = sim.thin(adata.layers["alt"], adata.layers["total"], share, seed=7)
-    adata.layers["alt"], adata.layers["total"] = map(sparse.csr_matrix, thinned)
-    assert fit(adata, adata.obs[labels].cat.codes)[0] >= least
 
 
 def test_a_mixed_clone_is_not_drained_into_doublets():

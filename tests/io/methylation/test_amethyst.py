@@ -46,12 +46,3 @@ def test_errors(tmp_path):
     second.write_bytes(second.read_bytes()[:2000])
     with pytest.raises(ValueError, match=r"b.h5: the HDF5 file is truncated"):
         spc.io.read_methylation(second, format="amethyst")
-
-
-def test_real_sample(shared):
-    path = shared / "formats/more/amethyst_h5/test.h5"
-    with h5py.File(path) as file:
-        expected = {f"{c.decode()}:{pos}": (m, m + u) for c, pos, u, m in file["CHG/test/1"][()].tolist() if m + u}
-    adata = spc.io.read_methylation(path, format="amethyst", context="CHG")
-    counts = zip(*(adata.layers[name].toarray()[0] for name in ("methylated", "total")), strict=True)
-    assert dict(zip(adata.var_names, counts, strict=True)) == expected

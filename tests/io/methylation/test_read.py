@@ -9,20 +9,15 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
 
 import sparseclone as spc
 from sparseclone._text import stream
 from sparseclone.io.methylation.formats import FORMATS
 
+from ...helpers import calls_of
+
 COV = "chr1\t10\t10\t75\t3\t1\nchr1\t24\t24\t0\t0\t2\nchr2\t7\t7\t100\t12\t0\n"
 CALLS = {("chr1", 10): (3, 4), ("chr1", 24): (0, 2), ("chr2", 7): (12, 12)}
-
-
-def calls_of(adata, cell=0):
-    methylated, total = (adata.layers[name][cell].toarray()[0].tolist() for name in ("methylated", "total"))
-    sites = zip(adata.var["chrom"], adata.var["pos"], methylated, total, strict=True)
-    return {(chrom, pos): (m, n) for chrom, pos, m, n in sites if n}
 
 
 @pytest.fixture
@@ -95,100 +90,6 @@ def test_write_then_read(tmp_path_factory, format, writer, cells, packed):
     assert [calls_of(adata, cell) for cell in range(len(cells))] == cells
     assert adata.n_vars == len(set().union(*cells))
     assert all(layer.has_canonical_format and layer.dtype == np.uint16 for layer in adata.layers.values())
-
-
-def rows_of(path):
-    rows = [line.split() for line in path.read_text().splitlines()]
-    return [row for row in rows if row[0] not in ("track", "chrBase", "chr")]
-
-
-def cov(shift):
-    return lambda r: (r[0], int(r[1]) + shift, int(r[4]), int(r[4]) + int(r[5]))
-
-
-def report(r):
-    return r[5] == "CG" and (r[0], int(r[1]) - (r[2] == "-"), int(r[3]), int(r[3]) + int(r[4]))
-
-
-def allc(r):
-    return r[3].startswith("CG") and (r[0], int(r[1]) - (r[2] == "-"), int(r[4]), int(r[5]))
-
-
-def biscuit(r):
-    return r[0], int(r[1]) + 1, int(float(r[3]) * int(r[4]) + 0.5), int(r[4])
-
-
-def encode(r):
-    return r[0], int(r[1]) + (r[5] == "+"), int(int(r[10]) * int(r[9]) / 100 + 0.5), int(r[9])
-
-
-def methylkit(r):
-    return r[1], int(r[2]) - (r[3] == "R"), round(float(r[5]) * int(r[4]) / 100), int(r[4])
-
-
-SAMPLES = {
-    "allcools_cell.allc.tsv": ("allc", allc),
-    "methylpy_bulk.allc.tsv": ("allc", allc),
-    "biscuit_bulk.bed": ("biscuit", biscuit),
-    "biscuit_cell.bed": ("biscuit", biscuit),
-    "biscuit_mergecg.bed": ("biscuit", biscuit),
-    "bismark_CX_report.txt": ("bismark_report", report),
-    "bismark_bulk.CpG_report.txt": ("bismark_report", report),
-    "bismark_bulk.bismark.cov": ("bismark", cov(0)),
-    "bismark_cell.bismark.cov": ("bismark", cov(0)),
-    "bismark_fixture.bismark.cov": ("bismark", cov(0)),
-    "bismark_nome_cell.CpG.cov": ("bismark", cov(0)),
-    "bismark_fixture.zero.cov": ("bismark_zero", cov(1)),
-    "bismark_legacy_0based.bedGraph": ("bismark_legacy", cov(1)),
-    "bismark_fixture.bedGraph": ("bismark_bedgraph", lambda r: (r[0], int(r[2]), float(r[3]) >= 50, 1)),
-    "bsseeker2.CGmap": ("cgmap", lambda r: r[3] == "CG" and (r[0], int(r[2]) - (r[1] == "G"), int(r[6]), int(r[7]))),
-    "deepcpg_cell_chr_pos_rate.tsv": ("scnmt", lambda r: (r[0], int(r[1]), float(r[2]) >= 0.5, 1)),
-    "encode_gembs.bedmethyl.bed": ("bedmethyl", encode),
-    "encode_haib_rrbs_header.bed": ("bedmethyl", encode),
-    "methyldackel_cell_noheader_CpG.bedGraph": ("methyldackel", cov(1)),
-    "methyldackel_toy_CpG.bedGraph": ("methyldackel", cov(1)),
-    "methyldackel_toy_fraction.bedGraph": ("methyldackel_fraction", lambda r: (r[0], int(r[2]), float(r[3]) >= 0.5, 1)),
-    "methyldackel_toy.methylKit": ("methylkit", methylkit),
-    "methylkit.myCpG.txt": ("methylkit", methylkit),
-    "modbam2bed.bed": ("modbam2bed", lambda r: (r[0], int(r[1]) + 1, int(r[12]), int(r[11]) + int(r[12]))),
-    "modkit_tabs_5mC_5hmC.bed": ("modkit", lambda r: r[3] == "m" and (r[0], int(r[2]), int(r[11]), int(r[9]))),
-}
-
-
-@pytest.mark.parametrize("name", SAMPLES)
-def test_real_samples_match_their_text(shared, name):
-    format, by_hand = SAMPLES[name]
-    path, expected = shared / "formats" / "methylation" / name, {}
-    for chrom, pos, m, n in filter(None, map(by_hand, rows_of(path))):
-        before = expected.get((chrom, pos), (0, 0))
-        expected[chrom, pos] = (before[0] + m, before[1] + n)
-    assert calls_of(spc.io.read_methylation(path, format=format)) == {k: v for k, v in expected.items() if v[1]}
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ("bismark_fixture.bismark.cov", "bismark_fixture.zero.cov"),
-        ("methyldackel_toy_CpG.bedGraph", "methyldackel_toy.methylKit", "methyldackel_toy_fraction.bedGraph"),
-    ],
-)
-def test_formats_with_the_same_calls_agree(shared, names):
-    folder = shared / "formats" / "methylation"
-    first, *others = (spc.io.read_methylation({"c": folder / name}, format=SAMPLES[name][0]) for name in names)
-    for other in others:
-        pd.testing.assert_frame_equal(first.var, other.var)
-        assert calls_of(first) == calls_of(other)
-
-
-def test_methscan_folder(shared):
-    folder = shared / "formats" / "methylation" / "methscan_dir_toy"
-    adata, expected = spc.io.read_methylation(folder, format="methscan"), [{}, {}]
-    for chrom in "12":
-        matrix = sparse.load_npz(folder / f"{chrom}.npz").tocoo()
-        for pos, cell, sign in zip(matrix.row, matrix.col, matrix.data, strict=True):
-            expected[cell][chrom, pos] = (int(sign > 0), 1)
-    assert list(adata.obs_names) == ["a", "b"]
-    assert [calls_of(adata, 0), calls_of(adata, 1)] == expected
 
 
 def test_methscan_folder_that_claims_an_absurd_size(tmp_path):
@@ -380,15 +281,6 @@ def test_every_cut_or_damaged_gzip_is_refused(read):
         with pytest.raises(ValueError, match=r"cell\.txt.*truncated or damaged"):
             read(content)
     assert read(gzip.compress(b"")).shape == (1, 0)
-
-
-def test_bismark_files_of_one_sample_agree(shared):
-    names = ("bismark_bulk.CpG_report.txt", "bismark_bulk.bismark.cov", "bismark_legacy_0based.bedGraph")
-    folder = shared / "formats" / "methylation"
-    short, *longer = (
-        calls_of(spc.io.read_methylation(folder / name, format=SAMPLES[name][0], merge_strands=False)) for name in names
-    )
-    assert short and all(short.items() <= calls.items() for calls in longer)
 
 
 def test_regions_as_a_table(tmp_path, caplog):

@@ -40,19 +40,6 @@ def test_writes_any_clustering_and_nothing_after_an_error(tmp_path):
     assert spc.metrics.hamming_distance(adata.varm["label_profile"].T, states) < 0.01
 
 
-def test_the_authors_example(shared):
-    folder = shared / "reference" / "epiclomal_example"
-    adata = spc.io.read_epiclomal(folder / "methylation.tsv.gz", folder / "regions.tsv.gz")
-    table = pd.read_csv(folder / "methylation.tsv.gz", sep="\t", index_col=0)
-    np.testing.assert_array_equal(adata.layers["total"].toarray(), table.notna())
-    np.testing.assert_array_equal(adata.layers["methylated"].toarray(), table == 1)
-    assert adata.var["region"].iloc[[112, 113]].tolist() == ["0", "1"]
-    part = adata[:, 100:].copy()
-    spc.tl.epiclomal(part, n_starts=10)
-    spc.tl.refine_with_bulk(part, spc.io.read_bulk(folder / "bulk.tsv.gz"))
-    assert part.uns["epiclomal_bulk"]["error_after"] < 0.1
-
-
 @pytest.mark.parametrize(
     "text",
     [

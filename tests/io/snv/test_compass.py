@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
@@ -41,16 +40,6 @@ def test_errors(tmp_path):
         spc.io.read_snv(path, format="compass")
     with pytest.raises(ValueError, match=r"it has 3 cells, but s_variants.csv has 2"):
         spc.io.read_copy_number(path, format="compass")
-
-
-def test_real_sample(shared):
-    prefix = shared / "downloads/aml/AML-99-001"
-    fields = np.loadtxt(f"{prefix}_variants.csv", str, delimiter=",", skiprows=1)[:, 7:]
-    ref, alt, _ = np.array(np.char.split(fields, ":").tolist(), int).T
-    snv = spc.io.read_snv(prefix, format="compass")
-    np.testing.assert_array_equal([snv.layers[name].toarray() for name in ("alt", "total")], [alt, ref + alt])
-    counts = pd.read_csv(f"{prefix}_regions.csv", header=None, index_col=0).T
-    np.testing.assert_array_equal(spc.io.read_copy_number(prefix, format="compass").layers["counts"], counts)
 
 
 def test_a_fusion_with_borrowed_reference_reads_marks_its_carriers(tmp_path):

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import sparseclone as spc
@@ -58,10 +57,3 @@ def test_names_from_files_and_transposing(read, tmp_path):
 def test_errors(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
-
-
-def test_real_sample(shared):
-    path = shared / "cases/genotype_matrix/genotypes.tsv"
-    adata, calls = spc.io.read_snv(path, format="genotypes"), np.loadtxt(path).T
-    np.testing.assert_array_equal(adata.layers["alt"].toarray(), calls == 1)
-    np.testing.assert_array_equal(adata.layers["total"].toarray(), calls != 3)

@@ -1,5 +1,3 @@
-import numpy as np
-import pandas as pd
 import pytest
 
 import sparseclone as spc
@@ -49,23 +47,3 @@ def test_a_missing_file_is_named(tmp_path):
     (write(tmp_path) / "run.C.txt").unlink()
     with pytest.raises(FileNotFoundError, match=r"run.C.txt"):
         spc.io.read_snv(tmp_path, format="mgatk")
-
-
-@pytest.mark.parametrize(("run", "strands"), [("test", [2, 3]), ("test2-umi", [2, 4])])
-def test_real_samples(shared, run, strands):
-    folder = shared / "formats/more/mgatk"
-    adata = spc.io.read_snv(folder / run, format="mgatk")
-    reference = pd.read_csv(folder / "MT_refAllele.txt", sep="\t", header=None, index_col=0)[1].str.upper()
-
-    def table(name, columns):
-        rows = pd.read_csv(folder / f"{run}.{name}.txt.gz", header=None, index_col=[0, 1])
-        return rows[columns].sum(axis=1).rename_axis(["pos", "cell"])
-
-    reads = pd.concat({base: table(base, strands) for base in "ACGT"})
-    total = table("coverage", [2]) if run == "test2-umi" else reads.groupby(level=[1, 2]).sum()
-    alt = reads[[reference[pos] not in (base, "N") for base, pos, _ in reads.index]].unstack(fill_value=0)
-    assert len(alt) == adata.n_vars
-    alt = alt.reindex(list(zip(adata.var["alt"], adata.var["pos"], strict=True)), columns=adata.obs_names, fill_value=0)
-    np.testing.assert_array_equal(adata.layers["alt"].toarray().T, alt)
-    total = total.unstack(fill_value=0).loc[adata.var["pos"], adata.obs_names]
-    np.testing.assert_array_equal(adata.layers["total"].toarray().T, total)

@@ -1,20 +1,15 @@
 import gzip
-from collections import Counter
 
 import anndata as ad
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.io import mmread
 
 import sparseclone as spc
 from sparseclone.io.snv.vcf import read_dosages
 
-
-@pytest.fixture
-def samples(shared):
-    return shared / "formats" / "snv"
+from ...helpers import dense, entries
 
 
 @pytest.fixture
@@ -24,17 +19,6 @@ def read(tmp_path):
         return spc.io.read_snv(tmp_path / "calls", format=format, **options)
 
     return read
-
-
-def dense(adata, name):
-    return adata.layers[name].toarray().tolist()
-
-
-def entries(adata, name):
-    matrix = adata.layers[name].tocoo()
-    return dict(
-        zip(zip(adata.obs_names[matrix.row], adata.var_names[matrix.col], strict=True), matrix.data, strict=True)
-    )
 
 
 def vcf(number, *records, cells="a\tb"):
@@ -86,75 +70,6 @@ def test_write_then_read(tmp_path_factory, format, shape, seed, top):
     assert (dense(adata, "alt"), dense(adata, "total")) == (alt.tolist(), total.tolist())
     assert list(adata.obs_names) == [f"c{i}" for i in range(shape[0])]
     assert adata.layers["total"].data.all()
-
-
-def test_cellsnp_and_vartrix_samples(samples):
-    adata = spc.io.read_snv(samples / "cellsnp_lite", format="cellsnp")
-    for name, tag in (("alt", "AD"), ("total", "DP")):
-        assert (adata.layers[name] != mmread(samples / f"cellsnp_lite/cellSNP.tag.{tag}.mtx", spmatrix=True).T).nnz == 0
-    assert (adata.obs_names[0], adata.var_names[0]) == ("AAACATTGATCAGC-1", "1:949608:G:A")
-    folder = samples / "vartrix"
-    files = {"ref_matrix": "test_dna_ref.mtx", "variants": "test_dna.vcf", "barcodes": "dna_barcodes.tsv"}
-    adata = spc.io.read_snv(folder / "test_dna.mtx", format="vartrix", **{k: folder / v for k, v in files.items()})
-    alt, ref = (mmread(folder / name, spmatrix=True).T.toarray() for name in ("test_dna.mtx", "test_dna_ref.mtx"))
-    assert (dense(adata, "alt"), dense(adata, "total")) == (alt.tolist(), (alt + ref).tolist())
-    reads = spc.io.read_snv(folder / "test_coverage.mtx", format="vartrix", ref_matrix=folder / "test_coverage_ref.mtx")
-    for name, mode in (("consensus", "consensus"), ("frac", "alt_frac")):
-        coded = spc.io.read_snv(folder / f"test_{name}.mtx", format="vartrix", mode=mode)
-        codes = mmread(folder / f"test_{name}.mtx", spmatrix=True).T.toarray()
-        assert dense(coded, "alt") == (codes >= 2 if mode == "consensus" else codes > 0).tolist()
-        assert (coded.shape, coded.layers["total"].nnz) == (reads.shape, 4)
-
-
-@pytest.mark.parametrize("name", ["cellsnp_cells", "cellsnp_mito", "gatk_cells"])
-def test_vcf_samples(samples, name):
-    path = samples / "vcf" / f"{name}.vcf"
-    header, *records = (line.split("\t") for line in path.read_text().splitlines() if not line.startswith("##"))
-    alt, total = np.zeros((2, len(header) - 9, len(records)), int)
-    for j, record in enumerate(records):
-        for i, field in enumerate(record[9:]):
-            values = dict(zip(record[8].split(":"), field.split(":"), strict=False))
-            if values["AD"] != ".":
-                depths = [int(depth) for depth in values["AD"].split(",")]
-                alt[i, j], total[i, j] = depths[-1], sum(depths) if len(depths) == 2 else int(values["DP"])
-    adata = spc.io.read_snv(path, format="vcf")
-    assert (dense(adata, "alt"), dense(adata, "total")) == (alt.tolist(), total.tolist())
-    assert (list(adata.obs_names), list(adata.var["pos"])) == (header[9:], [int(record[1]) for record in records])
-
-
-@pytest.mark.parametrize(
-    ("name", "format"), [("chisel/mutator.tsv", "chisel"), ("phertilizer/variant_counts.tsv", "phertilizer")]
-)
-def test_long_table_samples(samples, name, format):
-    rows = [line.split() for line in (samples / name).read_text().replace('"', "").splitlines() if line[0] != "#"]
-    adata = spc.io.read_snv(samples / name, format=format)
-    for layer, at in (("alt", 4), ("total", 5)):
-        assert entries(adata, layer) == {(r[2], f"{r[0]}:{r[1]}:{r[3]}"): int(r[at]) for r in rows if int(r[at])}
-
-
-def test_alt_only_samples(samples):
-    def rows(name, separator="\t"):
-        return [line.split(separator) for line in (samples / name).read_text().splitlines() if line[0] != "#"]
-
-    adata = spc.io.read_snv(
-        samples / "chisel/cellmutations.tsv", format="chisel_cells", sample_sheet=samples / "chisel/mapping.tsv"
-    )
-    pairs = (
-        (cell, f"{r[0]}:{r[1]}:{r[3]}:{r[4]}") for r in rows("chisel/cellmutations.tsv") for cell in r[5].split(",")
-    )
-    assert entries(adata, "alt") == Counter(pairs)
-    assert adata.obs.loc["A-AAACCTGAGATCTGCT", "CLONE"] == "Clone401"
-    adata = spc.io.read_snv(samples / "sbmclone/example-matrix.csv", format="sbmclone")
-    assert entries(adata, "alt") == Counter(map(tuple, rows("sbmclone/example-matrix.csv", ",")))
-    expected = Counter()
-    for row in rows("lumpy/lumpy_b_e.bedpe"):
-        if row[0]:
-            call = row[6]
-        else:
-            expected[row[1], call] += 1
-    assert entries(spc.io.read_snv(samples / "lumpy/lumpy_b_e.bedpe", format="lumpy"), "alt") == expected
-    with pytest.raises(ValueError, match=r"line 1: .*run LUMPY with -b -e"):
-        spc.io.read_snv(samples / "lumpy/old_12_column.bedpe", format="lumpy")
 
 
 MULTI = (

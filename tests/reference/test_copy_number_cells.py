@@ -1,0 +1,16 @@
+"""Clones from the read depth of real cells."""
+
+import anndata as ad
+import pytest
+from sklearn.metrics import homogeneity_score
+
+import sparseclone as spc
+
+
+def test_hou_subclones_from_coverage_alone(shared):
+    bins = spc.pp.bin_coverage(ad.read_h5ad(shared / "data" / "hou2016.h5ad"), 5000)
+    spc.tl.copy_number_clones(bins)
+    assigned = bins.obs.dropna(subset="cn_clone")
+    assert len(assigned) >= 0.85 * bins.n_obs
+    assert homogeneity_score(assigned["label"], assigned["cn_clone"]) == pytest.approx(1)
+    assert bins.obs["cn_clone"].nunique() <= 3
