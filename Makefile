@@ -1,4 +1,5 @@
 export CONDA ?= micromamba
+JOBS ?= 2
 ENV := $(CURDIR)/.env
 PYTHON := $(ENV)/bin/python
 export PATH := $(ENV)/bin:$(PATH)
@@ -19,8 +20,10 @@ env: .env/.installed
 demo: env
 	"$(PYTHON)" tutorials/demo.py demo-output
 
+# Each process gets one thread, or their thread pools would compete for the same cores.
 test: env
-	"$(PYTHON)" -m pytest
+	NUMBA_NUM_THREADS=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 POLARS_MAX_THREADS=1 \
+		"$(PYTHON)" -m pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: env
 	"$(PYTHON)" -m ruff check .
