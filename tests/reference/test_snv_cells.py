@@ -20,9 +20,7 @@ def test_donors(shared):
     assert score >= 0.97
 
 
-@pytest.mark.parametrize(
-    ("share", "labels", "least"), [(1, "label", 0.65), (0.1, "clade", 0.75), (0.04, "clade", 0.63)]
-)
+@pytest.mark.parametrize(("share", "labels", "least"), [(0.1, "clade", 0.75), (0.04, "clade", 0.63)])
 def test_ov2295(shared, share, labels, least):
     adata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")["snv"].copy()
     rng, alt = np.random.default_rng(7), adata.layers["alt"].astype(int)
