@@ -1,11 +1,27 @@
-"""Ways to read results that tests in several folders use."""
+"""What tests in several folders have in common."""
 
 import re
+from functools import cache
+from pathlib import Path
 
+import mudata
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 import sparseclone as spc
+
+#: A cluster's dashboard address. Even with None, dask takes port 8787, and warns if another test process holds it.
+ANY_PORT = "127.0.0.1:0"
+
+
+@cache
+def _stored_file(format):
+    return mudata.read_h5mu(Path(__file__).parent / "data" / f"format-{format}.h5mu")
+
+
+def stored_in(format, mod):
+    """Copy one modality of the file that was written in a released format."""
+    return _stored_file(format)[mod].copy()
 
 
 def calls_of(adata, cell=0):

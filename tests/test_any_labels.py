@@ -1,9 +1,6 @@
 """Labels that were coarsened, merged, renamed or edited never get a result that was made for others."""
 
-from pathlib import Path
-
 import anndata as ad
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +8,8 @@ import pytest
 import sparseclone as spc
 from sparseclone._data.target import write_clustering
 from sparseclone.pl import _style
+
+from .helpers import stored_in
 
 K = "clone"
 
@@ -124,7 +123,7 @@ def test_a_level_is_taken_everywhere(adata):
     ("mod", "key"), [("meth", "epiclone"), ("meth", "epiclomal"), ("snv", "snv_clone"), ("snv", "sbm")]
 )
 def test_a_merge_in_format_1(mod, key):
-    adata = mudata.read_h5mu(Path(__file__).parent / "data" / "format-1.h5mu")[mod]
+    adata = stored_in(1, mod)
     stored = spc.get.profiles(adata, key)
     adata.obs[key] = adata.obs["mine"] = adata.obs[key].astype(object).replace({"1": "0"})
     pd.testing.assert_frame_equal(spc.get.profiles(adata, key), spc.get.profiles(adata, "mine"))

@@ -1,18 +1,17 @@
 """Files written in each released format must open, whole, in every later release. Never rewrite them."""
 
-from pathlib import Path
-
-import mudata
 import pytest
 
 import sparseclone as spc
+
+from .helpers import stored_in
 
 
 @pytest.mark.parametrize(
     ("mod", "key"), [("meth", "epiclone"), ("meth", "epiclomal"), ("snv", "snv_clone"), ("snv", "sbm")]
 )
 def test_format_1(mod, key):
-    adata = mudata.read_h5mu(Path(__file__).parent / "data" / "format-1.h5mu")[mod]
+    adata = stored_in(1, mod)
     sizes = adata.obs[key].value_counts().to_dict()
     assert adata.uns[key]["format"] == 1
     assert spc.get.clones(adata, key)["n_cells"].to_dict() == sizes
@@ -25,7 +24,7 @@ def test_format_1(mod, key):
 
 @pytest.mark.parametrize(("mod", "key"), [("meth", "epiclone"), ("snv", "snv_clone"), ("cn", "cn_clone")])
 def test_format_2(mod, key):
-    adata = mudata.read_h5mu(Path(__file__).parent / "data" / "format-2.h5mu")[mod]
+    adata = stored_in(2, mod)
     assert adata.uns[key]["format"] == 2
     assert spc.get.clones(adata, key)["n_cells"].sum() == (adata.obs[f"{key}_status"] == "assigned").sum()
     assert set(spc.get.profiles(adata, key)) == set(spc.get.tree(adata, key)) - {"trunk"} == {"0", "1"}

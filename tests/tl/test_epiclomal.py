@@ -14,6 +14,8 @@ import sparseclone as spc
 from sparseclone._modalities.methylation.imputation import epiclomal_imputation
 from sparseclone._models.published.epiclomal import distances, protocol
 
+from ..helpers import ANY_PORT
+
 
 @pytest.fixture
 def adata():
@@ -137,7 +139,7 @@ def test_threads_and_a_cluster_give_the_same_result(adata, monkeypatch):
     from distributed import Client
 
     alone = spc.tl.epiclomal(adata, n_starts=40, copy=True)
-    with Client(processes=False, n_workers=2, protocol="tcp", host="127.0.0.1", dashboard_address=None) as client:
+    with Client(processes=False, n_workers=2, protocol="tcp", host="127.0.0.1", dashboard_address=ANY_PORT) as client:
         spread = spc.tl.epiclomal(adata, n_starts=40, client=client, copy=True)
     monkeypatch.setattr("numba.get_num_threads", lambda: 3)
     for other in (spread, spc.tl.epiclomal(adata, n_starts=40, copy=True)):
@@ -182,7 +184,7 @@ def test_results_survive_files_in_a_mudata(adata, tmp_path):
     spc.pp.select_regions(mdata, mod="meth", n_loci=500)
     assert mdata.obs["meth:kregion"].equals(adata.obs["kregion"])
     mdata.write(tmp_path / "a.h5mu")
-    adata.write_zarr(tmp_path / "a.zarr")
+    adata.write_zarr(tmp_path / "a.zarr", consolidate_metadata=False)
     for back in (md.read_h5mu(tmp_path / "a.h5mu")["meth"], ad.read_zarr(tmp_path / "a.zarr")):
         for slot in ("starts", "selection", "region_means"):
             np.testing.assert_array_equal(back.uns["kregion"][slot], adata.uns["kregion"][slot])

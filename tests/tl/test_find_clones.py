@@ -6,6 +6,8 @@ import pytest
 
 import sparseclone as spc
 
+from ..helpers import ANY_PORT
+
 CASES = {
     "epiclone": (spc.tl.epiclones, spc.datasets.simulate_bisulfite, {"n_loci": 300, "n_flips": 20}),
     "snv_clone": (spc.tl.snv_clones, spc.datasets.simulate_variant_reads, {"n_private": 40, "coverage": 0.5}),
@@ -55,7 +57,7 @@ def test_groups_on_a_cluster_give_the_same_result():
     mdata = spc.datasets.simulate_joint(n_cells=160)
     mdata.obs["patient"] = np.tile(["a", "b"], 80)
     here = spc.tl.joint_clones(mdata, split_by="patient", copy=True)
-    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address=ANY_PORT) as client:
         there = spc.tl.joint_clones(mdata, split_by="patient", client=client, copy=True)
     pd.testing.assert_frame_equal(here.obs, there.obs, atol=1e-4)
     for name in ("snv", "cn"):

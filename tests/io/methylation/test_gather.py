@@ -11,12 +11,14 @@ from distributed import Client, LocalCluster
 import sparseclone as spc
 from sparseclone.io.methylation import gather
 
+from ...helpers import ANY_PORT
+
 REGIONS = pd.DataFrame({"chrom": ["2", "1", "1"], "start": [0, 50, 0], "end": [300, 400, 100]})
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GiB", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GiB", "dashboard_address": ANY_PORT}
     with LocalCluster(host="127.0.0.1", processes=True, **options) as cluster, Client(cluster) as client:
         yield client
 
