@@ -147,7 +147,7 @@ def test_files_as_users_save_them(read, monkeypatch, name, block):
         ("chr1\t9\t+\tCGA\t3\t4\t1\n", "line 1: found 7 columns, not 6.*'allc'"),
         ("not a table\n", "found 3 columns"),
         (COV.encode("utf-16"), "line 1: this is not UTF-8"),
-        (gzip.compress(COV.encode())[:-12], "truncated"),
+        (gzip.compress(COV.encode(), mtime=0)[:-12], "truncated"),
         (bgzip(COV.encode()), "truncated"),
     ],
 )

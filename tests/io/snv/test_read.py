@@ -116,7 +116,7 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
         (vcf(1, GOOD.replace("1:2", "-1:2")), "vcf", "line 7: .*negative"),
         (vcf(1, GOOD.replace("1:2", "1,1:2")), "vcf", "line 7: AD .Number=1. has 2 values"),
         (vcf(1, GOOD, cells="a\ta"), "vcf", "'a' is listed twice"),
-        (gzip.compress(vcf(1, GOOD).encode())[:-9], "vcf", "truncated"),
+        (gzip.compress(vcf(1, GOOD).encode(), mtime=0)[:-9], "vcf", "truncated"),
         (vcf(1, GOOD), "chisel", "found 11 columns.*format='vcf'"),
         ("1\t5\ta\tG\t3\t2\n", "chisel", "line 1: 3 alt reads are more than the 2"),
         ("", "chisel", "holds no cells"),
