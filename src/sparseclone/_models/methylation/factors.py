@@ -15,12 +15,17 @@ _LLOYD_STEPS, _EM_STEPS, _NEIGHBOURS = 10, (8, 40), 2
 #: Log prior odds: against two clones whose cells scatter e times as far as their noise would, against two of any shape,
 #: and against each group beyond d + 1 in d components.
 _SCATTER_PRICE, _SHAPE_PRICE, _CROWDING_PRICE = 3.0, 10.0, 6.0
-#: The log odds at which groups lie so clearly apart that no process or gradient may explain their difference.
-_CLEAR_ODDS = 8.0
+#: The log odds that two groups need, as a constant and a part for each cell of the smaller: to pass for clones, and to
+#: lie so clearly apart that no process or gradient may explain their difference. They never need more than the last.
+_PLAUSIBLE, _CLEAR, _MAX_ODDS = np.array([0, 0.02]), np.array([2, 0.25]), 8.0
 #: The least variance of a process within the groups, over that of the noise and that of the first unused component.
 _LEAST_VARIANCE, _LEAD = 3.0, 1.3
+#: Groups that spread this many times as far and still lie not clearly apart are pieces of a process too.
+_FAR = 4.0
 #: No set of this many regions carries half of a process. Few regions that vary much are modelled one by one.
 _FEW_REGIONS = 16
+#: A cell may be damaged if its contrast is this many standard deviations, and logits, below the median.
+_DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
 
@@ -97,7 +102,7 @@ def log_odds_apart(values: Floats, variance: Floats, upper: Bools) -> float:
     return float(max(two_points, two_modes - _SHAPE_PRICE) - max(one_mode))
 
 
-def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known: dict[bytes, float]) -> Ints:
+def _joined(points: Floats, variance: Floats, labels: Ints, least: Floats, known: dict[bytes, float]) -> Ints:
     """Join neighbouring clusters, the least clearly parted first, until all lie apart by the ``least`` log odds."""
     weight, n_dimensions = 1 / variance.mean(axis=1), points.shape[1]
     while labels.any():
@@ -114,7 +119,7 @@ def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known:
             if (key := cells.tobytes()) not in known:
                 known[key] = log_odds_apart(points[cells] @ axis, variance[cells] @ axis**2 + 1e-9, labels[cells] == b)
             smaller = min((labels == a).sum(), (labels == b).sum())
-            odds[a, b] = known[key] - least * min(0.25 + smaller / 32, 1)  # Few cells cannot give high odds.
+            odds[a, b] = known[key] - min(least @ [1, smaller], _MAX_ODDS)
         if min(odds.values(), default=np.inf) > _CROWDING_PRICE * (len(centres) > n_dimensions + 1):
             break
         a, b = min(odds, key=odds.__getitem__)
@@ -122,32 +127,53 @@ def _joined(points: Floats, variance: Floats, labels: Ints, least: float, known:
     return labels
 
 
-def _processes(components: Components, weight: Floats, groups: Ints) -> Floats:
+def _processes(components: Components, weight: Floats, groups: Ints, times: float = 1) -> Floats:
     """Return the principal axes within the groups on which cells spread beyond their noise, and in many regions.
 
     Small groups count for more than their size, as a process may act in few cells. The squares are winsorised, so that
-    doublets and a rare clone make no process.
+    a rare clone makes no process, and between several groups nor do the doublets.
     """
     axes, sizes = _axes(within(components.points, groups, weight), weight), np.bincount(groups)
     spreads = np.zeros((len(sizes), len(axes)))
     for group, size in enumerate(sizes):
         own, own_weight = components.points[groups == group] @ axes, weight[groups == group, None]
         squares = np.sort((own - np.median(own, axis=0)) ** 2 * own_weight / own_weight.mean(), axis=0)
-        spreads[group] = np.minimum(squares, squares[-1 - min(2 + size // 10, size // 2)]).mean(axis=0)
+        spreads[group] = np.minimum(
+            squares, squares[-1 - min(2 + size // (10 if len(sizes) > 1 else 50), size // 2)]
+        ).mean(axis=0)
     spread = np.average(spreads, axis=0, weights=np.sqrt(sizes - 0.99))
     is_broad = np.sort((components.loadings @ axes) ** 2, axis=0)[-_FEW_REGIONS:].sum(axis=0) < 0.5
-    return axes[:, is_broad & (spread > max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
+    return axes[:, is_broad & (spread > times * max(_LEAD * components.strength[-1], _LEAST_VARIANCE))]
 
 
-def find_factors(components: Components) -> Factors:
-    """Find the groups, and the directions in which cells spread within them."""
-    points, variance, strength, _ = components
+def _groups(components: Components, cells: Bools) -> tuple[Ints, Ints]:
+    """Find the plausible and the clear groups among these cells. The others join the nearest."""
+    points, variance = components.points[cells], components.variance[cells]
+    weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
+    pieces = _k_means(points / components.strength[:-1] ** 0.5, weight, 2 * points.shape[1])
+    plausible = _joined(points, variance, pieces, _PLAUSIBLE, known)
+
+    def of_all(labels: Ints) -> Ints:
+        nearest = ((components.points[:, None] - _centres(points, labels, weight)) ** 2).sum(axis=2).argmin(axis=1)
+        nearest[cells] = labels
+        return nearest
+
+    return of_all(plausible), of_all(_joined(points, variance, plausible, _CLEAR, known))
+
+
+def find_factors(components: Components, contrast: Floats) -> Factors:
+    """Find the groups, and the directions in which cells spread within them.
+
+    Cells that have lost their ``contrast`` lie between the clones, so a gap also counts if it shows without them.
+    """
+    points = components.points
     if not points.size:
         return Factors(np.zeros(len(points), int), points)
-    weight, known = 1 / variance.mean(axis=1), dict[bytes, float]()
-    labels = _joined(points, variance, _k_means(points / strength[:-1] ** 0.5, weight, 2 * points.shape[1]), 0, known)
-    groups = _joined(points, variance, labels, _CLEAR_ODDS, known)
-    if not _processes(components, weight, labels).size:
+    weight, (median, upper) = 1 / components.variance.mean(axis=1), np.quantile(contrast, [0.5, 0.84])
+    is_sound = contrast >= median - max(_DAMAGED_SDS * (upper - median), _DAMAGED_LOGITS)
+    choices = np.unique([np.ones(len(points), bool), is_sound], axis=0)[::-1]
+    labels, groups = max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
+    if not (_processes(components, weight, labels).size or _processes(components, weight, groups, _FAR).size):
         return Factors(groups, points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
     along = within(points @ _processes(components, weight, groups), groups, weight)

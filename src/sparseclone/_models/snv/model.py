@@ -31,7 +31,7 @@ _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
 _WARM_UP = 3
 #: For the same reason the weights of faint data go only as far in a sweep as this many steps of EM would take them.
-_PACE = 2.0
+_PACE = 8.0
 #: The most Newton steps on the weights in one sweep. While messages pass, the weights take one and follow them.
 _ROUNDS = 6
 #: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
@@ -243,9 +243,14 @@ class SnvLikelihood(Likelihood[SnvState]):
         scores = state.sweep.blends(nearest, shares, blends)
         if state.exposure is not None:
             scores += state.exposure.blend(nearest, shares, blends)
-        impure = (
-            np.logaddexp.reduce(scores[:, len(_BLENDS) :].T) - np.log(len(_AMBIENT)) - state.sweep.scores.max(axis=1)
-        )
+        dirty = list(scores[:, len(_BLENDS) :].T)
+        if isinstance(sweep := state.sweep, PooledSweep) and not self.observation.is_shallow:
+            # In deep entries foreign reads look like errors.
+            dirty = [
+                sweep.rescored(nearest, table)
+                for table in self.observation.noisier(state.parameters, sweep.factors.emission)
+            ]
+        impure = np.logaddexp.reduce(dirty) - np.log(len(dirty)) - sweep.scores.max(axis=1)
         # Of the sum over the clones that a cell may be near to, the nearest stands for all.
         scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
         # Each kind of new clone is as common as the cells that it explains best.
