@@ -37,8 +37,13 @@ class Move:
     @property
     def information(self) -> float:
         """How much the posterior tells about its cells' clones, in nats."""
+        return self.doubt - float(entr(self.posterior).sum())
+
+    @property
+    def doubt(self) -> float:
+        """The entropy of the cells' clones if only their sizes were known."""
         sizes = self.posterior.sum(axis=0)
-        return float(sizes.sum() * entr(sizes / sizes.sum()).sum() - entr(self.posterior).sum())
+        return float(sizes.sum() * entr(sizes / sizes.sum()).sum())
 
 
 class Part(Mixture):
@@ -127,7 +132,7 @@ def best_split(
     if not trials:
         return None
     best = max((part.settle(trial, part.trial_steps - 2, to_beat=to_beat) for trial in trials), key=_SCORE)
-    best = part.settle(best, to_beat=-np.inf if forced else to_beat, lead=max(best.score - to_beat, 0))
+    best = part.settle(best, to_beat=-np.inf if forced else to_beat)
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:
             return None
@@ -139,10 +144,15 @@ def best_split(
 
 
 def kin_outside(mixture: Mixture, fit: Fit, kinds: Sequence[int], rng: np.random.Generator) -> Move | None:
-    """Propose the groups of kin among all cells of these kinds, who may each lie nearest to a different clone."""
+    """Propose the groups of kin among all cells of these kinds, who may each lie nearest to a different clone.
+
+    The cells of a pair that one of them lies nearest to take part, since that pair may be chance.
+    """
     assert fit.status is not None
-    cells = np.flatnonzero(mixture.covered & ~fit.inside & (fit.status.chance[:, kinds].sum(axis=1) > 0.5))
-    if len(cells) < 2 or fit.n_clones < 2 or not (part := Part(mixture, fit, cells, [])).covered.any():
+    is_outside = mixture.covered & ~fit.inside & (fit.status.chance[:, kinds].sum(axis=1) > 0.5)
+    pairs = np.intersect1d(fit.labels[is_outside], np.flatnonzero(fit.sizes == 2))
+    cells = np.flatnonzero(is_outside | np.isin(fit.labels, pairs))
+    if is_outside.sum() < 2 or fit.n_clones < 2 or not (part := Part(mixture, fit, cells, [])).covered.any():
         return None
     blocks = part.residuals(part.start())
     posterior = next(kin_groups(blocks, np.zeros(len(cells)), rng), np.ones((len(cells), 1), np.float32))
@@ -191,8 +201,11 @@ def occam_factor(mixture: Mixture, fit: Fit, clone: int) -> float:
     return float(whole.marginal.sum() - whole.evidence.sum())
 
 
-def dissolve(fit: Fit, clone: int, occam: float) -> Move:
-    """Propose to drop a clone, whose cells would be in other clones, doublets of those, or outliers."""
+def dissolve(fit: Fit, clone: int) -> Move:
+    """Propose to drop a clone, whose cells would be in other clones, doublets of those, or outliers.
+
+    The gain leaves out the `occam_factor` that is saved.
+    """
     assert fit.status is not None and fit.elsewhere is not None
     cells, n_cells = np.flatnonzero((fit.labels == clone) & fit.inside), int(fit.inside.sum())
     share = len(cells) / n_cells
@@ -200,7 +213,7 @@ def dissolve(fit: Fit, clone: int, occam: float) -> Move:
     rates = [1, min(fit.status.rates[0] + 2 * share, MAX_DOUBLET_RATE), *(fit.status.rates[1:3] + share)]
     loss = -logsumexp(np.hstack([fit.elsewhere[cells], fit.status.log_odds[cells, 1:3]]), axis=1, b=rates).sum()
     prior = log_prior_of_number(fit.n_clones - 1, n_cells) - log_prior_of_number(fit.n_clones, n_cells)
-    return Move(occam - loss + prior, (clone,), cells, np.zeros((len(cells), 0), np.float32))
+    return Move(prior - loss, (clone,), cells, np.zeros((len(cells), 0), np.float32))
 
 
 def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
