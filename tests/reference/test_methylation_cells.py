@@ -2,6 +2,7 @@
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 
@@ -27,3 +28,15 @@ def test_shuffled_labels_of_real_cells(shared, name):
         spc.tl.rank_regions(adata, "shuffled", groups=True)
         rates.append((spc.get.rank_regions(adata)["pval"] < 0.05).mean())
     assert 0.01 < np.mean(rates) <= 0.06
+
+
+@pytest.mark.parametrize(("name", "most_wrong"), [("hou2016", 0), ("smallwood2014", 1), ("angermueller2016", 1)])
+def test_real_groups_are_one_level(shared, name, most_wrong):
+    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")
+    spc.tl.epiclones(adata)
+    assigned = adata.obs[adata.obs["epiclone"].notna()]
+    assert len(assigned) >= 0.88 * adata.n_obs
+    levels = [key for key in assigned if key == "epiclone" or "_level_" in key]
+    table = pd.crosstab(assigned["label"], assigned[levels[-1]])
+    assert table.shape == (2, 2)
+    assert len(assigned) - table.max(axis=1).sum() <= most_wrong

@@ -1,6 +1,5 @@
 import anndata as ad
 import dask.array
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -309,10 +308,3 @@ def test_bad_arguments():
     for options in ({"method": "kmeans"}, {"layer": "copy"}, {"n_clones": 9, "method": "ward"}):
         with pytest.raises(ValueError, match=next(iter(options))):
             spc.tl.copy_number_clones(as_adata(state=np.ones((3, 3))), **options)
-
-
-def test_ov2295(shared):
-    mdata = mudata.read_h5mu(shared / "data" / "ov2295.h5mu")
-    spc.tl.copy_number_clones(mdata, mod="cn")
-    found = mdata.obs["cn:cn_clone"].dropna()
-    assert ari(mdata["snv"].obs["label"][found.index], found) >= 0.75

@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score, v_measure_score
 
 import sparseclone as spc
 
+from ..helpers import ANY_PORT
+
 
 def cells(logits, *, seen=0.5, size=20, seed=0, **obs):
     """Draw reads of ten CpGs, given each cell's logit in each region of ``size`` CpGs."""
@@ -61,12 +63,14 @@ def test_slots(adata, tmp_path):
     assert result["splits"]["n_features_meth"].iloc[-1] == pytest.approx(5, abs=0.5)
 
 
-def test_oracle_on_independent_simulations(sim):
+def test_reaches_the_oracle():
     gaps = []
-    for seed in range(8):
-        signs, truth, region, genotypes = sim.meth(seed)
-        layers = {"methylated": signs > 0, "total": signs != 0}
-        adata = ad.AnnData(var=pd.DataFrame({"region": region}).rename(index=str), layers=layers)
+    for seed in range(16):
+        simulated = spc.datasets.simulate_methylation(rng=seed)
+        truth, genotypes = simulated.obs["label"], simulated.varm["label_profile"].to_numpy().T
+        layers = {name: simulated.layers[name] > 0 for name in ("methylated", "total")}
+        signs = 2.0 * layers["methylated"] - layers["total"]
+        adata = ad.AnnData(var=simulated.var[["region"]], layers=layers)
         spc.tl.epiclones(adata)
         assert adata.obs["epiclone"].nunique() == 3
         best = v_measure_score(truth, (signs @ (2.0 * genotypes - 1).T).argmax(axis=1))
@@ -182,7 +186,7 @@ def test_store(store, tmp_path):
 
 
 def test_store_on_a_cluster(store):
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": ANY_PORT}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         pd.testing.assert_frame_equal(spc.tl.epiclones(store, client=client).obs, spc.tl.epiclones(store).obs)
 
@@ -340,18 +344,6 @@ def test_bad_input_leaves_the_object(adata):
     with pytest.raises(KeyError, match="var lacks"):
         spc.tl.epiclones(adata)
     assert list(adata.obs) == ["label"]
-
-
-@pytest.mark.parametrize(("name", "most_wrong"), [("hou2016", 0), ("smallwood2014", 1), ("angermueller2016", 1)])
-def test_real_groups_are_one_level(shared, name, most_wrong):
-    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")
-    spc.tl.epiclones(adata)
-    assigned = adata.obs[adata.obs["epiclone"].notna()]
-    assert len(assigned) >= 0.88 * adata.n_obs
-    levels = [key for key in assigned if key == "epiclone" or "_level_" in key]
-    table = pd.crosstab(assigned["label"], assigned[levels[-1]])
-    assert table.shape == (2, 2)
-    assert len(assigned) - table.max(axis=1).sum() <= most_wrong
 
 
 def test_no_cells(adata):

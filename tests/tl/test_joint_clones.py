@@ -169,8 +169,8 @@ def test_bad_arguments_write_nothing(options, cause):
     assert not any(KEY in holder.obs or KEY in holder.uns for holder in (mdata, *mdata.mod.values()))
 
 
-def test_the_order_of_rows_does_not_matter():
-    mdata = spc.datasets.simulate_joint(n_cells=120, missing=0.2)
+def test_the_order_of_rows_does_not_matter(fitted):
+    mdata = spc.datasets.simulate_joint(missing=0.3)
     turned = MuData({name: adata[::-1].copy() for name, adata in mdata.mod.items()})
-    first, second = (spc.tl.joint_clones(data, copy=True).obsm[f"{KEY}_posterior"] for data in (mdata, turned))
+    first, second = (data.obsm[f"{KEY}_posterior"] for data in (fitted, spc.tl.joint_clones(turned, copy=True)))
     pd.testing.assert_frame_equal(first, second.loc[first.index])
