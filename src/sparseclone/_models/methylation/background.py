@@ -97,6 +97,20 @@ def _factor_variance(factors: Floats, gradient: Floats, hessian: Floats) -> Floa
     return np.clip(((estimate**2 - noise) * weight).sum(axis=0) / weight.sum(axis=0), 1e-3, 4)
 
 
+def _dispersion(sums: Sums, error: Floats, spread: Floats, weight: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Regress the squared errors on each region's dispersion, by weighted least squares.
+
+    Also returns each region's surplus of squared errors, each entry's weight in that, and the new weight of its calls.
+    """
+    trials = sums.trials
+    slope = (trials - 1) / trials * weight**2
+    surplus, pairs = sums.by_region(slope * (error**2 - spread)), sums.by_region(slope * (trials - 1) * spread)
+    pooled = np.clip(surplus.sum() / (pairs.sum() + 1e-9), 0, 1)
+    imagined = _POOLED_PAIRS * VARIANCE_FLOOR
+    dispersion = np.clip((surplus + imagined * pooled) / (pairs + imagined), 1e-3, 1).astype(np.float32)
+    return dispersion, surplus, slope, 1 / (1 + (trials - 1) * dispersion.take(sums.indices))
+
+
 def fit_background(sums: Sums, covariates: Floats) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
     (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices, sums.hits, sums.trials
@@ -117,6 +131,8 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
 
     regional, cellular = linear(design, slopes), np.zeros_like(hits)
     error, spread = misfit()
+    # A few regions that differ between clones must lose their weight first, or they would pass for a global shift.
+    weight = _dispersion(sums, error, spread, weight)[-1]
     for round_ in range(_ROUNDS):
         if round_ <= _PLAIN_ROUNDS:
             contrast = np.tanh(regional / 2)
@@ -142,13 +158,7 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
         slopes = _newton(slopes, *_by_region(sums, error * weight, spread * weight, design), variance)
         regional = linear(design, slopes)
         error, spread = misfit()
-        # Weighted least squares of the squared errors on the dispersion.
-        slope = (trials - 1) / trials * weight**2
-        surplus, pairs = sums.by_region(slope * (error**2 - spread)), sums.by_region(slope * (trials - 1) * spread)
-        pooled = np.clip(surplus.sum() / (pairs.sum() + 1e-9), 0, 1)
-        imagined = _POOLED_PAIRS * VARIANCE_FLOOR
-        dispersion = np.clip((surplus + imagined * pooled) / (pairs + imagined), 1e-3, 1).astype(np.float32)
-        weight = 1 / (1 + (trials - 1) * dispersion.take(region))
+        dispersion, surplus, slope, weight = _dispersion(sums, error, spread, weight)
     level = slopes[:, 0]
     spread += VARIANCE_FLOOR * trials
     noise = np.sqrt(sums.by_region((slope * (spread + VARIANCE_FLOOR * trials)) ** 2) + 1e-9)
