@@ -26,6 +26,15 @@ def measure(seed, tool, simulator, *args, **options):
     return costs(*timed(fit, tool, adata))
 
 
+def random_tree(n_clones, rng):
+    """Each clone has 200 cells and adds 200 variants. A cell shows about 190 that it carries, and 10 others."""
+    carries = np.eye(n_clones)
+    for clone, parent in enumerate(np.random.default_rng(rng).integers(np.arange(1, n_clones)), 1):
+        carries[clone] += carries[parent]
+    blocks, sizes = (190 * carries / carries.sum(axis=1).mean() + 10 / n_clones) / 200, [200] * n_clones
+    return datasets.simulate_snv(clone_sizes=sizes, cluster_sizes=sizes, blocks=blocks, rng=rng)
+
+
 def write_store(path, seed, n_cells, calls, n_cpgs=20_000_000, n_clones=20):
     """Write whole methylomes a cell at a time. Reads cover three CpGs, and each clone redraws a fifth of the CpGs."""
     rng = np.random.default_rng(seed)
@@ -69,9 +78,7 @@ ROWS = {
     "SNVs, 100,000 cells × 100,000 variants, 8 clones": large(
         SNV, datasets.simulate_snv, "tree", n_cells=100_000, n_variants=100_000, p=1.13e-3
     ),
-    "SNVs, 100,000 cells × 100,000 variants, 500 clones, alt reads only": large(
-        SNV, datasets.simulate_variant_reads, [200] * 500, n_private=200, coverage=0.32, total=False
-    ),
+    "SNVs, 100,000 cells × 100,000 variants, 500 clones, alt reads only": large(SNV, random_tree, 500),
     "Copy number, 20,000 cells × 6,000 bins, 5 clones": large(
         CN, datasets.simulate_copy_number, [4000] * 5, n_bins=6000, replicating=0.1
     ),
