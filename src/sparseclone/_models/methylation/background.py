@@ -118,7 +118,7 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
     design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32)
     variance = np.array([_LEVEL_SD, *[_COVARIATE_SD] * covariates.shape[1]]) ** 2
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
-    weight = 1 / (1 + np.float32(0.1) * (trials - 1))
+    weight: Floats = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
 
     def linear(of_cells: Floats, of_regions: Floats) -> Floats:
