@@ -182,10 +182,14 @@ def shallow_cells(mixture: Mixture, fit: Fit) -> Move | None:
     Where only a variant's own reads are seen, normal cells have few, and these scatter them over all clones.
     """
     for depth in (likelihood.depth for likelihood in mixture.likelihoods if likelihood.depth is not None):
-        if fit.n_clones > 1 and len(cells := np.flatnonzero(depth)) > 3 and np.ptp(depth[cells]) > 0:
-            is_deep, is_clear = two_sides(np.log(depth[cells]))
-            if is_clear and np.bincount(labels := fit.labels[cells := cells[is_deep < 0.5]]).max() < 0.95 * len(cells):
-                return Move(0.0, (), cells, np.ones((len(cells), 1), np.float32), [int(np.bincount(labels).argmax())])
+        seen = np.flatnonzero(depth)
+        if fit.n_clones == 1 or len(seen) <= 3 or np.ptp(depth[seen]) == 0:
+            continue
+        is_deep, is_clear = two_sides(np.log(depth[seen]))
+        cells = seen[is_deep < 0.5]
+        counts = np.bincount(fit.labels[cells])
+        if is_clear and counts.max() < 0.95 * len(cells):
+            return Move(0.0, (), cells, np.ones((len(cells), 1), np.float32), [int(counts.argmax())])
     return None
 
 
