@@ -92,7 +92,7 @@ def find_events(
 
 
 # The kernels allocate nothing and take few views, which would multiply the time that they take to compile.
-_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
+_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 
 
 @_kernel

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from ..._utils.progress import logger, progress
 from ..._utils.types import Ints
 from ..core.labels import order_by_size
+from ..core.threads import side_by_side
 from . import moves
 from .hierarchy import Split, merge_costs, ward_merges, weigh_split
 from .likelihood import Likelihood
-from .mixture import BEYOND_DOUBT, Fit, Mixture
+from .mixture import DISTINCT, Fit, Mixture
 from .moves import Move
 from .placement import Placement, without_kin, without_unrelated
 from .proposals import apart
@@ -36,8 +38,6 @@ _STEPS_LEFT = 10
 _MAX_RETURNS = 4
 #: A clone whose cells would lose more nats than this elsewhere is not tried for dissolving, whatever its profile costs.
 _MAX_OCCAM = 200.0
-#: A split must settle this share of the doubt about its cells. Two copies of one clone cost nothing, and are one clone.
-_DISTINCT = 0.05
 #: Above this rate of doublets, they are tried as clones.
 _MANY_DOUBLETS = 0.15
 
@@ -170,46 +170,50 @@ class _Search:
         self.failed.add(key)
         return is_new
 
-    def ask[Answer](self, key: Hashable, trial: Callable[[], Answer]) -> Answer:
-        """Make a local trial, unless its answer is known."""
-        if key not in self.answers:
-            self.bar.update()
-            self.answers[key] = trial()
-        return self.answers[key]
+    def ask[Answer](self, trials: Sequence[tuple[Hashable, Callable[[], Answer]]]) -> list[Answer]:
+        """Make the local trials whose answers are not known, and return all answers."""
+        new = {key: trial for key, trial in trials if key not in self.answers}
+        self.answers.update(zip(new, side_by_side(call, new.values()), strict=True))
+        self.bar.update(len(new))
+        return [self.answers[key] for key, _ in trials]
+
+    def untried(self, kind: str) -> list[int]:
+        """List the clones on which this kind of move has not failed."""
+        return [clone for clone in range(self.fit.n_clones) if self.key(kind, [clone]) not in self.failed]
 
     def splits(self) -> list[Move]:
-        found = []
-        for clone in range(self.fit.n_clones):
-            if (key := self.key("split", [clone])) not in self.failed:
-                move = self.ask(key, partial(moves.best_split, self.mixture, self.fit, clone, self.rng))
-                if move is not None and move.information > _DISTINCT * move.doubt:
-                    found.append(replace(move, clones=(clone,)))
-        return found
+        clones, split = self.untried("split"), partial(moves.best_split, self.mixture, self.fit)
+        pairs = zip(clones, self.rng.spawn(len(clones)), strict=True)
+        found = self.ask([(self.key("split", [clone]), partial(split, clone, rng)) for clone, rng in pairs])
+        return [
+            replace(move, clones=(clone,))
+            for clone, move in zip(clones, found, strict=True)
+            if move is not None and move.information > DISTINCT * move.doubt
+        ]
 
-    def weigh(self, left: Ints, right: Ints) -> Split:
-        key = frozenset(self.key("side", side.tolist()) for side in (left, right))
-        return replace(self.ask(key, partial(weigh_split, self.mixture, self.fit, left, right)), left=left, right=right)
+    def weigh(self, pairs: Sequence[tuple[Ints, Ints]]) -> list[Split]:
+        keys = (frozenset(self.key("side", side.tolist()) for side in pair) for pair in pairs)
+        trials = (partial(weigh_split, self.mixture, self.fit, *pair) for pair in pairs)
+        found = self.ask(list(zip(keys, trials, strict=True)))
+        return [replace(split, left=left, right=right) for split, (left, right) in zip(found, pairs, strict=True)]
 
     def hierarchy(self) -> list[Split]:
         """List the splits from the closest clones to the root."""
-        return [self.weigh(left, right) for left, right in ward_merges(self.fit)]
+        return self.weigh(ward_merges(self.fit))
 
     def merges(self) -> list[Move]:
         """Propose to join each clone with its nearest."""
         nearest = merge_costs(self.fit).argmin(axis=1).tolist()
-        return [
-            moves.joined(pair, -self.weigh(*np.array(pair)[:, None]).gain)
-            for pair in sorted({(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]})
-            if self.key("merge", pair) not in self.failed
-        ]
+        pairs = sorted({(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]})
+        pairs = [pair for pair in pairs if self.key("merge", pair) not in self.failed]
+        splits = self.weigh([(np.array([left]), np.array([right])) for left, right in pairs])
+        return [moves.joined(pair, -split.gain) for pair, split in zip(pairs, splits, strict=True)]
 
     def dissolutions(self) -> list[Move]:
-        found = []
-        for clone in range(self.fit.n_clones) if self.fit.n_clones > 1 else ():
-            move = moves.dissolve(self.fit, clone)
-            if move.gain > -_MAX_OCCAM and self.key("dissolve", [clone]) not in self.failed:
-                occam = self.ask(self.key("occam", [clone]), partial(moves.occam_factor, self.mixture, self.fit, clone))
-                found.append(replace(move, gain=move.gain + occam))
+        found = [moves.dissolve(self.fit, clone) for clone in self.untried("dissolve") if self.fit.n_clones > 1]
+        found, occam = [move for move in found if move.gain > -_MAX_OCCAM], partial(moves.occam_factor, self.mixture)
+        saved = self.ask([(self.key("occam", move.clones), partial(occam, self.fit, *move.clones)) for move in found])
+        found = [replace(move, gain=move.gain + nats) for move, nats in zip(found, saved, strict=True)]
         return sorted(found, key=lambda move: -move.gain)[: self.fit.n_clones // 2]
 
     def take(self, kind: str, candidates: list[Move]) -> bool:
@@ -280,7 +284,7 @@ class _Search:
         if all(move.clones and move.posterior.shape[1] for move in batch):
             # A split or a merge leaves the cells' status much as it is, so its failure shows before that is revised.
             begun = self.mixture.settle(begun.with_status_of(self.fit), 2, to_beat=self.fit.score)
-            if begun.score + 10 * abs(begun.gain) + BEYOND_DOUBT < self.fit.score:
+            if begun.score + 10 * abs(begun.gain) + self.fit.status_doubt < self.fit.score:
                 logger.debug("Gave up %d clones at %.1f", begun.n_clones, begun.score)
                 return False
         new = self.note(self.mixture.converge(begun, to_beat=self.fit.score))

@@ -1,15 +1,17 @@
 """One set of clones under all likelihoods, and its score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import lgamma
+from operator import call
 from typing import Any
 
 import numba
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, entr, gammaln
 
 from ..._utils.types import Bools, Floats, Ints
+from ..core.threads import side_by_side
 from .likelihood import Likelihood
 from .status import Status, learn_status, sum_except, with_depth
 
@@ -21,8 +23,8 @@ BEYOND_DOUBT = 100.0
 _MAX_DROPS = 6
 #: A score means little until an update moves less than this share of the cells' posterior.
 _STEADY = 0.05
-#: The share of a difference between two scores that unfinished convergence may add in a step.
-_PRECISION = 0.002
+#: A split must settle this share of the doubt about its cells. Two copies of one clone cost nothing, and are one clone.
+DISTINCT = 0.05
 #: The most times that the cells' status is revised in one fit.
 _STATUS_ROUNDS = 4
 
@@ -52,6 +54,7 @@ class Fit:
     gain: float = np.inf
     earlier_gain: float = np.inf
     moved: float = 0.0  #: The share of the cells' posterior that the last update moved.
+    told: float = 1.0  #: The share of the doubt about the cells' clones that the scored posterior settles.
 
     @property
     def score(self) -> float:
@@ -62,6 +65,11 @@ class Fit:
     def is_steady(self) -> bool:
         """Whether the score can be relied on."""
         return self.moved < _STEADY
+
+    @property
+    def status_doubt(self) -> float:
+        """What revising the cells' status may add to the score of similar clones."""
+        return min(BEYOND_DOUBT, BEYOND_DOUBT / 10 + abs(self.status_gain))
 
     @property
     def n_clones(self) -> int:
@@ -150,6 +158,9 @@ class Mixture:
     likelihood, and Chib's identity turns that one choice of every cell's status into the sum over all choices.
     """
 
+    #: The share of a difference between two scores that unfinished convergence may add in a step.
+    precision = 0.002
+
     def __init__(self, likelihoods: Sequence[Likelihood[Any]]) -> None:
         self.likelihoods = likelihoods
         self.covered = np.logical_or.reduce([likelihood.has_data for likelihood in likelihoods])
@@ -184,6 +195,7 @@ class Mixture:
             inside,
             score,
             moved=moved,
+            told=1 - entropy / (sizes.sum() * entr(sizes / (sizes.sum() + 1e-9)).sum() + 1e-9),
         )
         if last is None:
             return fit
@@ -218,7 +230,7 @@ class Mixture:
 
     def slack(self, lead: float) -> float:
         """Return what a step may still gain in a fit that has settled, if it is compared with one this far away."""
-        return max(self.tolerance, _PRECISION * lead)
+        return max(self.tolerance, self.precision * lead)
 
     def settle(self, fit: Fit, steps: int | None = None, *, to_beat: float = -np.inf, lead: float = 0.0) -> Fit:
         """Step until the score settles, or its pace shows that it will not reach ``to_beat``; see `slack`."""
@@ -239,26 +251,30 @@ class Mixture:
             # With the cells at rest, parameters that are not learned by the score alone may still drift and lower it.
             if done and max(fit.gain, last.gain, to_beat - last.score) < 0 and max(fit.moved, last.moved) < _STEADY / 5:
                 return last
+            if done and fit.score < to_beat and fit.told < last.told < DISTINCT / 2:  # The clones are becoming copies.
+                break
         return fit
 
     def classify(self, fit: Fit) -> Fit:
         """Revise which cells are doublets and outliers, and add those possibilities to the score."""
         pairs = list(zip(self.likelihoods, fit.states, strict=True))
         log_odds, elsewhere = np.full((len(self.covered), 4), -np.inf), np.full((len(self.covered), 2), -np.inf)
-        outliers = [likelihood.outliers(state) for likelihood, state in pairs]
+        best, prior = np.maximum(fit.labels, 0), fit.log_prevalence
+
+        def as_doublets() -> tuple[Floats, Ints, Floats]:
+            """Sum the pairs that hold the cell's best clone, and then those that hold its best partner."""
+            with_best, partner = sum_except(_total([lik.doublets(of, best) for lik, of in pairs]), prior, best, best)
+            scores = _total([lik.doublets(of, partner) for lik, of in pairs])
+            return with_best, partner, sum_except(scores, prior, best, partner)[0]
+
+        jobs: list[Callable[[], Any]] = [lambda: [likelihood.outliers(state) for likelihood, state in pairs]]
+        outliers, *doublets = side_by_side(call, jobs + [as_doublets] * (fit.n_clones > 1))
         log_odds[:, 1:3] = _total([scores[:, :2] for scores in outliers])
         if impure := [scores[:, 2] for scores in outliers if scores.shape[1] > 2]:
             log_odds[:, 3] = fit.marginal + _total(impure)
         partner = None
         if fit.n_clones > 1:
-            # The pairs that hold the cell's best clone, then those that hold its best partner.
-            best, prior = np.maximum(fit.labels, 0), fit.log_prevalence
-            with_best, partner = sum_except(
-                _total([lik.doublets(state, best) for lik, state in pairs]), prior, best, best
-            )
-            without = sum_except(_total([lik.doublets(state, partner) for lik, state in pairs]), prior, best, partner)[
-                0
-            ]
+            with_best, partner, without = doublets[0]
             elsewhere[:, 0] = sum_except(fit.log_likelihood, prior, best, best)[0]
             elsewhere[:, 1] = np.log(2) + prior[partner] + without
             log_odds[:, 0] = np.logaddexp(np.log(2) + prior[best] + with_best, elsewhere[:, 1])

@@ -49,6 +49,8 @@ class Move:
 class Part(Mixture):
     """The mixture of some clones' cells, under the prior of the whole."""
 
+    precision = 0.02
+
     def __init__(self, whole: Mixture, fit: Fit, cells: Ints, clones: Sequence[int]) -> None:
         pairs = zip(whole.likelihoods, fit.states, strict=True)
         super().__init__([likelihood.restrict(state, cells, np.array(clones, int)) for likelihood, state in pairs])
@@ -131,7 +133,12 @@ def best_split(
         trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
     if not trials:
         return None
-    best = max((part.settle(trial, part.trial_steps - 2, to_beat=to_beat) for trial in trials), key=_SCORE)
+    best = trials[-1]
+    for trial in reversed(trials):
+        settled = part.settle(trial, part.trial_steps - 2, to_beat=to_beat)
+        best = settled if trial is best else max(best, settled, key=_SCORE)
+        if best.score > to_beat + BEYOND_DOUBT and best.is_steady:
+            break
     best = part.settle(best, to_beat=-np.inf if forced else to_beat)
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:

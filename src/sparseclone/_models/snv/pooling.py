@@ -17,6 +17,8 @@ _SINGLE, _DOUBLET, _BLEND = range(3)
 _MIXED = 0.8
 #: A dense belief is quicker to learn weights from with this few states, or if that takes this few products.
 _FEW_STATES, _DENSE_PRODUCTS = 48, 3e7
+#: A pattern of more clones than this is large.
+_LARGE = 4
 
 
 class PooledSweep(Sweep):
@@ -73,9 +75,17 @@ class PooledSweep(Sweep):
         return self._answer(_BLEND, len(weights), nearest, weights, shares)
 
     def _answer(self, mode: int, width: int, partner: Ints, table: Floats, shares: Floats) -> Floats:
-        scores, common = np.zeros((len(partner), width), np.float32), np.zeros(len(partner))
+        # What is common to the clones of a large pattern is added up in a column of its own, and then handed to them.
+        is_large = np.diff(self.states.first_clone) > _LARGE
+        members = self.states.carries[:, is_large].astype(np.float32)
+        shares, n_extra = (np.append(shares, shares @ members), 0) if mode == _BLEND else (shares, members.shape[1])
+        column = (len(members) + np.cumsum(is_large) - 1) * is_large
+        scores, common = np.zeros((len(partner), width + n_extra), np.float32), np.zeros(len(partner))
         given = self.layout, self.cells, self.states, self.factors, self.log_emission, self.belief
-        _answer(*given, mode, partner.astype(np.uint32), table, shares, scores, common)
+        _answer(*given, mode, partner.astype(np.uint32), column, table, shares, scores, common)
+        if n_extra:
+            shared = scores[:, width:] @ members.T
+            scores = np.add(shared, scores[:, :width], out=shared)
         scores += common.astype(np.float32)[:, None]
         return scores
 
@@ -94,11 +104,12 @@ def _pair(emission: Floats, mixed: Floats, row: int, first: int, second: int) ->
 @kernel
 def _answer(
     layout: Layout, cells: Cells, states: States, factors: Factors, log_emission: Floats, belief: Belief, mode: int,
-    partner: Ints, table: Floats, shares: Floats, scores: Floats, common: Floats,
+    partner: Ints, column: Ints, table: Floats, shares: Floats, scores: Floats, common: Floats,
 ) -> None:  # fmt: skip
     """Add the entries' log chances, each without that entry, to ``scores`` and what all columns share to ``common``.
 
-    ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``.
+    ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``. ``column`` is each
+    pattern's own column of ``scores`` and place in ``shares``, or zero.
     """
     (first_row, first_entry, cell_of), (first, clone_of, chance_of, label) = layout, cells
     pattern_of, outer_of, inner_of, carries, first_clone, clones, _, _ = states
@@ -108,12 +119,13 @@ def _answer(
     # its patterns are marked, at positions from one.
     listed, weights = np.empty((len(scale), 3), np.int64), np.empty((len(scale), 2))
     position, marked = np.zeros(n_clones + 2, np.uint32), np.empty(n_clones + 1, np.uint32)
+    target = np.empty(n_clones + 1, np.uint32)  # Each position's column.
     outside, unsure, n_positions = n_clones + 1, n_clones + 2, n_clones + 3
     position[n_clones], position[n_clones + 1] = outside, unsure
     value, hits, genotypes = np.empty(n_clones + 1), np.zeros(n_clones + 1), np.empty((n_clones + 1, N_GENOTYPES))
     # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
     stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
-    logs = np.empty((2 * n_positions, scores.shape[1]), np.float32)
+    logs, width = np.empty((2 * n_positions, scores.shape[1]), np.float32), len(table) if mode == _BLEND else n_clones
     counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
     # An unsure cell with no chance in a marked clone is like any cell of the others. Bit masks show most of those.
@@ -122,7 +134,7 @@ def _answer(
         for member in range(first[owner], first[owner + 1]):
             masks[owner] |= 1 << (clone_of[member] % 64)
     for variant in range(len(first_row) - 1):
-        n_listed, n_marked, free, last = 0, 0, 0.0, -1
+        n_listed, n_marked, n_patterns, free, last = 0, 0, 0, 0.0, -1
         for at in range(starts[variant], starts[variant + 1]):
             state = state_of[at]
             if state == len(pattern_of):
@@ -135,14 +147,22 @@ def _answer(
                 if position[clones[member]] == 0:
                     n_marked += 1
                     position[clones[member]], marked[n_marked] = n_marked, clones[member]
+            n_patterns += pattern != last and pattern > 0
             listed[n_listed, 0], listed[n_listed, 1], listed[n_listed, 2] = pattern, outer_of[state], inner_of[state]
             weights[n_listed, 0], weights[n_listed, 1], last = chances[at], scale[state], pattern
             n_listed += 1
+        mask, most, n_reset = 0, n_clones, n_marked
+        for at in range(1, n_marked + 1):
+            mask |= 1 << (marked[at] % 64)
+            target[at] = marked[at]
+        # The clones of a variant's only pattern are alike, so they share one position, and the first stands for all.
+        if n_patterns == 1 and free == 0 and column[last] > 0:
+            for at in range(1, n_marked + 1):
+                position[marked[at]] = 1
+            n_marked, most, target[1] = 1, 1, column[last]
         is_certain, end = n_listed == 1 and free == 0, np.uint32(n_marked + 1)
         # Where many clones are marked, whole rows add up faster.
-        mask, is_wide = 0, mode == _BLEND or n_marked > 8 + n_clones // 8
-        for at in range(1, end):
-            mask |= 1 << (marked[at] % 64)
+        is_wide = mode == _BLEND or n_marked > 8 + n_clones // 8
 
         if mode == _SINGLE:  # Each marked clone's genotype, less that of the others, which is at position zero.
             for at in range(end):
@@ -151,7 +171,7 @@ def _answer(
             for at in range(n_listed):
                 pattern, outer, inner = listed[at, 0], listed[at, 1], listed[at, 2]
                 genotypes[0, outer] += weights[at, 0]
-                for member in range(first_clone[pattern], first_clone[pattern + 1]):
+                for member in range(first_clone[pattern], min(first_clone[pattern + 1], first_clone[pattern] + most)):
                     genotypes[position[clones[member]], outer] -= weights[at, 0]
                     genotypes[position[clones[member]], inner] += weights[at, 0]
 
@@ -184,13 +204,13 @@ def _answer(
                     common[cell] += base_of[slot]
                     counts[home] += 1
                     if is_wide:
-                        for at in range(scores.shape[1]):
+                        for at in range(width):
                             scores[cell, at] += logs[slot, at]
                     elif end == 2:
-                        scores[cell, marked[1]] += logs[slot, marked[1]]
+                        scores[cell, target[1]] += logs[slot, target[1]]
                     elif end > 2:
                         for at in range(np.uint32(1), end):
-                            scores[cell, marked[at]] += logs[slot, marked[at]]
+                            scores[cell, target[at]] += logs[slot, target[at]]
                     entry = np.uint32(entry + 1)
                     if home == unsure:
                         stamp[slot] = key if is_certain else -1
@@ -221,7 +241,8 @@ def _answer(
                         low, high = _pair(emission, table, kind, its, outer), _pair(emission, table, kind, its, inner)
                     base, change = base + weight * low, change + weight * (high - low)
                     if pattern > 0 and (at + 1 == n_listed or listed[at + 1, 0] != pattern):
-                        for member in range(first_clone[pattern], first_clone[pattern + 1]):
+                        begin = first_clone[pattern]
+                        for member in range(begin, min(first_clone[pattern + 1], begin + most)):
                             value[position[clones[member]]] += change
                         change = 0.0
                 if free > 0:
@@ -255,7 +276,7 @@ def _answer(
                 if mode == _BLEND:
                     pool = base
                     for at in range(1, end):
-                        pool += shares[marked[at]] * value[at]
+                        pool += shares[target[at]] * value[at]
                     ambient = base + value[other] if factors.is_deep[variant] else pool
                     for at in range(len(table)):
                         total = table[at, 0] * (base + value[other]) + table[at, 1] * pool + table[at, 2] * ambient
@@ -272,11 +293,11 @@ def _answer(
                     if base + value[at] != previous:
                         previous = base + value[at]
                         logged = np.log(max(previous / unit, 1e-30))
-                    logs[slot, marked[at]] = logged
+                    logs[slot, target[at]] = logged
             hits[0], counts[0], counts[outside], counts[unsure] = n_entries - counts[outside], 0, 0, 0
             for at in range(end):
                 for genotype in range(N_GENOTYPES if mode == _SINGLE else 0):
                     table[kind, genotype] += (hits[at] + counts[at]) * genotypes[at, genotype]
                 hits[at], counts[at] = 0, 0
-        for at in range(1, end):
+        for at in range(1, n_reset + 1):
             position[marked[at]] = 0

@@ -22,7 +22,7 @@ N_GENOTYPES = 6
 #: Mean field leaves out a cell's clones that are this much less likely than its best, and adds them to first order.
 _LEAST_CHANCE = 0.01
 
-kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
+kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 
 
 class Cells(NamedTuple):
