@@ -93,7 +93,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
     a clone's or a cell's, is set to its most probable value.
     """
 
-    tolerance, trial_steps, max_steps = 0.25, 3, 20
+    tolerance, trial_steps, max_steps, grows_hints = 0.25, 3, 20, False
     #: A clone's event covers about this many reads of a usual cell. Fewer are far from Gaussian, and fall into groups
     #: merely by being whole numbers.
     least_precision = 5.0

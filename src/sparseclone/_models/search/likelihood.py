@@ -41,6 +41,8 @@ class Likelihood[State](ABC):
     depth: Floats | None = None
     #: Updates spent on each proposed split before the best of a clone's proposals is taken further.
     trial_steps: int = 3
+    #: Whether updates can grow a split from a posterior that only hints at it.
+    grows_hints: bool = True
     #: The most updates spent on one fit.
     max_steps: int = 30
     #: A fit has converged when an update moves its score by less than this.
@@ -109,7 +111,7 @@ class Likelihood[State](ABC):
 class Uninformative(Likelihood[int]):
     """Stands in for a modality that none of the cells has. The state is the number of clones."""
 
-    tolerance, trial_steps, max_steps = 0.0, 1, 1
+    tolerance, trial_steps, max_steps, grows_hints = 0.0, 1, 1, False
 
     def __init__(self, n_cells: int) -> None:
         self.has_data = np.zeros(n_cells, bool)

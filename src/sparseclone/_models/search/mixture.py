@@ -92,7 +92,7 @@ class Fit:
         return replace(self, status_gain=other.status_gain + float((other.marginal - self.marginal) @ outside))
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def assign(log_likelihood: Floats, log_prior: Floats, covered: Bools) -> tuple[Floats, Ints, Floats]:
     """Return the cells' posterior, their likeliest clones and their log normalisers. Tiny chances become zero."""
     n_cells, n_clones = log_likelihood.shape
@@ -115,7 +115,7 @@ def assign(log_likelihood: Floats, log_prior: Floats, covered: Bools) -> tuple[F
     return posterior, labels, marginal
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _summarise(posterior: Floats) -> tuple[Floats, Bools, float]:
     """Return the clones' sizes, which cells are in a clone, and the entropy."""
     sizes, is_placed, entropy = np.zeros(posterior.shape[1]), np.zeros(len(posterior), np.bool_), 0.0
@@ -129,7 +129,7 @@ def _summarise(posterior: Floats) -> tuple[Floats, Bools, float]:
     return sizes, is_placed, entropy
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _distance(before: Floats, after: Floats, cells: Bools) -> float:
     total = 0.0
     for cell in range(len(cells)):

@@ -14,7 +14,7 @@ from .proposals import apart, cuts, kin_groups, two_sides
 from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
 #: The proposals that get their full trial, after two steps each.
-_FINALISTS = 3
+_FINALISTS = 2
 _SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
@@ -99,7 +99,7 @@ def _proposals(part: Part, whole: Fit, misfit: Floats, rng: np.random.Generator)
         yield from likelihood.propose_splits(state, rng)
     if 2 <= (misfit > 0).sum() < len(misfit) - 1:
         yield apart(misfit > 0)
-    yield from cuts(blocks, rng)
+    yield from cuts(blocks, rng, hints=any(likelihood.grows_hints for likelihood in part.likelihoods))
 
 
 def best_split(

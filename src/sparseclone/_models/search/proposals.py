@@ -101,11 +101,11 @@ def _best_nodes(children: Ints, similarity: Floats, cost: Floats) -> tuple[Ints,
     return labels[:n_cells], best[-1]
 
 
-def cuts(blocks: Sequence[Residuals], rng: np.random.Generator) -> Iterator[Floats]:
+def cuts(blocks: Sequence[Residuals], rng: np.random.Generator, *, hints: bool) -> Iterator[Floats]:
     """Yield posteriors that cut the cells in two along the leading eigenvectors of their similarity.
 
-    Where the first shows two groups, that is all. Otherwise the signal is weak, and grows best from a faint hint: once
-    for halves of equal size, and once for a small subclone. Of several blocks, each also cuts on its own.
+    Where the first shows two groups, that is all. Otherwise the signal is weak, and may grow best from faint ``hints``:
+    one at halves of equal size, and one at a small subclone. Of several blocks, each also cuts on its own.
     """
     if not blocks:
         return
@@ -117,9 +117,9 @@ def cuts(blocks: Sequence[Residuals], rng: np.random.Generator) -> Iterator[Floa
             continue
         upper, is_clear = two_sides(direction)
         yield _halves(upper)
-        if not tried:
-            if is_clear and len(blocks) == 1:
-                return
+        if not tried and is_clear and len(blocks) == 1:
+            return
+        if hints and not tried:
             centred = direction - np.median(direction)
             hint = np.tanh(centred / (np.median(np.abs(centred)) + 1e-12))
             yield _halves(0.5 + 0.12 * hint)

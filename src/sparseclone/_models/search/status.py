@@ -99,7 +99,7 @@ def _rates(unit: Floats, same_clone: Floats, odds: Floats) -> tuple[float, ...]:
     return doublet, lone, damaged, impure
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def weigh_outside(log_ratio: Floats, covered: Bools, imagined: Floats) -> tuple[Floats, float]:
     """Learn the share of cells outside the clones, for which these are the log-likelihood ratios.
 
@@ -123,7 +123,7 @@ def weigh_outside(log_ratio: Floats, covered: Bools, imagined: Floats) -> tuple[
     return misfit, gain + imagined[0] * np.log1p(-share) + imagined[1] * np.log(share)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def sum_except(log_likelihood: Floats, log_prior: Floats, first: Ints, second: Ints) -> tuple[Floats, Ints]:
     """Return each cell's log sum of prior × likelihood over all clones but two of its own, and the best of those."""
     n_cells, n_clones = log_likelihood.shape

@@ -108,7 +108,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         self.tolerance = max(0.05, 1e-3 * n_entries**0.5)
         own = self.entries.sum(observation.shows) @ (code % 3 == 0)
         self.is_faint = observation.is_shallow and own < _FAINT * self.has_data.sum()
-        self.trial_steps = 10 if self.is_faint else 3
+        self.trial_steps, self.grows_hints = 10 if self.is_faint else 3, observation.is_shallow
 
     def start(self) -> SnvState:
         """Return a state for a single clone."""

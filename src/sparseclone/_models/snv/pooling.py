@@ -1,12 +1,14 @@
 """A sweep by mean field, which answers the cells only through the few patterns that hold a variant's belief."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
+from ..core.threads import side_by_side
 from .entries import Layout
 from .mean_field import infer
 from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, expectation, kernel, list_cells
@@ -15,8 +17,10 @@ from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, 
 _SINGLE, _DOUBLET, _BLEND = range(3)
 #: The chance that a doublet's deep entry shows the mean of its cells' fractions, and not one of them.
 _MIXED = 0.8
-#: A dense belief is quicker to learn weights from with this few states, or if that takes this few products.
-_FEW_STATES, _DENSE_PRODUCTS = 48, 3e7
+#: A dense belief is quicker to learn weights from with this few states, or with this many products for each sparse one.
+_FEW_STATES, _DENSE_SPEED = 48, 200
+#: More entries than this are swept in two pieces, side by side.
+_TWO_PIECES = 50_000
 #: A pattern of more clones than this is large.
 _LARGE = 4
 
@@ -27,8 +31,18 @@ class PooledSweep(Sweep):
     def __init__(self, layout: Layout, posterior: Floats, states: States, strata: Strata, factors: Factors) -> None:
         self.layout, self.posterior, self.states, self.strata, self.factors = layout, posterior, states, strata, factors
         self.cells, self.log_emission = list_cells(posterior), np.log(factors.emission)
-        self.belief, self.evidence = infer(layout, self.cells, states, factors, self.log_emission)
+        n_variants, n_entries = len(strata.label), len(layout.cell)
+        middle = int(np.searchsorted(layout.first_entry[layout.first_row], n_entries // 2))
+        self.pieces = list(pairwise([0, middle, n_variants] if n_entries > _TWO_PIECES else [0, n_variants]))
+        beliefs, evidence = zip(*side_by_side(lambda piece: infer(*self._given(*piece)), self.pieces), strict=True)
+        self.belief, self.evidence = reduce(_joined, beliefs), sum(evidence)
         self.variant = np.repeat(np.arange(len(strata.label)), np.diff(self.belief.first))
+
+    def _given(self, start: int, stop: int) -> tuple[Layout, Cells, States, Factors, Floats]:
+        """Return the kernels' first arguments, for a run of variants."""
+        layout = self.layout._replace(first_row=self.layout.first_row[start : stop + 1])
+        own = {name: getattr(self.factors, name)[start:stop] for name in ("occam", "prior_class", "cutoff", "is_deep")}
+        return layout, self.cells, self.states, self.factors._replace(**own), self.log_emission
 
     def _matrix(self) -> sparse.csr_array:
         first, state, chance, _, _ = self.belief
@@ -43,7 +57,8 @@ class PooledSweep(Sweep):
     def by_stratum(self) -> list[Any]:
         """Return dense blocks, unless the states are many."""
         n_states, n_variants = len(self.factors.scale), len(self.strata.label)
-        if n_states > _FEW_STATES and (n_variants + n_states) * n_states**2 > _DENSE_PRODUCTS:
+        n_sparse = (np.diff(self.belief.first).astype(float) ** 2).sum() + 1e5
+        if n_states > _FEW_STATES and (n_variants + n_states) * n_states**2 > _DENSE_SPEED * n_sparse:
             matrix = self._matrix()
             return [matrix[self.strata.order[variants]].T for variants in self.strata.slices]
         belief = np.zeros((n_states, n_variants), np.float32)
@@ -80,14 +95,33 @@ class PooledSweep(Sweep):
         members = self.states.carries[:, is_large].astype(np.float32)
         shares, n_extra = (np.append(shares, shares @ members), 0) if mode == _BLEND else (shares, members.shape[1])
         column = (len(members) + np.cumsum(is_large) - 1) * is_large
-        scores, common = np.zeros((len(partner), width + n_extra), np.float32), np.zeros(len(partner))
-        given = self.layout, self.cells, self.states, self.factors, self.log_emission, self.belief
-        _answer(*given, mode, partner.astype(np.uint32), column, table, shares, scores, common)
+
+        def of_piece(piece: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
+            start, stop = piece
+            belief = self.belief._replace(
+                first=self.belief.first[start : stop + 1], free_place=self.belief.free_place[start:stop]
+            )
+            sums = np.zeros((len(partner), width + n_extra), np.float32), np.zeros(len(partner))
+            own = np.zeros_like(table) if mode == _SINGLE and start else table
+            _answer(*self._given(start, stop), belief, mode, partner.astype(np.uint32), column, own, shares, *sums)
+            return *sums, own
+
+        (scores, common, _), *others = side_by_side(of_piece, self.pieces)
+        for more_scores, more_common, usage in others:
+            scores += more_scores
+            common += more_common
+            if mode == _SINGLE:
+                table += usage
         if n_extra:
             shared = scores[:, width:] @ members.T
             scores = np.add(shared, scores[:, :width], out=shared)
         scores += common.astype(np.float32)[:, None]
         return scores
+
+
+def _joined(left: Belief, right: Belief) -> Belief:
+    first, place = right.first[1:] + left.first[-1], right.free_place + len(left.free) * (right.free_place >= 0)
+    return Belief(*map(np.concatenate, zip(left, right._replace(first=first, free_place=place), strict=True)))
 
 
 @kernel
