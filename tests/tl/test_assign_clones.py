@@ -88,3 +88,12 @@ def test_an_ancestor_that_the_reference_lacks_is_unknown_though_each_cell_could_
     spc.tl.snv_clones(reference)
     spc.tl.assign_clones(new, reference)
     assert ((new.obs["snv_clone_status"] == "outlier") == is_ancestor[~is_known]).mean() > 0.97
+
+
+def test_an_unknown_donor_is_told_though_each_cell_has_few_reads():
+    adata = spc.datasets.simulate_variant_reads([160] * 4, n_private=150, coverage=0.07, shape="star")
+    is_new = (np.arange(adata.n_obs) % 2 == 0) | (adata.obs["label"] == "3")
+    spc.tl.assign_clones(new := adata[is_new].copy(), adata[~is_new].copy(), key="label", key_added="donor")
+    is_outlier, is_unknown = new.obs["donor_status"] == "outlier", new.obs["label"] == "3"
+    assert is_outlier[is_unknown].mean() > 0.9
+    assert is_outlier[~is_unknown].mean() < 0.05

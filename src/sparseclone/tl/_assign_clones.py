@@ -21,9 +21,9 @@ from .._modalities.in_use import adapters_for, cells_and_rows, is_joint, likelih
 from .._modalities.registry import Modalities, adapter_of, modality_kinds
 from .._modalities.snv.known_genotypes import genotypes_as_cells
 from .._models.core.threads import one_blas_thread
+from .._models.search.assignment import place
 from .._models.search.climb import Result
 from .._models.search.grouped import Clones, Group
-from .._models.search.placement import place
 from .._utils.docs import shared_docs
 from ._find_clones import cell_columns
 

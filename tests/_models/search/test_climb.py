@@ -8,10 +8,11 @@ from scipy.special import betaln, gammaln, logsumexp
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from sparseclone._models.core.labels import one_hot
+from sparseclone._models.search.assignment import place
 from sparseclone._models.search.climb import search
 from sparseclone._models.search.grouped import MAX_LEVELS, search_groups
 from sparseclone._models.search.mixture import CLONE_PRICE, Mixture, log_prior_of_number
-from sparseclone._models.search.placement import STATUSES, place
+from sparseclone._models.search.placement import STATUSES
 
 from .toy import Bernoulli, simulate
 

@@ -10,18 +10,13 @@ from scipy.special import gammaln
 from ..._utils.types import Bools, Floats, Ints
 from ..core.labels import one_hot
 from .likelihood import Likelihood
-from .mixture import CLONE_PRICE, Fit, Mixture, assign
-from .moves import best_split
+from .mixture import CLONE_PRICE, Fit, Mixture
 from .status import DAMAGED, DOUBLET, LONE
 
 #: What `Placement.status` numbers.
 STATUSES = "assigned", "doublet", "outlier", "empty"
 #: Updates in which the likelihoods learn their noise from given labels, and the new cells their prevalences.
-_LEARNING_STEPS = 8
-_CLEAR = 0.99
-#: New cells are an unknown clone if their split gains these nats, and they take along under this share of the known
-#: cells that chance would. Each side of that comparison needs this many cells.
-_STRONG, _STRAYS, _LEAST_CELLS = 20.0, 0.1, 5
+LEARNING_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,7 @@ def without_unrelated(mixture: Mixture, fit: Fit) -> Fit:
     # A likelihood that cannot tell may be what makes the clone.
     if len(answers) < len(mixture.likelihoods) or len(np.unique(is_clone := np.sum(answers, axis=0) <= 0)) < 2:
         return fit
-    lone, kept = _as_lone(fit, fit.inside & ~is_clone[fit.labels]), mixture.keep(fit, np.flatnonzero(is_clone))
+    lone, kept = as_lone(fit, fit.inside & ~is_clone[fit.labels]), mixture.keep(fit, np.flatnonzero(is_clone))
     return replace(kept, inside=lone.inside, status=lone.status, plain_score=fit.score, status_gain=0.0)
 
 
@@ -89,64 +84,15 @@ def fit_labels(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: i
     inside = (labels >= 0) & mixture.covered
     posterior = one_hot(np.where(inside, labels, -1), n_clones).astype(np.float32)
     fit = mixture.regroup(mixture.start(inside), posterior, np.ones((n_clones, 1), bool))
-    for _ in range(_LEARNING_STEPS):
+    for _ in range(LEARNING_STEPS):
         fit = mixture.step(fit.states, posterior, inside, fit)
         if abs(fit.gain) < mixture.tolerance:
             break
     return fit
 
 
-def place(
-    likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools
-) -> tuple[Sequence[Any], Placement]:
-    """Place the ``new`` cells among the clones that the others' labels define. They have prevalences of their own.
-
-    Returns the likelihoods' states and the placement of all cells, in which the others keep their labels.
-    """
-    labels = np.where(new, -1, labels)
-    fit = _scored(likelihoods, labels, n_clones, new)
-    # The new cells that clearly fit teach the noise, which may differ from that of the others.
-    is_clear = fit.inside & (fit.posterior.max(axis=1) > _CLEAR)
-    is_unknown = _unknown_clones(likelihoods, np.where(fit.inside, fit.labels, labels), n_clones, new)
-    fit = _scored(likelihoods, np.where(is_clear & ~is_unknown, fit.labels, labels), n_clones, new)
-    found = Placement.of(_as_lone(fit, is_unknown), np.arange(n_clones))
-    posterior = np.where(new[:, None], found.posterior, one_hot(labels, n_clones).astype(np.float32))
-    return fit.states, replace(found, labels=np.where(new, found.labels, labels), posterior=posterior)
-
-
-def _unknown_clones(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools) -> Bools:
-    """Mark the new cells that together split off from a known clone, though each alone could pass for one of it.
-
-    Other new cells must stay with the clone, or the difference may be that of two batches.
-    """
-    mixture, rng, is_unknown = Mixture(likelihoods), np.random.default_rng(0), np.zeros(len(labels), bool)
-    fit = replace(mixture.classify(fit_labels(likelihoods, labels, n_clones)), labels=labels)
-    for clone in np.flatnonzero(np.bincount(labels[new] + 1, minlength=1)[1:] >= 2 * _LEAST_CELLS).tolist():
-        if (move := best_split(mixture, fit, clone, rng)) is not None and move.gain > _STRONG:
-            n_new, n_known = new[move.cells] @ move.posterior, ~new[move.cells] @ move.posterior
-            is_apart = (n_known < _STRAYS * n_known.sum() * n_new / n_new.sum()) & (n_known.sum() >= _LEAST_CELLS)
-            if n_new[~is_apart].sum() >= _LEAST_CELLS:
-                is_unknown[move.cells] = new[move.cells] & (move.posterior @ is_apart > 0.5)
-    return is_unknown
-
-
-def _as_lone(fit: Fit, cells: Bools) -> Fit:
+def as_lone(fit: Fit, cells: Bools) -> Fit:
+    """Turn these cells into outliers."""
     assert fit.status is not None
     chance = np.where(cells[:, None], np.arange(fit.status.chance.shape[1]) == LONE, fit.status.chance)
     return replace(fit, inside=fit.inside & ~cells, status=replace(fit.status, chance=chance))
-
-
-def _scored(likelihoods: Sequence[Likelihood[Any]], labels: Ints, n_clones: int, new: Bools) -> Fit:
-    """Fit the labels, then learn the prevalences and the status of the ``new`` cells alone."""
-    fit, mixture = fit_labels(likelihoods, labels, n_clones), Mixture(likelihoods)
-    mixture.covered = mixture.covered & new
-    fit = replace(fit, posterior=np.zeros_like(fit.posterior), inside=mixture.covered)
-    for _ in range(2):
-        for _ in range(_LEARNING_STEPS):
-            sizes = fit.inside @ fit.posterior + 1.0
-            log_prevalence = np.log(sizes / sizes.sum(), dtype=np.float64)
-            posterior, best, marginal = assign(fit.log_likelihood, log_prevalence, mixture.covered)
-            fit = replace(fit, log_prevalence=log_prevalence, posterior=posterior, labels=best, marginal=marginal)
-        fit = mixture.classify(fit)
-    assert fit.status is not None
-    return replace(fit, inside=mixture.covered & (fit.status.misfit <= 0))
