@@ -8,6 +8,7 @@ from anndata import AnnData
 from scipy.special import entr, logsumexp, softmax
 
 from sparseclone._data.layers import variant_reads
+from sparseclone._models.snv import pooling
 from sparseclone._models.snv.entries import Entries
 from sparseclone._models.snv.patterns import Alphabet, Patterns
 from sparseclone._models.snv.pooling import PooledSweep
@@ -94,6 +95,26 @@ def test_sure_cells_give_the_exact_evidence_and_leave_one_out_scores(method, fre
         assert sweep.scores[cell, clone] == pytest.approx(case.evidence(moved) - before, abs=1e-3)
         assert doublets[cell, clone] == pytest.approx(case.evidence(moved, (cell, partner[cell])) - before, abs=1e-3)
         assert alone[cell, 0] == pytest.approx(sweep.scores[cell, partner[cell]], abs=1e-3)
+
+
+@pytest.mark.parametrize("free", [False, True])
+def test_large_patterns_and_pieces_change_no_answer(free, monkeypatch):
+    rng = np.random.default_rng(0)
+    case = Case((rng.random((40, 60)) < 0.5).astype(int), rng, free=free)
+    case.factors.cutoff[:] = 0.3  # Most variants keep a single pattern.
+    posterior, partner = rng.dirichlet(np.full(3, 0.05), 40).astype(np.float32), rng.integers(3, size=40)
+    shares, blends = rng.dirichlet(np.ones(3)), rng.dirichlet(np.ones(3 + N_GENOTYPES), 2)
+
+    def answers():
+        sweep = case.pooled(posterior)
+        others = sweep.doublets(partner, np.zeros((0, 3))), sweep.blends(partner, shares, blends)
+        return sweep.evidence, sweep.scores, sweep.usage, *others
+
+    plain = answers()
+    monkeypatch.setattr(pooling, "_LARGE", 0)
+    monkeypatch.setattr(pooling, "_TWO_PIECES", 0)
+    for found, expected in zip(answers(), plain, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
