@@ -89,6 +89,9 @@ def test_sure_cells_give_the_exact_evidence_and_leave_one_out_scores(method, fre
     partner = np.array([0, 1, 2, 1, 0, 2, 1])
     doublets = sweep.doublets(partner, np.zeros((0, 3)))
     alone = sweep.blends(partner, np.full(3, 1 / 3), np.eye(1, 3 + N_GENOTYPES))
+    if method == "pooled":
+        rescored = sweep.rescored(partner, [case.factors.emission, case.factors.emission / 2])
+        np.testing.assert_allclose(rescored, alone + np.outer(present.sum(axis=1), [0, -np.log(2)]), atol=1e-3)
     for cell, clone in itertools.product(range(7), range(3)):
         moved, without = (np.where(np.arange(7) == cell, label, labels) for label in (clone, -1))
         before = case.evidence(without)

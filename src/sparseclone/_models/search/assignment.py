@@ -34,11 +34,15 @@ def place(
     # The new cells that clearly fit teach the noise, which may differ from that of the others.
     taught = np.where(fit.inside & (fit.posterior.max(axis=1) > _CLEAR), fit.labels, labels)
     strangers = _strangers(search(likelihoods).cells.labels, labels, fit.labels, n_clones)
-    if (is_unknown := strangers >= 0).any():
-        widened = np.where(is_unknown, n_clones + strangers, taught)
-        is_unknown = _scored(likelihoods, widened, widened.max() + 1, new).labels >= n_clones
-    fit = _scored(likelihoods, np.where(is_unknown, -1, taught), n_clones, new)
-    found = Placement.of(as_lone(fit, is_unknown), np.arange(n_clones))
+    taught = np.where(strangers >= 0, n_clones + strangers, taught)
+    fit = _scored(likelihoods, taught, n_clones + strangers.max() + 1, new)
+    if fit.n_clones > n_clones:
+        known, fit = np.arange(n_clones), as_lone(fit, fit.inside & (fit.labels >= n_clones))
+        scores = np.ascontiguousarray(fit.log_likelihood[:, known])
+        posterior, nearest, _ = assign(scores, fit.log_prevalence[known], fit.labels >= 0)
+        states = fit_labels(likelihoods, np.where(strangers >= 0, -1, taught), n_clones).states
+        fit = replace(fit, states=states, log_likelihood=scores, posterior=posterior, labels=nearest)
+    found = Placement.of(fit, np.arange(n_clones))
     posterior = np.where(new[:, None], found.posterior, one_hot(labels, n_clones).astype(np.float32))
     return fit.states, replace(found, labels=np.where(new, found.labels, labels), posterior=posterior)
 

@@ -11,6 +11,7 @@ from ..core.counts import Counts
 from ..search.likelihood import Likelihood, Uninformative, Update
 from ..search.residuals import Residuals
 from .observation import Exposure, Observation
+from .outliers import score_outliers
 from .patterns import Patterns, clades
 from .pooling import PooledSweep
 from .presence import Presence
@@ -36,16 +37,6 @@ _MAX_PACE = 10
 _ROUNDS = 6
 #: Where cells are sure, mean field is the quicker of the two sweeps from this many entries for each variant.
 _CROWDED = 30
-#: What an outlier's entries are drawn from: its nearest clone, any clone, or a genotype of its own. The first two rows
-#: are new clones, a close and a distant one. The last is a cell that is in good part others.
-_BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.3, 0.7, 0.0]])
-#: The shares of ambient reads that an impure cell may have, beyond the errors of all cells.
-_AMBIENT = np.array([0.06, 0.15, 0.35])
-#: An outlier draws at least this many genotypes of its own, or in a small panel it would be an ordinary cell.
-_LEAST_NOVEL = 2.0
-#: The blends also draw cells that are no different from a clone's, and those are no outliers. This many nats come off
-#: for them, or a clone that resembles the blend could be taken for outliers as a whole.
-_UNLIKE = 1.5
 #: A variant that other clones carry too is this much less likely to differ within a clone, until data say otherwise.
 _SHARED_MAY_DIFFER = 0.03
 
@@ -239,33 +230,10 @@ class SnvLikelihood(Likelihood[SnvState]):
         return self.observation.markers(state.parameters, state.sweep.factors.emission, state.sweep.usage)
 
     def outliers(self, state: SnvState) -> Floats:
-        """Score the cells as new clones, as mostly others, and as cells of their clone with many ambient reads."""
+        """Score the cells as new clones, as damaged, and as impure cells of their clone."""
         assert state.sweep is not None and state.sizes is not None
-        nearest = state.sweep.scores.argmax(axis=1)
-        shares = (state.sizes + 1.0) / (state.sizes + 1.0).sum()
-        novel = np.maximum(_BLENDS[:, 2:], min(_LEAST_NOVEL * self.has_data.sum() / self.degree.sum(), 0.5))
-        blends = np.hstack([_BLENDS[:, :2] * (1 - novel), 0 * novel, novel * self.observation.novelty])
-        ambient = np.zeros((len(_AMBIENT), blends.shape[1]))
-        ambient[:, 0], ambient[:, 2] = 1 - _AMBIENT, _AMBIENT
-        blends = np.vstack([blends / blends.sum(axis=1, keepdims=True), ambient])
-        scores = state.sweep.blends(nearest, shares, blends)
-        if state.exposure is not None:
-            scores += state.exposure.blend(nearest, shares, blends)
-        dirty = list(scores[:, len(_BLENDS) :].T)
-        if isinstance(sweep := state.sweep, PooledSweep) and not self.observation.is_shallow:
-            # In deep entries foreign reads look like errors.
-            dirty = [
-                sweep.rescored(nearest, table)
-                for table in self.observation.noisier(state.parameters, sweep.factors.emission)
-            ]
-        impure = np.logaddexp.reduce(dirty) - np.log(len(dirty)) - sweep.scores.max(axis=1)
-        # Of the sum over the clones that a cell may be near to, the nearest stands for all.
-        scores += np.outer(np.log(shares)[nearest], blends[:, 0] > 0) - _UNLIKE
-        # Each kind of new clone is as common as the cells that it explains best.
-        best = np.column_stack([scores[:, :2], state.sweep.scores.max(axis=1) + np.log(shares)[nearest]]).argmax(axis=1)
-        kinds = np.bincount(best[self.has_data], minlength=3)[:2] + 1.0
-        lone = np.logaddexp(*(scores[:, :2] + np.log(kinds / kinds.sum())).T)
-        return np.column_stack([lone, scores[:, 2], impure])
+        shares, n_entries = (state.sizes + 1.0) / (state.sizes + 1.0).sum(), self.degree.sum() / self.has_data.sum()
+        return score_outliers(self.observation, state.parameters, state.sweep, state.exposure, shares, n_entries)
 
     def doublets(self, state: SnvState, first: Ints) -> Floats:
         """Score the cells as doublets."""

@@ -14,6 +14,8 @@ from .states import Factors, Sweep
 
 #: Shallowly read cells share up to this many rare variants by chance.
 N_COINCIDENCES = 3
+#: The shares of wrong reads that a damaged cell may have.
+DAMAGE = np.array([0.03, 0.08, 0.2])
 
 
 class Exposure(NamedTuple):
@@ -99,7 +101,11 @@ class Observation[Parameters](ABC):
         return np.zeros((0, 3))
 
     def noisier(self, parameters: Parameters, emission: Floats) -> Iterable[Floats]:
-        """Yield the emission of cells with more errors than most."""
+        """Yield the emission of cells with more errors or dropout than most."""
+        return ()
+
+    def damaged(self, emission: Floats) -> Iterable[Floats]:
+        """Yield the emission of cells with each level of `DAMAGE`."""
         return ()
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """A sweep by mean field, which answers the cells only through the few patterns that hold a variant's belief."""
 
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
@@ -14,7 +15,7 @@ from .mean_field import infer
 from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, expectation, kernel, list_cells
 
 #: What the cells are scored as.
-_SINGLE, _DOUBLET, _BLEND = range(3)
+_SINGLE, _DOUBLET, _BLEND, _RESCORED = range(4)
 #: The chance that a doublet's deep entry shows the mean of its cells' fractions, and not one of them.
 _MIXED = 0.8
 #: A dense belief is quicker to learn weights from with this few states, or with this many products for each sparse one.
@@ -81,9 +82,9 @@ class PooledSweep(Sweep):
         """Score the cells as doublets."""
         return self._answer(_DOUBLET, len(self.states.carries), partner, mixed, np.zeros(0))
 
-    def rescored(self, clone: Ints, emission: Floats) -> Floats:
-        """Score each cell in this clone, as if its own entries had other chances."""
-        return self.doublets(clone, emission)[np.arange(len(clone)), clone]
+    def rescored(self, clone: Ints, emissions: Sequence[Floats]) -> Floats:
+        """Return cells × emissions: each cell's score in this clone, if its own entries had these chances."""
+        return self._answer(_RESCORED, len(emissions), clone, np.hstack(emissions), np.zeros(0))
 
     def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
         """Score the cells as blends."""
@@ -93,7 +94,7 @@ class PooledSweep(Sweep):
         # What is common to the clones of a large pattern is added up in a column of its own, and then handed to them.
         is_large = np.diff(self.states.first_clone) > _LARGE
         members = self.states.carries[:, is_large].astype(np.float32)
-        shares, n_extra = (np.append(shares, shares @ members), 0) if mode == _BLEND else (shares, members.shape[1])
+        shares, n_extra = np.append(shares, shares @ members[: len(shares)]), members.shape[1] * (mode < _BLEND)
         column = (len(members) + np.cumsum(is_large) - 1) * is_large
 
         def of_piece(piece: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
@@ -126,9 +127,7 @@ def _joined(left: Belief, right: Belief) -> Belief:
 
 @kernel
 def _pair(emission: Floats, mixed: Floats, row: int, first: int, second: int) -> float:
-    """Return the chance in a doublet of two genotypes, unless ``mixed`` replaces the emission of every genotype."""
-    if mixed.shape[1] == N_GENOTYPES:
-        return mixed[row, second]
+    """Return the chance in a doublet of two genotypes."""
     either = (emission[row, first] + emission[row, second]) / 2
     if first == second or max(first, second) > 2 or len(mixed) == 0 or mixed[row, first + second - 1] == 0:
         return either
@@ -142,8 +141,8 @@ def _answer(
 ) -> None:  # fmt: skip
     """Add the entries' log chances, each without that entry, to ``scores`` and what all columns share to ``common``.
 
-    ``table`` is the usage to fill, the mixed emissions or the blends' weights, by ``mode``. ``column`` is each
-    pattern's own column of ``scores`` and place in ``shares``, or zero.
+    ``table`` is the usage to fill, the mixed emissions, the blends' weights or other emissions, by ``mode``.
+    ``column`` is each pattern's own column of ``scores`` and place in ``shares``, or zero.
     """
     (first_row, first_entry, cell_of), (first, clone_of, chance_of, label) = layout, cells
     pattern_of, outer_of, inner_of, carries, first_clone, clones, _, _ = states
@@ -159,9 +158,13 @@ def _answer(
     value, hits, genotypes = np.empty(n_clones + 1), np.zeros(n_clones + 1), np.empty((n_clones + 1, N_GENOTYPES))
     # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
     stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
-    logs, width = np.empty((2 * n_positions, scores.shape[1]), np.float32), len(table) if mode == _BLEND else n_clones
+    logs, width = (
+        np.empty((2 * n_positions, scores.shape[1]), np.float32),
+        scores.shape[1] if mode >= _BLEND else n_clones,
+    )
     counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
+    partners = np.zeros(N_GENOTYPES)  # The genotypes of the partner's clone.
     # An unsure cell with no chance in a marked clone is like any cell of the others. Bit masks show most of those.
     masks = np.zeros(len(label), np.int64)
     for owner in range(len(label)):
@@ -196,7 +199,7 @@ def _answer(
             n_marked, most, target[1] = 1, 1, column[last]
         is_certain, end = n_listed == 1 and free == 0, np.uint32(n_marked + 1)
         # Where many clones are marked, whole rows add up faster.
-        is_wide = mode == _BLEND or n_marked > 8 + n_clones // 8
+        is_wide = mode >= _BLEND or n_marked > 8 + n_clones // 8
 
         if mode == _SINGLE:  # Each marked clone's genotype, less that of the others, which is at position zero.
             for at in range(end):
@@ -270,7 +273,9 @@ def _answer(
                     else:
                         weight /= high if share > 0.5 else low
                     mass += weight / weights[at, 1]
-                    if mode == _DOUBLET:
+                    if mode == _RESCORED:
+                        partners[inner if carries[partner[cell], pattern] else outer] += weight
+                    elif mode == _DOUBLET:
                         its = inner if carries[partner[cell], pattern] else outer
                         low, high = _pair(emission, table, kind, its, outer), _pair(emission, table, kind, its, inner)
                     base, change = base + weight * low, change + weight * (high - low)
@@ -296,6 +301,7 @@ def _answer(
                             without[clone, genotype] /= total
                         weight *= total
                     for genotype in range(N_GENOTYPES):
+                        partners[genotype] += weight * without[partner[cell], genotype]
                         paired[genotype] = 0 if mode == _DOUBLET else emission[kind, genotype]
                         for its in range(N_GENOTYPES if mode == _DOUBLET else 0):
                             if without[partner[cell], its] > 0:
@@ -307,6 +313,15 @@ def _answer(
                             value[clone + 1] += weight * without[clone, genotype] * paired[genotype]
                     mass += weight
 
+                if mode == _RESCORED:
+                    for at in range(width):
+                        total = 0.0
+                        for genotype in range(N_GENOTYPES):
+                            total += partners[genotype] * table[kind, at * N_GENOTYPES + genotype]
+                        logs[slot, at] = np.log(total / mass)
+                    for genotype in range(N_GENOTYPES):
+                        partners[genotype] = 0
+                    continue
                 if mode == _BLEND:
                     pool = base
                     for at in range(1, end):

@@ -115,7 +115,10 @@ class PropagatedSweep(Sweep):
         own, pool = self._of_clone(nearest), np.tensordot(shares.astype(f32), self.messages, 1)
         ambient = np.where(self.factors.is_deep[self.entries.variant][self.entries.lanes.row], own, pool)
         return self._by_cell(
-            row[0] * own + row[1] * pool + row[2] * ambient + (np.tensordot(row[3:], self.emits, 1) if row[3] else 0)
+            row[0] * own
+            + row[1] * pool
+            + row[2] * ambient
+            + (np.tensordot(row[3:], self.emits, 1) if row[3:].any() else 0)
             for row in weights.astype(f32)
         )
 

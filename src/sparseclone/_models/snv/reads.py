@@ -15,7 +15,7 @@ from ..search.residuals import Residuals
 from .bias import biased_sites
 from .entries import Entries
 from .markers import linked_splits, marker_splits
-from .observation import N_COINCIDENCES, Observation, Outcome, Terms
+from .observation import DAMAGE, N_COINCIDENCES, Observation, Outcome, Terms
 from .patterns import Alphabet, Patterns
 from .sites import HET, HOM, REF, STRAY, Sites, beta_binomial, components, count_genotypes, emit
 from .states import Factors, list_cells, sum_by_clone
@@ -38,8 +38,10 @@ _LEVELS = {
 _COUNTS = np.unique(np.append(0, np.rint(1.15 ** np.arange(60)))).astype(np.int64)
 #: A site shows its own noise if it has this many reads in an entry, on average, or this many entries with each allele.
 _DEEP, _WELL_READ = 3.0, 100
-#: How many times the usual errors an impure cell may have.
-_MORE_ERRORS = 1.8, 4.0
+#: How many times the usual errors, or the usual odds of dropout, an impure cell may have.
+_MORE_ERRORS, _MORE_DROPOUT = (1.8, 4.0), (4.0, 25.0)
+#: The concentration of the errors in a damaged cell's entries.
+_DAMAGE_CONCENTRATION = 5.0
 #: The correlation of two reads of one entry, for weighing residuals.
 _RESIDUAL_CORRELATION = 0.3
 _GRIDS = {
@@ -82,6 +84,12 @@ class Kinds:
     def components(self) -> Floats:
         """See `sites.components`."""
         return components(self.alt, self.ref)
+
+    @cached_property
+    def damaged(self) -> Floats:
+        """Levels of damage × kinds × (reference, homozygous): the chances."""
+        shapes = _DAMAGE_CONCENTRATION * DAMAGE, _DAMAGE_CONCENTRATION * (1 - DAMAGE)
+        return np.stack([beta_binomial(self.alt, self.ref, *shapes), beta_binomial(self.ref, self.alt, *shapes)], 2)
 
     def emission(self, noise: Shared) -> Floats:
         """Return kinds × genotypes."""
@@ -223,10 +231,20 @@ class AlleleCounts(Observation[Noise]):
         return mixed
 
     def noisier(self, parameters: Noise, emission: Floats) -> Iterator[Floats]:
-        """Raise the errors of the sites that have their own."""
+        """Raise the errors, or the dropout, of the sites that have their own."""
         rows, sites = (self.entries.layout.first_row, self.entries.kind), parameters.sites
-        for factor in _MORE_ERRORS if len(self.own) else ():
-            emit(self.kinds.components, *rows, self.own, sites.noisier(factor), sites.weights, table := emission.copy())
+        for noise in [
+            *((sites.noisier(factor), sites.weights) for factor in _MORE_ERRORS),
+            *((sites.centre, sites.with_dropout(factor)) for factor in _MORE_DROPOUT),
+        ]:
+            emit(self.kinds.components, *rows, self.own, *noise, table := emission.copy())
+            yield table
+
+    def damaged(self, emission: Floats) -> Iterator[Floats]:
+        """Give the homozygous genotypes very many errors."""
+        for errors in self.kinds.damaged:
+            table = emission.copy()
+            table[:, [REF, HOM]] = errors[self.entries.kind]
             yield table
 
     def frequencies(self, posterior: Floats) -> Floats:

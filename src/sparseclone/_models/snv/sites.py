@@ -165,6 +165,12 @@ class Sites:
         moved = expit(odds - shift * np.sign(odds) * (np.abs(odds) > logit(1 - _MOST_ERRORS)))
         return np.column_stack([nearest_centre(genotype, moved[:, genotype]) for genotype in range(3)])
 
+    def with_dropout(self, factor: float) -> Floats:
+        """Return the weights in a cell whose odds of losing an allele are this many times higher."""
+        weights = self.weights.copy()
+        weights[:, HET, len(_CONCENTRATIONS) :] *= factor
+        return weights / weights.sum(axis=2, keepdims=True)
+
     def with_shared_prior(self) -> Self:
         """Learn the prior from all sites. A heterozygote's stays centred on one half."""
         first, trust = self.first(1).prior, self.size / (self.size + _STRENGTH)
