@@ -100,6 +100,15 @@ def test_sure_cells_give_the_exact_evidence_and_leave_one_out_scores(method, fre
         assert alone[cell, 0] == pytest.approx(sweep.scores[cell, partner[cell]], abs=1e-3)
 
 
+def test_the_sweeps_agree_on_mixed_entries_of_doublets():
+    rng = np.random.default_rng(0)
+    case = Case((rng.random((30, 20)) < 0.5).astype(int), rng)
+    posterior, partner = np.eye(4, 3, dtype=np.float32)[np.arange(30) % 4], rng.integers(3, size=30)
+    mixed = rng.uniform(0.1, 0.5, (len(case.entries.kind), 3)) * (case.entries.kind > 0)[:, None]
+    pooled, propagated = (sweep(posterior).doublets(partner, mixed) for sweep in (case.pooled, case.propagated))
+    np.testing.assert_allclose(propagated[3::4], pooled[3::4], atol=1e-3)
+
+
 @pytest.mark.parametrize("free", [False, True])
 def test_large_patterns_and_pieces_change_no_answer(free, monkeypatch):
     rng = np.random.default_rng(0)

@@ -1,6 +1,6 @@
 """Local moves: each is fitted on the cells of its own clones, with all else held."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
@@ -9,12 +9,15 @@ import numpy as np
 from scipy.special import entr, gammaln, logit, logsumexp, pdtrc
 
 from ..._utils.types import Bools, Floats, Ints
-from .mixture import BEYOND_DOUBT, Fit, Mixture, log_prior_of_number
-from .proposals import apart, cuts, kin_groups, two_sides
+from .mixture import BEYOND_DOUBT, DISTINCT, Fit, Mixture, log_prior_of_number
+from .proposals import apart, cuts, kin_groups, spectral_groups, two_sides
+from .residuals import Residuals
 from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
 #: The proposals that get their full trial, after two steps each.
 _FINALISTS = 2
+#: Shares of the doubt about the cells' clones that a split settles: most of it, and nearly all.
+_SURE, _ALL_TOLD = 0.75, 0.95
 _SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
@@ -86,20 +89,59 @@ class Part(Mixture):
         self.imagined = n_imagined * np.array([1 - share, share]) + [1, 0.1]
         return replace(whole, status_gain=weigh_outside(self.outside - whole.marginal, self.covered, self.imagined)[1])
 
-    def residuals(self, whole: Fit) -> list[Any]:
+    def residuals(self, whole: Fit) -> list[Residuals]:
         """List the blocks of residuals of all likelihoods."""
         pairs = zip(self.likelihoods, whole.states, strict=True)
         return [block for likelihood, state in pairs for block in likelihood.residuals(state) if block.n_entries]
 
 
-def _proposals(part: Part, whole: Fit, misfit: Floats, rng: np.random.Generator) -> Iterator[Floats]:
-    blocks = part.residuals(whole)
+def _proposals(
+    part: Part, whole: Fit, blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Generator
+) -> Iterator[Floats]:
     yield from kin_groups(blocks, misfit, rng)
     for likelihood, state in zip(part.likelihoods, whole.states, strict=True):
         yield from likelihood.propose_splits(state, rng)
     if 2 <= (misfit > 0).sum() < len(misfit) - 1:
         yield apart(misfit > 0)
     yield from cuts(blocks, rng, hints=any(likelihood.grows_hints for likelihood in part.likelihoods))
+
+
+def _without_singles(part: Part, trial: Fit) -> Fit | None:
+    """Drop the clones of under two cells, unless that leaves no split."""
+    kept = np.flatnonzero(trial.sizes >= 2)
+    return trial if len(kept) == trial.n_clones else part.keep(trial, kept) if len(kept) > 1 else None
+
+
+def _race(part: Part, whole: Fit, proposals: Iterable[Floats], to_beat: float, *, forced: bool) -> Fit | None:
+    """Give each proposal two steps and the finalists more, until one is far ahead. Returns the best."""
+
+    def has_won(trial: Fit) -> bool:
+        return trial.score > to_beat + BEYOND_DOUBT and trial.is_steady
+
+    finalists, surest = list[Fit](), list[Fit]()
+    for posterior in proposals:
+        if forced and posterior.shape[1] > 2:
+            posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
+        begun = part.divide(whole, posterior)
+        if (trial := _without_singles(part, begun) if begun.n_clones > 2 else begun) is None:
+            continue
+        trial = part.settle(trial, 1)
+        if trial.score > to_beat + BEYOND_DOUBT:
+            trial = part.settle(trial, 2)
+        if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > to_beat:
+            continue  # It has only fitted the one clone better.
+        if has_won(trial):
+            return max([*finalists, trial], key=_SCORE)
+        finalists = sorted([*finalists, trial], key=_SCORE, reverse=True)[:_FINALISTS]
+        # Two copies of the clone score well from the start, and would push out a small clone that is still improving.
+        surest = [max([*surest, trial], key=_SCORE)] if trial.told > _SURE and trial.gain > 0 else surest
+    settled: list[Fit] = []
+    for trial in {id(trial): trial for trial in finalists + surest}.values():
+        settled.append(part.settle(trial, part.trial_steps - 2, to_beat=to_beat))
+        if has_won(settled[-1]):
+            break
+    # A trial whose clones are copies can only creep up to just below one clone.
+    return max(settled, key=lambda trial: (trial.told > DISTINCT / 2, trial.score), default=None)
 
 
 def best_split(
@@ -110,41 +152,22 @@ def best_split(
     cells = np.flatnonzero(fit.labels == clone)
     if len(cells) < (2 if forced else 4) or not (part := Part(mixture, fit, cells, [clone])).covered.any():
         return None
-    misfit = fit.status.misfit[cells]
     everyone = None if fit.inside[cells].all() else part.settle(part.start())
-    whole, trials = part.one_clone(fit, cells), list[Fit]()
-    to_beat = max(whole.score, (everyone or whole).score)
-    for posterior in _proposals(part, everyone or whole, misfit, rng):
-        if forced and posterior.shape[1] > 2:
-            posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
-        trial = part.divide(everyone or whole, posterior)
-        if trial.n_clones > 2 and len(kept := np.flatnonzero(trial.sizes >= 2)) < trial.n_clones:
-            if len(kept) < 2:
-                continue
-            trial = part.keep(trial, kept)
-        trial = part.settle(trial, 1)
-        if trial.score > to_beat + BEYOND_DOUBT:
-            trial = part.settle(trial, 2)
-        if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > to_beat:
-            continue  # It has only fitted the one clone better.
-        if trial.score > to_beat + BEYOND_DOUBT and trial.is_steady:
-            trials = [max([*trials, trial], key=_SCORE)]
-            break
-        trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
-    if not trials:
+    whole = part.one_clone(fit, cells)
+    to_beat, whole = max(whole.score, (everyone or whole).score), everyone or whole
+    blocks = part.residuals(whole)
+    best = _race(part, whole, _proposals(part, whole, blocks, fit.status.misfit[cells], rng), to_beat, forced=forced)
+    if best is None:
         return None
-    best = trials[-1]
-    for trial in reversed(trials):
-        settled = part.settle(trial, part.trial_steps - 2, to_beat=to_beat)
-        best = settled if trial is best else max(best, settled, key=_SCORE)
-        if best.score > to_beat + BEYOND_DOUBT and best.is_steady:
-            break
     best = part.settle(best, to_beat=-np.inf if forced else to_beat)
-    if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
-        if len(kept) < 2:
+    # Cells that a split leaves unsure may be of many clones.
+    may_be_many = best.told < _ALL_TOLD if best.score > to_beat else fit.n_clones == 1
+    if blocks and not forced and may_be_many and (groups := spectral_groups(blocks, rng)) is not None:
+        best = max(best, part.settle(part.divide(whole, groups), to_beat=max(best.score, to_beat)), key=_SCORE)
+    if not forced and (kept := _without_singles(part, best)) is not best:
+        if kept is None:
             return None
-        best = part.keep(best, kept)
-        best = part.settle(best, to_beat=to_beat)
+        best = part.settle(kept, to_beat=to_beat)
     posterior = best.membership
     posterior[~part.covered] = posterior.sum(axis=0) / max(float(posterior.sum()), 1)
     return Move(best.score - to_beat, (clone,), cells, posterior)

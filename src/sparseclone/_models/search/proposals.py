@@ -1,12 +1,14 @@
 """Ways to divide a group of cells, from their residuals: groups of kin from below, and cuts from above."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
+from warnings import catch_warnings
 
 import numba
 import numpy as np
 from scipy.cluster.hierarchy import linkage
+from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import squareform
 from scipy.special import expit, gammaln
 
@@ -20,7 +22,9 @@ from .residuals import Residuals
 #: The likelihood places the other cells, and groups that the sample misses show within the next round's clones.
 _PAIRS_PER_ENTRY = 4
 _SAMPLE_SIZES = 300, 4000
-_LANCZOS_STEPS = 24
+_LANCZOS_STEPS, _MAX_VECTORS = 24, 24
+#: An eigenvalue stands out if it is this many times the largest of noise.
+_ABOVE_NOISE = 1.05
 #: Two groups this many standard deviations apart hardly overlap.
 _CLEAR_GAP = 4.0
 #: Two directions with a cosine above this give the same cut.
@@ -109,8 +113,8 @@ def cuts(blocks: Sequence[Residuals], rng: np.random.Generator, *, hints: bool) 
     """
     if not blocks:
         return
-    directions = list(_directions(blocks, rng))
-    alone = (found for block in blocks for found in _directions([block], rng)[:1]) if len(blocks) > 1 else ()
+    directions = _leading(blocks, rng, 2)[1].T
+    alone = (found for block in blocks for found in _leading([block], rng, 1)[1].T) if len(blocks) > 1 else ()
     tried: list[Floats] = []
     for direction in chain(directions, alone):
         if any(abs(direction @ other) > _SAME_DIRECTION for other in tried):
@@ -127,6 +131,23 @@ def cuts(blocks: Sequence[Residuals], rng: np.random.Generator, *, hints: bool) 
         tried.append(direction)
 
 
+def spectral_groups(blocks: Sequence[Residuals], rng: np.random.Generator) -> Floats | None:
+    """Return k-means clusters of the eigenvectors that stand out from noise, if several do.
+
+    That finds many large clones whose cells have too few entries to show their kin, and of which no one cut pays.
+    """
+    edge = _leading([block.scrambled(rng) for block in blocks], rng, 1)[0].max(initial=0) * _ABOVE_NOISE
+    if (_leading(blocks, rng, 2)[0] > edge).sum() < 2:
+        return None
+    start = rng.standard_normal((blocks[0].n_cells, min(_MAX_VECTORS, blocks[0].n_cells)))
+    values, vectors = leading_eigenpairs(partial(_times, blocks), start, _MAX_VECTORS, depth=6)
+    vectors = vectors[:, : max((values > edge).sum(), 2)]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
+    with catch_warnings(action="ignore", category=UserWarning):  # An empty cluster does no harm.
+        labels = kmeans2(vectors, min(3 * vectors.shape[1] // 2 + 1, len(vectors)), minit="++", rng=rng)[1]
+    return (labels[:, None] == np.unique(labels)).astype(np.float32)
+
+
 def apart(cells: np.ndarray) -> Floats:
     """Make the posterior that sets the marked cells apart from the others."""
     return one_hot(cells.astype(int), 2).astype(np.float32)
@@ -136,12 +157,13 @@ def _halves(second: Floats) -> Floats:
     return np.column_stack([1 - second, second]).astype(np.float32)
 
 
-def _directions(blocks: Sequence[Residuals], rng: np.random.Generator) -> Floats:
+def _times(blocks: Sequence[Residuals], vectors: Floats) -> Floats:
+    return reduce(np.add, (block.times(vectors) for block in blocks))
+
+
+def _leading(blocks: Sequence[Residuals], rng: np.random.Generator, rank: int) -> tuple[Floats, Floats]:
     start = rng.standard_normal(blocks[0].n_cells) * np.sqrt(sum(block.norms for block in blocks))
-    depth = min(_LANCZOS_STEPS, len(start))
-    return leading_eigenpairs(lambda x: reduce(np.add, (b.times(x) for b in blocks)), start[:, None], 2, depth=depth)[
-        1
-    ].T
+    return leading_eigenpairs(partial(_times, blocks), start[:, None], rank, depth=min(_LANCZOS_STEPS, len(start)))
 
 
 def two_sides(values: Floats) -> tuple[Floats, bool]:

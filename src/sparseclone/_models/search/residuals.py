@@ -71,6 +71,13 @@ class Residuals:
             image = self.entries @ loadings - np.outer(self.cell_offset, self.feature_offset @ loadings)
         return self._scale[:, None] * (image - self.norms[:, None] * scaled)
 
+    def scrambled(self, rng: np.random.Generator) -> "Residuals":
+        """Give the entries random signs, which leaves noise of the same size."""
+        entries = self.entries.copy()
+        values = entries.data if sparse.issparse(entries) else entries
+        values *= 2 * rng.integers(2, size=values.shape, dtype=np.int8) - 1
+        return Residuals(entries)
+
     def lasting_share(self, cells: Ints, labels: Ints) -> Floats:
         """Return the share of each group's similarity that is left without its coincidences; -1 is no group."""
         shares = np.ones(labels.max() + 1)

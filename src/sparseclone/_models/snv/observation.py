@@ -97,7 +97,7 @@ class Observation[Parameters](ABC):
         """Return a sweep's factors. ``weights`` is strata × states."""
 
     def mixed(self, parameters: Parameters) -> Floats:
-        """Return the chances of a doublet's deep entries; see `Sweep.doublets`."""
+        """Return the chances of a doublet's entries of several reads; see `Sweep.doublets`."""
         return np.zeros((0, 3))
 
     def noisier(self, parameters: Parameters, emission: Floats) -> Iterable[Floats]:

@@ -12,12 +12,10 @@ from ..._utils.types import Floats, Ints
 from ..core.threads import side_by_side
 from .entries import Layout
 from .mean_field import infer
-from .states import N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, expectation, kernel, list_cells
+from .states import MIXED, N_GENOTYPES, Belief, Cells, Factors, States, Strata, Sweep, expectation, kernel, list_cells
 
 #: What the cells are scored as.
 _SINGLE, _DOUBLET, _BLEND, _RESCORED = range(4)
-#: The chance that a doublet's deep entry shows the mean of its cells' fractions, and not one of them.
-_MIXED = 0.8
 #: A dense belief is quicker to learn weights from with this few states, or with this many products for each sparse one.
 _FEW_STATES, _DENSE_SPEED = 48, 200
 #: More entries than this are swept in two pieces, side by side.
@@ -131,7 +129,7 @@ def _pair(emission: Floats, mixed: Floats, row: int, first: int, second: int) ->
     either = (emission[row, first] + emission[row, second]) / 2
     if first == second or max(first, second) > 2 or len(mixed) == 0 or mixed[row, first + second - 1] == 0:
         return either
-    return _MIXED * mixed[row, first + second - 1] + (1 - _MIXED) * either
+    return MIXED * mixed[row, first + second - 1] + (1 - MIXED) * either
 
 
 @kernel
@@ -158,10 +156,8 @@ def _answer(
     value, hits, genotypes = np.empty(n_clones + 1), np.zeros(n_clones + 1), np.empty((n_clones + 1, N_GENOTYPES))
     # A row's answer depends only on the positions of the cell's clone and of its partner, so answers are kept.
     stamp, base_of = np.full(2 * n_positions, -1), np.zeros(2 * n_positions)
-    logs, width = (
-        np.empty((2 * n_positions, scores.shape[1]), np.float32),
-        scores.shape[1] if mode >= _BLEND else n_clones,
-    )
+    width = scores.shape[1] if mode >= _BLEND else n_clones
+    logs = np.empty((2 * n_positions, scores.shape[1]), np.float32)
     counts = np.zeros(n_positions, np.int64)  # A row's entries, by the position of their cell's clone.
     without, paired = np.empty((n_clones, N_GENOTYPES)), np.empty(N_GENOTYPES)
     partners = np.zeros(N_GENOTYPES)  # The genotypes of the partner's clone.

@@ -12,7 +12,7 @@ from numpy import float32 as f32
 
 from ..._utils.types import Bools, Floats, Ints
 from .entries import WIDTH, Entries
-from .states import N_GENOTYPES, Factors, States, Strata, Sweep, expectation, kernel
+from .states import MIXED, N_GENOTYPES, Factors, States, Strata, Sweep, expectation, kernel
 
 #: No emission is below this share of its row's largest, so that `_FOLD` of them multiply without underflow.
 _FLOOR, _FOLD = 1e-6, 6
@@ -106,9 +106,20 @@ class PropagatedSweep(Sweep):
         return np.take_along_axis(self.messages, np.append(clone, 0)[self.entries.lanes.cell][None], axis=0)[0]
 
     def doublets(self, partner: Ints, mixed: Floats) -> Floats:
-        """Score the cells as doublets. Most entries are single reads, so each shows one of the two cells."""
-        other = self._of_clone(partner)
-        return self._by_cell((own + other) / 2 for own in self.messages)
+        """Score the cells as doublets. What mixed entries add is taken from the beliefs with those entries."""
+        other, lanes, states = self._of_clone(partner), self.entries.lanes, self.states
+        if not len(rows := np.flatnonzero(mixed.any(axis=1))):
+            return self._by_cell((own + other) / 2 for own in self.messages)
+        emission, mix = self.factors.emission[rows], np.flatnonzero(states.pattern * (states.inner < 3))
+        outer, inner = states.outer[mix], states.inner[mix]
+        change = mixed[rows][:, outer + inner - 1] - (emission[:, outer] + emission[:, inner]) / 2
+        change *= self.chances[self.entries.variant[rows]][:, mix] * MIXED / emission.max(axis=1, keepdims=True)
+        carries, place = states.carries[:, states.pattern[mix]], np.full(len(mixed), len(rows))
+        change, place[rows] = np.vstack([change, 0 * change[:1]]).astype(f32), np.arange(len(rows))
+        at = place[lanes.row], np.append(partner, 0)[lanes.cell]
+        added = ((change @ (carries != own).T)[at] for own in carries)
+        either = ((own + other) / 2 for own in self.messages)
+        return self._by_cell(np.maximum(x + more, (1 - MIXED) * x) for x, more in zip(either, added, strict=True))
 
     def blends(self, nearest: Ints, shares: Floats, weights: Floats) -> Floats:
         """Score the cells as blends."""

@@ -91,6 +91,12 @@ class Kinds:
         shapes = _DAMAGE_CONCENTRATION * DAMAGE, _DAMAGE_CONCENTRATION * (1 - DAMAGE)
         return np.stack([beta_binomial(self.alt, self.ref, *shapes), beta_binomial(self.ref, self.alt, *shapes)], 2)
 
+    @cached_property
+    def mixed(self) -> Floats:
+        """Kinds × pairs of the first three genotypes: the chances in a doublet. One read shows one of the two."""
+        shapes = Shared().concentration * np.array([0.25, 0.5, 0.75])
+        return (beta_binomial(self.alt, self.ref, shapes, shapes[::-1]) * (self.alt + self.ref > 1)).T
+
     def emission(self, noise: Shared) -> Floats:
         """Return kinds × genotypes."""
         if noise not in self.known:
@@ -216,7 +222,7 @@ class AlleleCounts(Observation[Noise]):
 
     def mixed(self, parameters: Noise) -> Floats:
         """Take two genotypes for a heterozygote without dropout, at the mean of their fractions."""
-        mixed = np.zeros((len(self.alt) if len(self.own) else 0, 3))
+        mixed = self.kinds.mixed.take(self.entries.kind, axis=0)
         if len(self.own):
             centre, weights = parameters.sites.mixed()
             emit(

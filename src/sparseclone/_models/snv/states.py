@@ -18,6 +18,8 @@ from .entries import Layout
 
 #: The kernels are unrolled for this many genotypes.
 N_GENOTYPES = 6
+#: The chance that a doublet's entry of several reads shows the mean of its cells' fractions, and not one of them.
+MIXED = 0.8
 
 #: Mean field leaves out a cell's clones that are this much less likely than its best, and adds them to first order.
 _LEAST_CHANCE = 0.01
