@@ -278,3 +278,34 @@ def test_cells_without_a_label_count_for_nothing(panel):
     tree(panel), tree(labelled)
     assert panel.uns["label"]["newick"] == labelled.uns["label"]["newick"]
     pd.testing.assert_frame_equal(spc.get.genotypes(panel, "label"), spc.get.genotypes(labelled, "label"))
+
+
+def rare_clone(names, **dosages):
+    """Make a panel of two large clones, normal cells and a rare clone, which is normal but for the alt copies given."""
+    chroms = dict(zip(["g1", "g2", "g3", "s1", "s2", "s3", "m1", "m2"], "89977712", strict=True))
+    normal = {site: int(site[0] != "m") for site in chroms}
+    clones = {"normal": normal, "early": normal | {"m1": 1}, "late": normal | {"m1": 1, "m2": 1}}
+    rng, label = np.random.default_rng(0), np.repeat([*names, "rare"], [*[200] * len(names), 20])
+    dosage = pd.DataFrame(clones | {"rare": normal | dosages}).T.loc[label, list(chroms)].to_numpy()
+    dropped = (dosage == 1) & (rng.random(dosage.shape) < 0.1)
+    fraction, total = np.where(dropped, rng.integers(2, size=dosage.shape), dosage / 2), rng.poisson(40, dosage.shape)
+    layers = {"alt": rng.binomial(total, 0.003 + 0.994 * fraction), "total": total}
+    return ad.AnnData(obs={"label": label}, var=pd.DataFrame({"chrom": chroms}), layers=layers)
+
+
+@pytest.mark.parametrize("names", [["normal", "early", "late"], ["early", "late"]])
+@pytest.mark.parametrize(("s3", "m2"), [(2, 0), (2, 1), (0, 1)])
+def test_a_clone_that_lost_heterozygosity_is_not_the_root(names, s3, m2):
+    adata = rare_clone(names, s1=0, s2=0, s3=s3, m1=1, m2=m2)
+    spc.tl.clone_tree(adata, "label")
+    assert adata.uns["label"]["tree"]["outgroup"] == names[0]
+    losses = spc.get.events(adata, "label").query("kind == 'loh'")
+    assert set(losses["branch"]) == {"rare"} and set(losses["feature"]) == {"s1", "s2", "s3"}
+
+
+@pytest.mark.parametrize(("frequency", "root"), [(0.3, "normal"), (0.0, "rare")])
+def test_a_common_variant_is_inherited(frequency, root):
+    adata = rare_clone(["normal", "early", "late"], s1=0)
+    adata.var["population_frequency"] = np.where(adata.var_names == "s1", frequency, np.nan)
+    spc.tl.clone_tree(adata, "label")
+    assert adata.uns["label"]["tree"]["outgroup"] == root

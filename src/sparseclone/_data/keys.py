@@ -24,6 +24,8 @@ CHANGE = "change"
 AMPLICON = "amplicon"
 #: The ``uns`` flag of genotype calls: ``total`` is 1 where a call was made, and ``alt`` is 1 where it says mutated.
 GENOTYPE_CALLS = "genotype_calls"
+#: The column of ``var`` with the share of alleles in the population that have each variant.
+POPULATION_FREQUENCY = "population_frequency"
 
 EMBEDDING = "X_methylation"
 

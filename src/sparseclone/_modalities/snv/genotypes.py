@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.special import expit, logit
 
-from ..._data.keys import CHROM, GENOTYPE_CALLS, TOTAL
+from ..._data.keys import CHROM, GENOTYPE_CALLS, POPULATION_FREQUENCY, TOTAL
 from ..._data.layers import variant_reads
 from ..._data.select import on_chromosomes
 from ..._models.core.counts import Counts
@@ -19,6 +19,8 @@ from ..._utils.types import Bools, Floats, Ints
 from ..tree_parts import TreePart, event_table
 
 _MITOCHONDRIAL, _SEX = ("M", "MT"), ("X", "Y")
+#: A variant with this frequency in the population is inherited.
+_COMMON = 0.01
 
 
 def _on(var: pd.DataFrame, names: tuple[str, ...]) -> Bools:
@@ -55,7 +57,7 @@ def genotype_posterior(adata: AnnData, reads: Counts, labels: Ints, n_clones: in
 
 
 def variant_parts(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | None) -> list[TreePart]:
-    """Take each variant by itself: its origin and its loss, and then the loss of its reference allele."""
+    """Take each variant by itself: its origin and its loss, and then the loss of heterozygosity."""
     reads, var = variant_reads(adata).of_features(mask), adata.var
     organelle = _on(var, _MITOCHONDRIAL)
 
@@ -74,7 +76,11 @@ def variant_parts(adata: AnnData, labels: Ints, n_clones: int, mask: Bools | Non
     genotypes = clone_genotypes(adata, reads, labels, n_clones)
     autosomal = ~organelle & ~_on(var, _SEX)
     sizes = np.bincount(labels[labels >= 0], minlength=n_clones)
-    mutations, homozygous = allele_evidence(genotypes, sizes, chrom, nuclear=~organelle, autosomal=autosomal)
+    frequency = pd.to_numeric(var.reindex(columns=[POPULATION_FREQUENCY])[POPULATION_FREQUENCY], errors="coerce")
+    inherited = ~organelle & (frequency.to_numpy(float, na_value=np.nan) >= _COMMON)
+    mutations, homozygous = allele_evidence(
+        genotypes, sizes, chrom, nuclear=~organelle, autosomal=autosomal, inherited=inherited
+    )
     # Heteroplasmy drifts in and out of sight within one individual.
     mutations = mutations.changed(can_conflict=not organelle.all())
     return [part(mutations, "mutation"), part(homozygous, "loh")]

@@ -33,6 +33,8 @@ class Evidence:
     outgroup: int | None = None
     #: A clone whose genotype may be that of the root, as normal cells' is.
     founder: int | None = None
+    #: The characters that, if the founder is the root, were lost in the same event as another one.
+    lost_together: Sequence[int] = ()
     #: Whether these are alleles, which any tumour loses now and then.
     are_alleles: bool = False
     #: Whether repeats of these characters speak against the tree.

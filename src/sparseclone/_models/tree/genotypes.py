@@ -49,6 +49,14 @@ class Genotypes:
         chance = np.exp(self.log_likelihood - self.log_likelihood.max(axis=0)) * self.prior
         return chance / chance.sum(axis=0)
 
+    def mirrored(self, where: Bools) -> "Genotypes":
+        """Exchange the two homozygous genotypes at these clones × sites."""
+        if not where.any():
+            return self
+        return Genotypes(
+            np.where(where, self.log_likelihood[[HOM, HET, REF, PARTIAL]], self.log_likelihood), self.prior
+        )
+
     def contrast(self, derived: list[int], sites: Ints) -> Floats:
         """Return 2 × clones × sites: the log-likelihood of any other genotype, and of any of these."""
         weighted, prior = self.posterior[:, :, sites], self.prior[:, :, sites]

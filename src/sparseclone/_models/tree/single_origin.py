@@ -105,7 +105,7 @@ class SingleOrigin(Histories):
 
     The histories are an origin on each branch, in the tree's order; no change at all; and states drawn independently
     in every clone, whose likelihood is multiplied by ``free``. A character is lost on each branch below its origin with
-    chance ``loss``. None arises on the branch of the leaf ``founder``.
+    chance ``loss``. Nothing changes on the branch of the leaf ``founder``.
     """
 
     def __init__(
@@ -119,13 +119,13 @@ class SingleOrigin(Histories):
         start: Mapping[Clade, float] | None = None,
     ) -> None:
         super().__init__(tree)
-        self.characters, self.loss = characters, max(loss, 1e-30)
+        self.characters, self.loss, self._founder = characters, max(loss, 1e-30), founder
         leaves, n_listed = characters.log_odds, characters.n_listed
         #: Histories × classes × characters. For a node, the odds are those of a character that is present there.
         self.log_odds = np.zeros((len(tree) + 2, *leaves.shape[1:]))
         self.log_odds[: self.n_leaves] = leaves
         for node, parent in enumerate(self.above[:-1]):
-            self.log_odds[parent] += self._passed(self.log_odds[node])
+            self.log_odds[parent] += self.log_odds[node] if node == founder else self._passed(self.log_odds[node])
         self.log_odds[-1] = (_softplus(leaves) - np.log(2)).sum(axis=0)
         joint = characters.given_listed(self.log_odds)
         joint[-1] += np.log(free) if free else -np.inf
@@ -155,6 +155,8 @@ class SingleOrigin(Histories):
         """Nodes × classes × listed characters: the chance of being inherited along the branch, and of being lost."""
         odds = self.log_odds[: len(self.tree), :, : self.characters.n_listed]
         kept, lost = 1 / (1 + _exp(np.log(self.loss / (1 - self.loss)) - odds)), np.zeros(odds.shape)
+        if self._founder is not None:
+            kept[self._founder] = 1
         kept[-1] = 0
         for node in reversed(range(len(self.tree) - 1)):
             present = kept[self.above[node]] + self._by_class[self.above[node]]

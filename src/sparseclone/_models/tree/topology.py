@@ -92,7 +92,8 @@ def _founder(evidence: Sequence[Evidence], outgroup: int | None) -> int | None:
     leaning = named.leaning
     if outgroup == founder or not (leaning[founder] - leaning > 0.9).any():
         return founder
-    items = [named.changed(founder=None, loss=max(named.grid["loss"]))]
+    values = np.delete(named.values, list(named.lost_together), axis=2)
+    items = [named.changed(values=values, founder=None, loss=max(named.grid["loss"]))]
     free = _climb(items, shape.neighbour_joining(leaning), None)
     rooted = _climb(items, shape.rooted_at(free.tree, frozenset([founder])), founder)
     return founder if rooted.score > free.score - _FOUNDER_ODDS else None
@@ -162,7 +163,8 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
     fits, n_leaves = [item.fit(tree) for item in evidence], len(tree[-1])
     scored: dict[tuple[Clade, ...], list[Floats]] = {}
     made: set[tuple[Clade, Clade]] = set()
-    for _ in progress(cycle([None]), desc="Searching trees", unit="round"):
+    bar = progress(desc="Searching trees", unit="round")
+    while True:
         above, known, scored, local, moves = fits[0].above, scored, {}, {}, []
         for node, trio in shape.trios(above).items():
             if held is not None and len(tree[node]) == n_leaves - 1:
@@ -182,6 +184,8 @@ def _climb(evidence: Sequence[Evidence], tree: Tree, held: int | None) -> _Climb
             break
         tree = shape.tree_of(clades_now, n_leaves)
         fits = [item.fit(tree, fit) for item, fit in zip(evidence, fits, strict=True)]
+        bar.update()
+    bar.close()
     return _Climbed(fits, local)
 
 

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from ..._data.keys import ALT, CHANGE, CHROM, GENE, POS, REGION, TOTAL
+from ..._data.keys import ALT, CHANGE, CHROM, GENE, POPULATION_FREQUENCY, POS, REGION, TOTAL
 from ..._text.stream import check_names, fail, heading_key
 from ..._text.table import Table
 from .._cell_files import existing, plain_or_gzipped
 from .variant_counts import REF, VariantCounts, layer_from_dense, numbered, variant_table
 
-_FREQUENCY = "population_frequency"
 #: The columns that describe a variant, each of which may be absent. All others are cells.
 _LABELS = {
     "chr": (CHROM, str),
@@ -22,7 +21,7 @@ _LABELS = {
     "alt": (ALT, str),
     "region": (REGION, str),
     "name": ("name", str),
-    "freq": (_FREQUENCY, float),
+    "freq": (POPULATION_FREQUENCY, float),
 }
 
 
@@ -73,7 +72,7 @@ def read_compass(path: Path) -> VariantCounts:
     if "name" in given or REGION in given:
         genes, changes = zip(*map(_gene_and_change, names, regions), strict=True)
         var[GENE], var[CHANGE] = pd.Categorical(genes), pd.Categorical(changes)
-    if _FREQUENCY in given:
-        var[_FREQUENCY] = given[_FREQUENCY].to_numpy()
+    if POPULATION_FREQUENCY in given:
+        var[POPULATION_FREQUENCY] = given[POPULATION_FREQUENCY].to_numpy()
     layers = {ALT: reads[..., 1], TOTAL: reads[..., 0] + reads[..., 1]}
     return VariantCounts(cell_names(table), var, {name: layer_from_dense(part.T) for name, part in layers.items()})
