@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._data.clusterings import REST, compared_groups, default_key
@@ -15,33 +14,34 @@ from .._data.target import Data, Target, resolve, storable
 from .._genome.genes import nearest_genes
 from .._genome.intervals import Intervals
 from .._modalities.methylation.regions import RegionCalls, region_calls
-from .._models.stats.differential import ByRegion, Differences, compare_means, is_confounded
+from .._models.stats.differential import ByRegion, Comparison, Differences, is_confounded
 from .._utils.checks import check_whole
 from .._utils.docs import shared_docs
 from .._utils.progress import logger, progress
+from ._ranking import ranking_table
 
 
-def _rows(group: str, tests: Differences, calls: RegionCalls) -> pd.DataFrame:
+def _columns(tests: Differences, calls: RegionCalls) -> dict[str, np.ndarray]:
     from scipy.stats import false_discovery_control
 
     a, b = tests.group, tests.reference
     mean, reference = a.shares / a.cells, b.shares / b.cells
-    table = calls.table.iloc[tests.regions].rename_axis("region").reset_index()
-    table.insert(0, "group", group)
-    table = table.assign(
-        mean=mean,
-        mean_reference=reference,
-        difference=mean - reference,
-        n_cells=a.cells.astype(np.int64),
-        n_cells_reference=b.cells.astype(np.int64),
-        n_cpgs=calls.sizes[tests.regions],
-        n_calls=a.calls.astype(np.int64),
-        n_calls_reference=b.calls.astype(np.int64),
-        score=tests.sign * np.sqrt(tests.statistic),
-        pval=tests.pvalue,
-        pval_adj=false_discovery_control(tests.pvalue),
-    )
-    return table.iloc[np.argsort(-tests.statistic, kind="stable")]
+    columns = {
+        "feature": tests.regions,
+        "mean": mean,
+        "mean_reference": reference,
+        "difference": mean - reference,
+        "n_cells": a.cells.astype(np.int64),
+        "n_cells_reference": b.cells.astype(np.int64),
+        "n_cpgs": calls.sizes[tests.regions],
+        "n_calls": a.calls.astype(np.int64),
+        "n_calls_reference": b.calls.astype(np.int64),
+        "score": tests.sign * np.sqrt(tests.statistic),
+        "pval": tests.pvalue,
+        "pval_adj": false_discovery_control(tests.pvalue),
+    }
+    order = np.argsort(-tests.statistic, kind="stable")
+    return {name: values[order] for name, values in columns.items()}
 
 
 @shared_docs
@@ -120,17 +120,18 @@ def rank_regions(
         gene, distance = nearest_genes(calls.table, genes)
         calls = calls._replace(table=calls.table.assign(gene=gene, gene_distance=distance))
     design = covariate_matrix(data, covariates, mod=mod)
-    by_region, tables = ByRegion.of(calls.counts), []
+    by_region, results, comparison = ByRegion.of(calls.counts), {}, None
     for name in progress(tested, desc="Testing regions", unit="group"):
         inside = labels == names.index(name)
         other = (labels >= 0) & ~inside if reference == REST else labels == names.index(reference)
         if design is not None and is_confounded(design, inside, other):
             logger.warning("The covariates alone set the group %r apart, so no region can differ beyond them.", name)
-        tables.append(_rows(name, compare_means(by_region, inside, other, min_cells, design), calls))
-    if untested := [name for name, table in zip(tested, tables, strict=True) if table.empty]:
+        if comparison is None or reference != REST:
+            comparison = Comparison(by_region, inside | other, min_cells, design)
+        results[name] = _columns(comparison.test(inside), calls)
+    if untested := [name for name, columns in results.items() if not len(columns["feature"])]:
         logger.warning("No region has %d cells on both sides for the groups %s.", min_cells, untested[:20])
-    table = pd.concat(tables, ignore_index=True).astype({"group": "str", "region": "str"})
-    table.index = table.index.astype(str)
+    table = ranking_table(results, calls.table.rename_axis("region"))
     if is_aggregated(resolve(data, mod)):
         del table["n_cpgs"]
     params = {"groupby": groupby, "groups": tested, "reference": reference, "min_cells": min_cells}

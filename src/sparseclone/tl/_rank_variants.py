@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._data.branches import StoredTree
@@ -22,6 +21,7 @@ from .._models.tree.read_noise import is_call
 from .._utils.docs import shared_docs
 from .._utils.progress import logger
 from .._utils.types import Bools
+from ._ranking import ranking_table
 
 #: The most groups × variants to tabulate.
 MAX_ROWS = 100_000_000
@@ -123,7 +123,7 @@ def rank_variants(
     branch = Slots(groupby)("branch")
     sites = adata.var.filter([CHROM, POS, "ref", "alt", GENE, CHANGE, branch]).rename(columns={branch: "branch"})
 
-    counts, tables = np.array([shown, cells, *more]), []
+    counts, results = np.array([shown, cells, *more]), {}
     everyone = counts.sum(axis=1)
     for name in tested:
         own = counts[:, group := names.index(name)]
@@ -139,24 +139,24 @@ def rank_variants(
         own, other = sides[:, :2]
         score, pvalue = enrichment(own, other, by_coverage=by_coverage)
         fraction, usual = (side[0] / np.where(side[1] > 0, side[1], np.nan) for side in (own, other))
-        table = sites.iloc[used].rename_axis("variant").reset_index()
-        table.insert(0, "group", name)
-        table = table.assign(
+        columns = {
+            "feature": used,
             **extra,
-            fraction=fraction,
-            fraction_reference=usual,
-            difference=fraction - usual,
-            n_cells_alt=own[0],
-            n_cells_alt_reference=other[0],
-            n_cells=own[1],
-            n_cells_reference=other[1],
-            score=score,
-            pval=pvalue,
-            pval_adj=false_discovery_control(pvalue),
-        )
-        tables.append(table[own[0] > 0].sort_values(["pval", "score"], ascending=[True, False]))
-    table = pd.concat(tables, ignore_index=True).astype({"group": "str", "variant": "str", "kind": "str"})
-    table.index = table.index.astype(str)
+            "fraction": fraction,
+            "fraction_reference": usual,
+            "difference": fraction - usual,
+            "n_cells_alt": own[0],
+            "n_cells_alt_reference": other[0],
+            "n_cells": own[1],
+            "n_cells_reference": other[1],
+            "score": score,
+            "pval": pvalue,
+            "pval_adj": false_discovery_control(pvalue),
+        }
+        listed = np.flatnonzero(own[0] > 0)
+        listed = listed[np.lexsort((-score[listed], pvalue[listed]))]
+        results[name] = {column: values[listed] for column, values in columns.items()}
+    table = ranking_table(results, sites.rename_axis("variant")).astype({"kind": "str"})
     params = {"groupby": groupby, "groups": tested, "reference": reference}
     target = Target(data, mod=mod, copy=copy)
     target.writable().uns[key_added] = storable({"params": params, "table": table, "format": FORMAT})

@@ -138,14 +138,13 @@ def _dispersion_prior(log_likelihood: Floats) -> Floats:
     likelihood = softmax(log_likelihood[:: 1 + len(log_likelihood) // _PRIOR_REGIONS], axis=1)
     prior = np.full(len(DISPERSIONS), 1 / len(DISPERSIONS))
     for _ in range(30):
-        joint = likelihood * prior
-        prior = ((joint / joint.sum(axis=1, keepdims=True)).sum(axis=0) + 1 / len(prior)) / (len(joint) + 1)
+        prior = (prior * (1 / (likelihood @ prior) @ likelihood) + 1 / len(prior)) / (len(likelihood) + 1)
     return prior
 
 
 def _totals(data: ByRegion, cells: Bools) -> Totals:
-    chosen = cells[data.cells]
-    region = np.repeat(np.arange(len(data.indptr) - 1), np.diff(data.indptr))[chosen]
+    chosen = np.flatnonzero(cells[data.cells])
+    region = np.repeat(np.arange(len(data.indptr) - 1), np.diff(np.searchsorted(chosen, data.indptr)))
     hits, trials = data.hits[chosen], data.trials[chosen]
     terms = (np.ones(len(hits)), trials, hits, hits / trials)
     return Totals(*(np.bincount(region, x, len(data.indptr) - 1).astype(float) for x in terms))
@@ -172,30 +171,40 @@ def is_confounded(covariates: Floats, group: Bools, reference: Bools) -> bool:
     return _basis(np.column_stack([covariates, 1.0 * group]), both).shape == _basis(covariates, both).shape
 
 
-def compare_means(
-    data: ByRegion, group: Bools, reference: Bools, min_cells: int, covariates: Floats | None = None
-) -> Differences:
-    """Test each region in which both masks have at least ``min_cells`` cells, and the two more than the regressors."""
-    both, sides = group | reference, [_totals(data, cells) for cells in (group, reference)]
-    design = np.ones((len(both), 1)) if covariates is None else _basis(covariates, both)
-    n_cells, n_covariates = sides[0].cells + sides[1].cells, design.shape[1] - 1
-    regions = np.flatnonzero((np.minimum(sides[0].cells, sides[1].cells) >= min_cells) & (n_cells > n_covariates + 1))
-    a, b = (Totals(*(total[regions] for total in side)) for side in sides)
-    if len(regions) == 0:
-        return Differences(regions, a, b, np.empty(0), np.empty(0), np.empty(0))
-    if n_covariates:
-        without, with_group = (
-            regress(*data, both[data.cells], columns, regions, DISPERSIONS)
-            for columns in (design, np.column_stack([design, 1.0 * group]))
-        )
-        (pooled, misfit), apart, effect = without[0].swapaxes(0, 1), with_group[0][:, 0], with_group[1]
-    else:
-        pooled, misfit = _fit_mean(data, both, regions, check=True)
-        apart = _fit_mean(data, group, regions)[0] + _fit_mean(data, reference, regions)[0]
-        effect = a.shares / a.cells - b.shares / b.cells
-    log_prior = np.log(_dispersion_prior(pooled))
-    ratio = 2 * (logsumexp(apart + log_prior, axis=1) - logsumexp(pooled + log_prior, axis=1))
-    excess = np.maximum(1, (softmax(pooled + log_prior, axis=1) * misfit).sum(axis=1)) * _small_sample_excess(a, b)
-    # Each fitted covariate takes one cell's worth of the variance away.
-    statistic = np.maximum(ratio, 0) / excess * (1 - n_covariates / n_cells[regions])
-    return Differences(regions, a, b, statistic, chdtrc(1, statistic), np.sign(effect))
+class Comparison:
+    """The cells of ``both`` sides with one mean, which all ways to divide them into a group and a reference share."""
+
+    def __init__(self, data: ByRegion, both: Bools, min_cells: int, covariates: Floats | None = None) -> None:
+        self.data, self.both, self.min_cells, self.totals = data, both, min_cells, _totals(data, both)
+        self.design = np.ones((len(both), 1)) if covariates is None else _basis(covariates, both)
+        self.regions = np.flatnonzero(self.totals.cells >= max(2 * min_cells, self.design.shape[1] + 1))
+        if self.design.shape[1] > 1:
+            self.pooled = self._regress(self.design, self.regions)[0].swapaxes(0, 1)
+        else:
+            self.pooled = _fit_mean(data, both, self.regions, check=True)
+
+    def _regress(self, design: Floats, regions: Ints) -> tuple[Floats, Floats]:
+        return regress(*self.data, self.both[self.data.cells], design, regions, DISPERSIONS)
+
+    def test(self, group: Bools) -> Differences:
+        """Test each region in which both sides have at least ``min_cells`` cells, and more than the regressors."""
+        own, n_covariates = np.array(_totals(self.data, group))[:, self.regions], self.design.shape[1] - 1
+        other = np.array(self.totals)[:, self.regions] - own
+        other[3] = other[3].clip(other[0] * (other[2] == other[1]), other[0] * (other[2] > 0))  # Undo rounding.
+        tested = np.minimum(own[0], other[0]) >= self.min_cells
+        regions, a, b = self.regions[tested], Totals(*own[:, tested]), Totals(*other[:, tested])
+        if len(regions) == 0:
+            return Differences(regions, a, b, np.empty(0), np.empty(0), np.empty(0))
+        if n_covariates:
+            fits, effect = self._regress(np.column_stack([self.design, 1.0 * group]), regions)
+            apart = fits[:, 0]
+        else:
+            apart = _fit_mean(self.data, group, regions)[0] + _fit_mean(self.data, self.both & ~group, regions)[0]
+            effect = a.shares / a.cells - b.shares / b.cells
+        pooled, misfit = self.pooled[:, tested]
+        log_prior = np.log(_dispersion_prior(pooled))
+        ratio = 2 * (logsumexp(apart + log_prior, axis=1) - logsumexp(pooled + log_prior, axis=1))
+        excess = np.maximum(1, (softmax(pooled + log_prior, axis=1) * misfit).sum(axis=1)) * _small_sample_excess(a, b)
+        # Each fitted covariate takes one cell's worth of the variance away.
+        statistic = np.maximum(ratio, 0) / excess * (1 - n_covariates / (a.cells + b.cells))
+        return Differences(regions, a, b, statistic, chdtrc(1, statistic), np.sign(effect))
