@@ -40,7 +40,14 @@ class Network(NamedTuple):
 
 @numba.njit(cache=True, fastmath={"contract"})
 def _add_features(units: Floats, features: Floats, weights: Floats) -> None:
-    for feature in range(len(weights)):
+    # Four features at a time spare three of four loads and stores of the units.
+    fours = len(weights) // 4 * 4
+    for feature in range(0, fours, 4):
+        a, b, c, d = features[feature], features[feature + 1], features[feature + 2], features[feature + 3]
+        for unit in range(len(units)):
+            two = units[unit] + a * weights[feature, unit] + b * weights[feature + 1, unit]
+            units[unit] = two + c * weights[feature + 2, unit] + d * weights[feature + 3, unit]
+    for feature in range(fours, len(weights)):
         value = features[feature]
         for unit in range(len(units)):
             units[unit] += value * weights[feature, unit]

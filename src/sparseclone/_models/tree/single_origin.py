@@ -48,6 +48,14 @@ class Characters:
         """The number of real characters."""
         return self.log_base.shape[1] - self.n_hidden
 
+    @cached_property
+    def unrelated(self) -> Floats:
+        """Classes × characters: the log odds of states that are drawn independently in every clone."""
+        # Ten factors of at most exp(40) cannot overflow, and share one logarithm.
+        parts = np.split(self.log_odds, range(10, len(self.log_odds), 10))
+        terms = (np.log((1 + np.exp(x.clip(-40, 40))).prod(axis=0)) + (x - 40).clip(0).sum(axis=0) for x in parts)
+        return sum(terms) - len(self.log_odds) * np.log(2)
+
     def given_listed(self, log_odds: Floats) -> Floats:
         """Turn the log odds of histories into their log-likelihoods by class and character, hidden ones included."""
         joint = log_odds + self.log_base
@@ -124,9 +132,12 @@ class SingleOrigin(Histories):
         #: Histories × classes × characters. For a node, the odds are those of a character that is present there.
         self.log_odds = np.zeros((len(tree) + 2, *leaves.shape[1:]))
         self.log_odds[: self.n_leaves] = leaves
+        #: The same at the top of each node's branch.
+        self._above_branch = np.empty_like(self.log_odds[:-3])
         for node, parent in enumerate(self.above[:-1]):
-            self.log_odds[parent] += self.log_odds[node] if node == founder else self._passed(self.log_odds[node])
-        self.log_odds[-1] = (_softplus(leaves) - np.log(2)).sum(axis=0)
+            self._above_branch[node] = self.log_odds[node] if node == founder else self._passed(self.log_odds[node])
+            self.log_odds[parent] += self._above_branch[node]
+        self.log_odds[-1] = characters.unrelated
         joint = characters.given_listed(self.log_odds)
         joint[-1] += np.log(free) if free else -np.inf
         if founder is not None and len(tree) > 1:
@@ -223,11 +234,13 @@ class SingleOrigin(Histories):
         """Score the three pairings of a trio. Only the weights around it are fitted again."""
         node, top, n_listed = self.above[trio[0]], self.above[trio[2]], self.characters.n_listed
         own, weights = [*trio, -1], self.weights
-        passed = self._passed(self.log_odds[list(trio)])
+        passed = self._above_branch[list(trio)]
         paired = passed[[1, 0, 0]] + passed[[2, 2, 1]]
         # All columns are relative to each character's present likelihood.
         pairs = _exp(self.characters.given_listed(paired)[:, :, :n_listed] - self.each).sum(axis=1)
-        factor = _exp((self._passed(paired) + passed - self.log_odds[top])[:, :, :n_listed])
+        # A character at the top is lost above the pair, or else reaches all three alike, whatever the pairing.
+        alone = passed[:, :, :n_listed] - self.log_odds[top, :, :n_listed]
+        factor = self.loss * _exp(alone) + (1 - self.loss) * _exp(alone[2] + paired[2, :, :n_listed])
         whole = (self._by_class[top] * factor).sum(axis=1) / weights[top]
         path_weight, path = (values[top] for values in self._from_above)
         inherited = path - self.posterior[top] + (self._descent[0][top] * (factor - 1)).sum(axis=1)

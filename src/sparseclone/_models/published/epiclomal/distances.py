@@ -39,17 +39,19 @@ class Cuts:
 
 @numba.njit(cache=True, nogil=True)
 def _count_pairs(indptr: Ints, indices: Ints, hits: Ints, site_ptr: Ints, site_rows: Ints) -> Ints:
+    """Pair each cell with the earlier ones."""
     n_cells = len(indptr) - 1
     table = np.zeros((2 * n_cells, 2 * n_cells), np.int32)
-    entries = indptr[:-1].copy()
+    entries, reached = indptr[:-1].copy(), site_ptr[:-1].copy()
     for end in range(_CACHED_CALLS, len(site_rows) + _CACHED_CALLS, _CACHED_CALLS):
         last = np.searchsorted(site_ptr, end)
         for cell in range(n_cells):
             entry = entries[cell]
             while entry < indptr[cell + 1] and indices[entry] < last:
                 row, site = table[2 * cell + hits[entry]], indices[entry]
-                for other in range(np.uint64(site_ptr[site]), np.uint64(site_ptr[site + 1])):
+                for other in range(np.uint64(site_ptr[site]), np.uint64(reached[site])):
                     row[site_rows[other]] += 1
+                reached[site] += 1
                 entry += 1
             entries[cell] = entry
     return table
@@ -60,6 +62,8 @@ def _pair_table(calls: Counts) -> Ints:
     by_site, n_cells = calls.matrix(calls.hits).tocsc(), calls.shape[0]
     rows = (2 * by_site.indices + by_site.data).astype(np.uint32)
     table = _count_pairs(calls.indptr, calls.indices, calls.hits, by_site.indptr.astype(np.int64), rows)
+    table += table.T
+    np.fill_diagonal(table, np.bincount(rows, minlength=len(table)))
     return table.reshape(n_cells, 2, n_cells, 2).transpose(1, 3, 0, 2)
 
 

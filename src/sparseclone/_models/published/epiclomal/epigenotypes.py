@@ -49,11 +49,13 @@ def candidates(calls: Counts, region: Ints, states: Bools, labels: Ints) -> Bool
     calls = calls.of_features(relevant)
     seen = sparse.csr_matrix((calls.trials, (calls.rows, region[calls.indices])), (len(labels), len(differing)))
     incomplete = seen.getnnz(axis=1) < differing.sum()
-    states, region = states[:, relevant], region[relevant]
-    for group, own in enumerate(states):
-        unlike = np.array([_share_by_region(own == other, region) < _ALIKE for other in states], float)
-        cells = np.flatnonzero(incomplete & (labels == group))
-        possible[cells] = seen[cells, : unlike.shape[1]] @ unlike.T == 0
+    alike = np.ones((len(labels), len(states)), bool)
+    sites, seen = np.flatnonzero(relevant)[np.argsort(region[relevant], kind="stable")], seen.tocsc()
+    for own in np.split(sites, np.flatnonzero(np.diff(region[sites])) + 1):
+        signs, cells = 2.0 * states[:, own] - 1, seen[:, region[own[0]]].indices
+        agreement = (signs @ signs.T + len(own)) / (2 * len(own))
+        alike[cells] &= agreement[labels[cells]] >= _ALIKE
+    possible[incomplete & (labels >= 0)] = alike[incomplete & (labels >= 0)]
     return possible
 
 

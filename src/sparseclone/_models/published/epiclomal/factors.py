@@ -34,30 +34,32 @@ def _refit(
 
     ``residual`` holds what all components, this one included, leave unexplained, before and after.
     """
-    for cell in range(len(scores)):
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            residual[entry] += scores[cell] * loadings[indices[entry]]
+    # Unsigned indices spare numba its test for negative ones, which takes half of the time.
+    starts, regions = indptr.astype(np.uint64), indices.view(np.uint32)
+    for cell, score in enumerate(scores):
+        for entry in range(starts[cell], starts[cell + 1]):
+            residual[entry] += score * loadings[regions[entry]]
     for _ in range(steps):
         products, squares = np.zeros(len(loadings)), np.zeros(len(loadings))
-        for cell in range(len(scores)):
-            for entry in range(indptr[cell], indptr[cell + 1]):
-                products[indices[entry]] += residual[entry] * scores[cell]
-                squares[indices[entry]] += scores[cell] ** 2
+        for cell, score in enumerate(scores):
+            for entry in range(starts[cell], starts[cell + 1]):
+                products[regions[entry]] += residual[entry] * score
+                squares[regions[entry]] += score**2
         for region in range(len(loadings)):
             loadings[region] = max(products[region] / (squares[region] + ridge), floor)
         change = size = 0.0
         for cell in range(len(scores)):
             product = square = 0.0
-            for entry in range(indptr[cell], indptr[cell + 1]):
-                product += residual[entry] * loadings[indices[entry]]
-                square += loadings[indices[entry]] ** 2
+            for entry in range(starts[cell], starts[cell + 1]):
+                product += residual[entry] * loadings[regions[entry]]
+                square += loadings[regions[entry]] ** 2
             score = max(product / (square + ridge), floor)
             change, size, scores[cell] = change + (score - scores[cell]) ** 2, size + score**2, score
         if change <= 1e-7 * size:
             break
-    for cell in range(len(scores)):
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            residual[entry] -= scores[cell] * loadings[indices[entry]]
+    for cell, score in enumerate(scores):
+        for entry in range(starts[cell], starts[cell + 1]):
+            residual[entry] -= score * loadings[regions[entry]]
 
 
 def nipals(sums: Counts, n_components: int, *, impute: bool) -> Floats:
