@@ -51,6 +51,8 @@ def fail(path: PathArg, line: int | None, cause: str) -> NoReturn:
 
 def require(path: Path, rows: pl.DataFrame, condition: Condition, cause: str) -> None:
     """Refuse the first row that fails a condition. ``cause`` may name the row's fields in braces."""
+    if isinstance(condition, np.ndarray) and condition.all():
+        return
     passed = rows.select(condition).to_series() if isinstance(condition, pl.Expr) else pl.Series(condition)
     if not passed.all():
         row = rows.row(passed.not_().arg_true()[0], named=True)

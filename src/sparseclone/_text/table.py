@@ -193,7 +193,7 @@ class Table:
         """Refuse what cannot name a chromosome, and restore a number that was saved as ``1.0``."""
         if CHROM not in rows:
             return rows
-        names = rows[CHROM].rle().struct.field("value").unique()
+        names = rows.select(pl.col(CHROM).rle().struct.field("value").unique()).to_series().to_list()
         if bad := [name for name in names if name in MISSING or not re.fullmatch(_CHROM_NAME, name)]:
             self.require(rows, ~pl.col(CHROM).is_in(bad), "'{chrom}' is not the name of a chromosome.")
         floats = [name for name in names if is_number(name) and not name.isdecimal() and float(name).is_integer()]
@@ -244,7 +244,7 @@ class Table:
                 or (kind is float and not np.isfinite(column.sum()))
             ):
                 return None
-        return pl.DataFrame(named | {"line": pl.int_range(line, line + n_lines, eager=True)})
+        return pl.DataFrame(named | {"line": np.arange(line, line + n_lines)})
 
     def _split(self, block: bytes, line: int) -> pl.DataFrame:
         """Split a block line by line into ``n`` ``parts``, tidying what can be tidied and refusing the rest."""

@@ -202,27 +202,27 @@ def _parse(path: Path, layouts: tuple[ColumnLayout, ...]) -> Iterator[pl.DataFra
             if role in rows and not rows[role].unique().str.contains(pattern).all():
                 table.require(rows, pl.col(role).str.contains(pattern), f"'{{{role}}}' is not a {role}.")
         if rate is not None:
-            table.require(
-                rows, pl.col(rate).is_between(0, _SCALES[rate]), f"{rate} {{{rate}}} is not from 0 to {_SCALES[rate]}."
-            )
-            highest = max(highest, rows[rate].fill_null(0).to_numpy().max())
-            scale = 1 if rate == "rate" and highest <= 1 else _SCALES[rate]
-            rows = rows.with_columns(share=pl.col(rate) / scale)
+            values, most = rows[rate].to_numpy(), _SCALES[rate]
+            table.require(rows, ~((values < 0) | (values > most)), f"{rate} {{{rate}}} is not from 0 to {most}.")
+            highest = np.fmax.reduce(values, initial=highest)
+            scale = 1 if rate == "rate" and highest <= 1 else most
+            rows = rows.hstack([pl.Series("share", values / scale, nan_to_null=rows[rate].has_nulls())])
         yield _count(table, rows, rate)
     if rate == "percent" and not counted and 0 < highest <= 1:
         fail(path, None, "no percent is above 1, so the values are fractions.")
 
 
 def _place(table: Table, rows: pl.DataFrame, spans: tuple[int, ...]) -> pl.DataFrame:
-    first = "pos" if "pos" in rows else "start"
+    # Each polars expression costs 0.1 ms however few the rows, so the steps that every file takes use numpy.
+    place = rows[first := "pos" if "pos" in rows else "start"].to_numpy()
     if "end" in rows:
-        span = pl.col("end") - pl.col(first)
+        span = rows["end"].to_numpy() - place
         expected = " or ".join(map(str, spans))
         cause = f"the coordinates {{{first}}} and {{end}} should differ by {expected}."
-        table.require(rows, span.is_between(spans[0], spans[-1]), cause)
+        table.require(rows, (spans[0] <= span) & (span <= spans[-1]), cause)
     if first == "start":
-        return rows.with_columns(pos=pl.col("start") + 1)
-    table.require(rows, pl.col("pos") > 0, "position 0 cannot be 1-based.")
+        return rows.hstack([pl.Series("pos", place + 1)])
+    table.require(rows, place > 0, "position 0 cannot be 1-based.")
     return rows
 
 
@@ -232,7 +232,7 @@ def _count(table: Table, rows: pl.DataFrame, rate: str | None) -> pl.DataFrame:
     if not given:
         return rows.with_columns(methylated=(share >= 0.5).cast(pl.Int64), total=pl.lit(1, pl.Int64))
     if "total" not in given:
-        rows = rows.with_columns(total=methylated + unmethylated)
+        rows = rows.hstack([pl.Series("total", rows["methylated"].to_numpy() + rows["unmethylated"].to_numpy())])
     if rate is not None and rows[rate].has_nulls():
         table.require(rows, share.is_not_null() | (total == 0), f"{rate} is missing although there are reads.")
     if given == {"total"}:
