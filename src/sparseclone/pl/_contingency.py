@@ -12,7 +12,7 @@ from .._utils.docs import shared_docs
 from . import _style
 
 _MAX_WRITTEN = 20
-_MAX_NAMED = 50
+_MAX_NAMED = 40
 
 
 @shared_docs

@@ -46,15 +46,15 @@ def bin_panel(
     chrom = np.unique(bins.chrom, return_inverse=True)[1]
     pool, edges = _style.row_bins(chrom, np.arange(len(chrom)), max_columns)
     if bins.layer == COUNTS:
-        normal, basis = None, "the median bin" if bins.are_adjacent else "as in all cells"
+        normal, basis = None, "the median bin" if bins.are_adjacent else "that of all cells"
         if reference is not None:
-            normal, basis = rows.groups[at] == rows.names.index(reference), f"as in {_style.plain(reference)}"
+            normal, basis = rows.groups[at] == rows.names.index(reference), f"that of clone {_style.plain(reference)}"
         depth = relative_depth(bins, rows.of_cell[at], len(rows), normal=normal)
         # A row may have too few reads for a median, so its group sets its scale.
         scale = typical_depth(relative_depth(bins, rows.groups[at], len(rows.names), normal=normal))
         sums, seen = np.nan_to_num(depth) @ pool.T, np.isfinite(depth) @ pool.T
         values = 2 * sums / np.where(seen > 0, seen, np.nan) / scale[rows.groups[rows.examples]]
-        legend = f"Depth (2: {basis}){rows.note(sampled=False)}"
+        legend = f"Depth (2 is {basis}){rows.note(sampled=False)}"
         cmap = _style.with_missing(LinearSegmentedColormap.from_list("depth", STATE_COLORS[: _DEEPEST + 1]))
         style, ticks = {"cmap": cmap, "norm": Normalize(0, _DEEPEST)}, _DEEPEST
     else:

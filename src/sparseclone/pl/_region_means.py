@@ -45,7 +45,8 @@ def region_means(
 ) -> Axes:
     """Draw each clone's posterior mean methylation by region, with a bar of one standard deviation either side.
 
-    For other labels than Epiclomal's own, it draws the mean of each group's cells and its standard error.
+    For other labels than Epiclomal's own, it draws the mean of each group's cells and its standard error. Of more
+    than twenty clones, it draws the twenty largest.
 
     Parameters
     ----------
@@ -80,7 +81,8 @@ def region_means(
         ylabel = "Mean methylation ± s.d."
     else:
         tables, ylabel = _measured(adata, labels, len(names)), "Mean methylation ± s.e."
-    mean, deviation = (table.set_axis(names, axis=1) for table in tables)
+    drawn = [names[clone] for clone in _style.largest_clones(np.bincount(labels[labels >= 0], minlength=len(names)))]
+    mean, deviation = (table.set_axis(names, axis=1)[drawn] for table in tables)
     shown = mean.index
     if regions is not None:
         shown = [regions] if isinstance(regions, str) else [str(region) for region in regions]
@@ -95,9 +97,9 @@ def region_means(
 
     ax, colors = _style.axes(ax, (8, 3.5)), _style.clone_colors(data, key, mod)
     named, places = len(shown) <= _MAX_NAMES, np.arange(len(shown))
-    for rank, name in enumerate(names):
+    for rank, name in enumerate(drawn):
         ax.errorbar(
-            places + 0.7 * ((rank + 0.5) / len(names) - 0.5),
+            places + 0.7 * ((rank + 0.5) / len(drawn) - 0.5),
             mean.loc[shown, name],
             deviation.loc[shown, name],
             fmt="o",

@@ -118,7 +118,7 @@ class Rows:
         middles, named = (self.bounds[1:] + self.bounds[:-1]) / 2, np.zeros(0, int)
         present = np.flatnonzero(self.sizes)
         for group in present[np.lexsort((-self.sizes[present], present < self.n_clones))]:
-            if (abs(middles[named] - middles[group]) >= 0.8 * _LINE * self.bounds[-1]).all():
+            if (abs(middles[named] - middles[group]) >= _LINE * self.bounds[-1]).all():
                 named = np.append(named, group)
         named.sort()
         texts = [f"{_style.plain(self.names[group])} ({self.sizes[group]:,})" for group in named]

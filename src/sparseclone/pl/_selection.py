@@ -19,8 +19,8 @@ _MAX_LEGEND = 14
 def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a clustering's score against the number of clones, and ring the number that was chosen.
 
-    There is a line for each group of ``split_by``, with a dot at each number that was fitted; the scores between the
-    dots are estimates. Where the tool kept the score of every start, as
+    There is a line for each group of ``split_by``, with a dot at each number that was fitted. The other scores are
+    estimates, on a dotted line. Where the tool kept the score of every start, as
     :func:`~sparseclone.tl.epiclomal` does, each is a grey dot: if few lie near the line, run more starts.
 
     Parameters
@@ -54,8 +54,15 @@ def selection(data: Data, key: str | None = None, *, mod: str | None = None, ax:
     parts = list(table.groupby("group", sort=False, observed=True)) if "group" in table else [("", table)]
     colors = _style.palette(len(parts)) if len(parts) > 1 else [_style.INK]
     for (group, rows), color in zip(parts, colors, strict=False):
-        fitted = rows["fitted"].tolist() if "fitted" in rows else None
-        (line,) = ax.plot(rows["n_clones"], rows["score"], color=color, marker="o", markersize=4, markevery=fitted)
+        fitted = rows["fitted"].to_numpy(bool) if "fitted" in rows else np.ones(len(rows), bool)
+        points = rows[["n_clones", "score"]].to_numpy(float)
+        (line,) = ax.plot(*np.where(fitted, points.T, np.nan), color=color, marker="o", markersize=4)
+        if not fitted.all():
+            (estimate,) = ax.plot(
+                *points[~fitted | rows["chosen"].to_numpy(bool) | (points[:, 0] == 1)].T, ":", c=color
+            )
+            if len(parts) == 1:
+                legend += [(line, "Fitted"), (estimate, "Estimated")]
         if 1 < len(parts) <= _MAX_LEGEND:
             legend.append((line, _style.plain(group)))
     chosen = table[table["chosen"].astype(bool)]

@@ -125,10 +125,15 @@ def shown_groups(data: Data, mod: str | None, key: str | None, cells: pd.Index) 
     return Groups(labels, [name for name, _ in shown], [color for _, color in shown], len(names))
 
 
+def largest_clones(sizes: Ints) -> Ints:
+    """Choose the clones that a legend has room for, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:MAX_LEGEND])
+
+
 def group_legend(groups: Groups) -> tuple[list[Patch], list[str], str]:
     """Give the marks and names of the largest clones and of the cells without one, and a note of what is left out."""
     sizes = np.bincount(groups.labels, minlength=len(groups.names))
-    largest = np.sort(np.argsort(-sizes[: groups.n_clones], kind="stable")[:MAX_LEGEND])
+    largest = largest_clones(sizes[: groups.n_clones])
     listed = [*largest, *range(groups.n_clones, len(sizes))]
     note = f"\n({len(largest)} largest of {groups.n_clones:,})" * (len(largest) < groups.n_clones)
     return [Patch(facecolor=groups.colors[i]) for i in listed], [plain(groups.names[i]) for i in listed], note

@@ -147,7 +147,7 @@ def tree(data: Data, groupby: str | None = None, *, mod: str | None = None, ax: 
     ax.set(xlim=(0, right), ylim=(sum(rows) + 0.25, top - 0.2), xticks=[], yticks=[], ylabel=_style.plain(stored.key))
     is_counted = all(len(lines) == 1 and lines[0].replace(",", "").isdigit() for lines in captions.values())
     legend = f"Above each branch: its {unit if is_counted else 'events'}. Below: its support."
-    ax.set_xlabel(legend if is_small else f"Lengths follow the number of {unit}. Dots mark a support of 90% or more.")
+    ax.set_xlabel(legend if is_small else f"Lengths follow the number of {unit}.\nDots mark a support of 90% or more.")
     ax.spines[:].set_visible(False)
     if not stored.summary["fits"]:
         ax.set_title("No one tree fits these clones; this is the nearest", fontsize="medium")
