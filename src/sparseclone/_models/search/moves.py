@@ -14,7 +14,7 @@ from .proposals import apart, cuts, kin_groups, two_sides
 from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
 #: The proposals that get their full trial, after two steps each.
-_FINALISTS = 3
+_FINALISTS = 2
 _SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
@@ -48,6 +48,8 @@ class Move:
 
 class Part(Mixture):
     """The mixture of some clones' cells, under the prior of the whole."""
+
+    precision = 0.02
 
     def __init__(self, whole: Mixture, fit: Fit, cells: Ints, clones: Sequence[int]) -> None:
         pairs = zip(whole.likelihoods, fit.states, strict=True)
@@ -97,7 +99,7 @@ def _proposals(part: Part, whole: Fit, misfit: Floats, rng: np.random.Generator)
         yield from likelihood.propose_splits(state, rng)
     if 2 <= (misfit > 0).sum() < len(misfit) - 1:
         yield apart(misfit > 0)
-    yield from cuts(blocks, rng)
+    yield from cuts(blocks, rng, hints=any(likelihood.grows_hints for likelihood in part.likelihoods))
 
 
 def best_split(
@@ -131,7 +133,12 @@ def best_split(
         trials = sorted([*trials, trial], key=_SCORE)[-_FINALISTS:]
     if not trials:
         return None
-    best = max((part.settle(trial, part.trial_steps - 2, to_beat=to_beat) for trial in trials), key=_SCORE)
+    best = trials[-1]
+    for trial in reversed(trials):
+        settled = part.settle(trial, part.trial_steps - 2, to_beat=to_beat)
+        best = settled if trial is best else max(best, settled, key=_SCORE)
+        if best.score > to_beat + BEYOND_DOUBT and best.is_steady:
+            break
     best = part.settle(best, to_beat=-np.inf if forced else to_beat)
     if not forced and len(kept := np.flatnonzero(best.sizes >= 2)) < best.n_clones:
         if len(kept) < 2:
