@@ -111,7 +111,7 @@ def test_a_level_is_taken_everywhere(adata):
     assert spc.get.clones(adata, level)["mean_prob"].tolist() == pytest.approx([0.9, 0.9])
     assert spc.get.splits(adata, level).to_numpy().tolist() == [["0", "1"]]
     assert spc.get.selection(adata, level).equals(spc.get.selection(adata, K))
-    assert spc.pl.selection(adata, level).lines[0].get_markevery() == [True, False, True]
+    assert np.isfinite(spc.pl.selection(adata, level).lines[0].get_ydata()).tolist() == [True, False, True]
     assert spc.get.blocks(adata, level).equals(spc.get.blocks(adata, K, level=1))
     for plot in (spc.pl.blocks, spc.pl.genotypes):
         names = [text.get_text() for text in plot(adata, level).child_axes[1].get_yticklabels()]
