@@ -48,6 +48,14 @@ class Characters:
         """The number of real characters."""
         return self.log_base.shape[1] - self.n_hidden
 
+    @cached_property
+    def unrelated(self) -> Floats:
+        """Classes × characters: the log odds of states that are drawn independently in every clone."""
+        # Ten factors of at most exp(40) cannot overflow, and share one logarithm.
+        parts = np.split(self.log_odds, range(10, len(self.log_odds), 10))
+        terms = (np.log((1 + np.exp(x.clip(-40, 40))).prod(axis=0)) + (x - 40).clip(0).sum(axis=0) for x in parts)
+        return sum(terms) - len(self.log_odds) * np.log(2)
+
     def given_listed(self, log_odds: Floats) -> Floats:
         """Turn the log odds of histories into their log-likelihoods by class and character, hidden ones included."""
         joint = log_odds + self.log_base
@@ -105,7 +113,7 @@ class SingleOrigin(Histories):
 
     The histories are an origin on each branch, in the tree's order; no change at all; and states drawn independently
     in every clone, whose likelihood is multiplied by ``free``. A character is lost on each branch below its origin with
-    chance ``loss``. None arises on the branch of the leaf ``founder``.
+    chance ``loss``. Nothing changes on the branch of the leaf ``founder``.
     """
 
     def __init__(
@@ -119,14 +127,17 @@ class SingleOrigin(Histories):
         start: Mapping[Clade, float] | None = None,
     ) -> None:
         super().__init__(tree)
-        self.characters, self.loss = characters, max(loss, 1e-30)
+        self.characters, self.loss, self._founder = characters, max(loss, 1e-30), founder
         leaves, n_listed = characters.log_odds, characters.n_listed
         #: Histories × classes × characters. For a node, the odds are those of a character that is present there.
         self.log_odds = np.zeros((len(tree) + 2, *leaves.shape[1:]))
         self.log_odds[: self.n_leaves] = leaves
+        #: The same at the top of each node's branch.
+        self._above_branch = np.empty_like(self.log_odds[:-3])
         for node, parent in enumerate(self.above[:-1]):
-            self.log_odds[parent] += self._passed(self.log_odds[node])
-        self.log_odds[-1] = (_softplus(leaves) - np.log(2)).sum(axis=0)
+            self._above_branch[node] = self.log_odds[node] if node == founder else self._passed(self.log_odds[node])
+            self.log_odds[parent] += self._above_branch[node]
+        self.log_odds[-1] = characters.unrelated
         joint = characters.given_listed(self.log_odds)
         joint[-1] += np.log(free) if free else -np.inf
         if founder is not None and len(tree) > 1:
@@ -155,6 +166,8 @@ class SingleOrigin(Histories):
         """Nodes × classes × listed characters: the chance of being inherited along the branch, and of being lost."""
         odds = self.log_odds[: len(self.tree), :, : self.characters.n_listed]
         kept, lost = 1 / (1 + _exp(np.log(self.loss / (1 - self.loss)) - odds)), np.zeros(odds.shape)
+        if self._founder is not None:
+            kept[self._founder] = 1
         kept[-1] = 0
         for node in reversed(range(len(self.tree) - 1)):
             present = kept[self.above[node]] + self._by_class[self.above[node]]
@@ -221,11 +234,13 @@ class SingleOrigin(Histories):
         """Score the three pairings of a trio. Only the weights around it are fitted again."""
         node, top, n_listed = self.above[trio[0]], self.above[trio[2]], self.characters.n_listed
         own, weights = [*trio, -1], self.weights
-        passed = self._passed(self.log_odds[list(trio)])
+        passed = self._above_branch[list(trio)]
         paired = passed[[1, 0, 0]] + passed[[2, 2, 1]]
         # All columns are relative to each character's present likelihood.
         pairs = _exp(self.characters.given_listed(paired)[:, :, :n_listed] - self.each).sum(axis=1)
-        factor = _exp((self._passed(paired) + passed - self.log_odds[top])[:, :, :n_listed])
+        # A character at the top is lost above the pair, or else reaches all three alike, whatever the pairing.
+        alone = passed[:, :, :n_listed] - self.log_odds[top, :, :n_listed]
+        factor = self.loss * _exp(alone) + (1 - self.loss) * _exp(alone[2] + paired[2, :, :n_listed])
         whole = (self._by_class[top] * factor).sum(axis=1) / weights[top]
         path_weight, path = (values[top] for values in self._from_above)
         inherited = path - self.posterior[top] + (self._descent[0][top] * (factor - 1)).sum(axis=1)
