@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from scipy import sparse
 from scipy.special import logit
@@ -42,7 +43,7 @@ class Sums:
 
     def by_region(self, values: Floats) -> Floats:
         """Add up one value per entry within regions."""
-        return np.bincount(self.indices, values, self.shape[1])
+        return (np.ones(self.shape[0], values.dtype) @ self.matrix(values)).astype(float)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,20 @@ class Background:
 
 def expit(logits: Floats) -> Floats:
     """Invert the logit; on float32 this is several times faster than SciPy."""
-    return 1 / (1 + np.exp(-np.clip(logits, -12, 12)))
+    odds = np.clip(logits, -12, 12)
+    np.exp(odds, out=odds)
+    odds /= odds + 1
+    return odds
+
+
+@numba.njit(cache=True, fastmath=True)
+def _products(indptr: Ints, regions: Ints, of_cells: Floats, of_regions: Floats, products: Floats) -> None:
+    for cell in range(len(of_cells)):
+        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            total, region = np.float32(0), np.uint32(regions[entry])
+            for column in range(of_cells.shape[1]):
+                total += of_cells[cell, column] * of_regions[region, column]
+            products[entry] = total
 
 
 def _by_region(sums: Sums, score: Floats, information: Floats, design: Floats) -> tuple[Floats, Floats]:
@@ -113,17 +127,17 @@ def _dispersion(sums: Sums, error: Floats, spread: Floats, weight: Floats) -> tu
 
 def fit_background(sums: Sums, covariates: Floats) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
-    (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices, sums.hits, sums.trials
+    (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices.astype(np.intp), sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
-    design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32)
+    design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32, order="C")
     variance = np.array([_LEVEL_SD, *[_COVARIATE_SD] * covariates.shape[1]]) ** 2
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
     weight: Floats = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
 
     def linear(of_cells: Floats, of_regions: Floats) -> Floats:
-        terms = zip(of_cells.T, of_regions.T, strict=True)
-        return sum((np.repeat(a, per_cell) * b.take(region) for a, b in terms if a.any()), np.zeros_like(hits))
+        _products(sums.indptr, sums.indices, of_cells, of_regions, products := np.empty_like(hits))
+        return products
 
     def misfit() -> tuple[Floats, Floats]:
         chance = expit(regional + cellular)

@@ -1,7 +1,7 @@
 """For every pair of cells, the score for "these two share their departures", and its variance if they do not."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numba
@@ -9,12 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.types import Floats, Ints
+from ..core.threads import on_threads
 from ..search.residuals import row_products
 
 #: Up to this many cells, the sums over features are stored by pair. Beyond it they are multiplied out when needed.
 MAX_STORED = 4096
 #: From this share of entries on, pairs are multiplied in dense blocks of this many features.
 _DENSE, _BLOCK = 0.3, 2048
+#: Sparser features are taken in blocks with this many entries of each cell, which stay in the processor's cache.
+_CACHED = 50
 _CENTRING_STEPS = 6
 _N_TAILS = 100
 #: Residuals are winsorised here.
@@ -73,6 +76,7 @@ class Pairs:
     tails: Floats
     #: What was summed. Pairs that were added up, or taken from others, have no features here.
     residuals: sparse.csr_matrix
+    null: Floats  #: What each feature adds to a pair's score and to its information, whatever the residuals.
     covariates: Floats | None = None  #: Those that `without` has taken out.
 
     @classmethod
@@ -81,6 +85,7 @@ class Pairs:
 
         With ``store``, only the sums are kept, so that those of other features can be added.
         """
+        residuals = residuals if residuals.has_sorted_indices else residuals.sorted_indices()
         values = residuals.data.astype(np.float32)
         indptr, features = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False)
         moments, (own, scale) = np.zeros((residuals.shape[1], 8), np.float32), np.zeros((2, residuals.shape[0]))
@@ -96,10 +101,10 @@ class Pairs:
         def matrix(data: Floats) -> sparse.csr_matrix:
             return sparse.csr_matrix((data, features, indptr), residuals.shape)
 
-        centred = matrix(values)
+        centred, null = matrix(values), np.array([bias, information])
         if store or len(own) <= MAX_STORED:
             kept = sparse.csr_matrix((len(own), 0)) if store else centred
-            return cls(*_stored(centred.tocsc(), bias, information), own, scale, cumulants, tails, kept)
+            return cls(*_stored(centred, bias, information, slice(None)), own, scale, cumulants, tails, kept, null)
         pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
         return cls(
             Product.of((centred, centred), (pull, pull)),
@@ -109,6 +114,7 @@ class Pairs:
             cumulants,
             tails,
             centred,
+            null,
         )
 
     def __add__(self, other: "Pairs") -> "Pairs":
@@ -121,9 +127,13 @@ class Pairs:
     def of_cells(self, cells: Ints) -> "Pairs":
         """Take these cells."""
         squares = _take(self.score, cells), _take(self.information, cells)
-        return Pairs(
-            *squares, self.own[cells], self.scale[cells], self.cumulants, self.tails, sparse.csr_matrix((len(cells), 0))
-        )
+        nothing = sparse.csr_matrix((len(cells), 0))
+        return Pairs(*squares, self.own[cells], self.scale[cells], self.cumulants, self.tails, nothing, self.null)
+
+    def score_of(self, features: slice) -> Square:
+        """Return the part of all pairs' scores that a run of features adds."""
+        score, information = _stored(self.residuals, self.null[0], self.null[1], features)
+        return replace(self, score=score, information=information).without(self.covariates).score
 
     @cached_property
     def depth(self) -> Floats:
@@ -169,7 +179,8 @@ class Pairs:
         if isinstance(self.score, Product):
             diagonal = self.score.diagonal + (left * right).sum(axis=1)
             return replace(self, score=Product((*self.score.factors, (left, right)), diagonal), covariates=covariates)
-        score = self.score + left @ right.T
+        score = left @ right.T
+        score += self.score
         np.fill_diagonal(score, 0)
         return replace(self, score=score, covariates=covariates)
 
@@ -209,21 +220,19 @@ def _standardise(indptr: Ints, features: Ints, values: Floats, moments: Floats, 
             own[cell] += moments[np.uint32(features[entry]), 1] / moments[np.uint32(features[entry]), 0]
 
 
-def _stored(residuals: sparse.csc_matrix, bias: Floats, information: Floats) -> tuple[Floats, Floats]:
-    n_cells, n_features = residuals.shape
-    sums = np.zeros((n_cells, n_cells, 2), np.float32)
-    if residuals.nnz < _DENSE * n_cells * n_features:
-        _add_pairs(
-            residuals.indptr.astype(np.int64),
-            residuals.indices.astype(np.uint32),
-            residuals.data,
-            bias,
-            information,
-            sums,
+def _stored(residuals: sparse.csr_matrix, bias: Floats, information: Floats, features: slice) -> tuple[Floats, Floats]:
+    """Sum the pairs' scores and information over a run of features."""
+    (n_cells, n_features), (start, stop, _) = residuals.shape, features.indices(residuals.shape[1])
+    sums, density = np.zeros((n_cells, n_cells, 2), np.float32), (residuals.nnz + 1) / (n_cells * n_features + 1)
+    if density < _DENSE:
+        edges = np.append(np.arange(start, stop, int(_CACHED / density)), stop)
+        entries = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False), residuals.data
+        on_threads(
+            partial(_add_pairs, *entries, edges, bias, information, sums), residuals.nnz * (stop - start) / n_features
         )
         return sums[..., 0] + sums[..., 0].T, sums[..., 1] + sums[..., 1].T
-    for first in range(0, n_features, _BLOCK):
-        block = residuals[:, (chosen := slice(first, first + _BLOCK))]
+    for first in range(start, stop, _BLOCK):
+        block = residuals[:, (chosen := slice(first, min(first + _BLOCK, stop)))]
         values, block.data = block.toarray(), np.ones_like(block.data)
         seen = block.toarray()
         for layer, factor in ((0, values), (0, seen * bias[chosen] ** 0.5), (1, seen * information[chosen] ** 0.5)):
@@ -232,13 +241,48 @@ def _stored(residuals: sparse.csc_matrix, bias: Floats, information: Floats) -> 
     return sums[..., 0].copy(), sums[..., 1].copy()
 
 
-@numba.njit(cache=True, fastmath=True)
-def _add_pairs(indptr: Ints, cells: Ints, values: Floats, bias: Floats, information: Floats, sums: Floats) -> None:
-    for feature in range(len(indptr) - 1):
-        who, what = cells[indptr[feature] : indptr[feature + 1]], values[indptr[feature] : indptr[feature + 1]]
-        pull, weight = bias[feature], information[feature]
-        for first in range(len(who)):
-            row, value = sums[who[first]], what[first]
-            for second in range(first):
-                row[who[second], 0] += value * what[second] + pull
-                row[who[second], 1] += weight
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _add_pairs(
+    indptr: Ints,
+    features: Ints,
+    values: Floats,
+    edges: Ints,
+    bias: Floats,
+    information: Floats,
+    sums: Floats,
+    thread: int,
+    n_threads: int,
+) -> None:
+    """Fill this thread's rows below the diagonal. Each cell meets the earlier ones, in a block of features at a time."""
+    n_cells = len(sums)
+    begin = np.empty(n_cells, np.int64)
+    for cell in range(n_cells):
+        low, high = indptr[cell], indptr[cell + 1]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if features[middle] < edges[0] else (low, middle)
+        begin[cell] = low
+    for number in range(len(edges) - 1):
+        first, stop = edges[number], edges[number + 1]
+        starts = np.zeros(stop - first + 1, np.int64)
+        for cell in range(n_cells):
+            for entry in range(begin[cell], indptr[cell + 1]):
+                if features[entry] >= stop:
+                    break
+                starts[features[entry] - first + 1] += 1
+        ends = np.zeros(stop - first + 1, np.int64)
+        for at in range(1, len(starts)):
+            starts[at] = ends[at] = starts[at] + starts[at - 1]
+        who, what = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        for cell in range(n_cells):
+            row, is_mine = sums[cell].reshape(-1), cell % n_threads == thread
+            while begin[cell] < indptr[cell + 1] and features[begin[cell]] < stop:
+                feature, value = features[begin[cell]], values[begin[cell]]
+                pull, weight, end = bias[feature], information[feature], ends[feature - first]
+                if is_mine:
+                    for other in range(np.uint64(starts[feature - first]), np.uint64(end)):
+                        place = np.uint64(np.uint32(who[other]))
+                        row[place] += value * what[other] + pull
+                        row[place + np.uint64(1)] += weight
+                who[end], what[end], ends[feature - first] = 2 * cell, value, end + 1
+                begin[cell] += 1

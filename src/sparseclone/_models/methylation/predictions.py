@@ -1,11 +1,13 @@
 """What the clones' levels predict of each cell's sums: as a single cell, and as a blend of two profiles."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numba
 import numpy as np
 
-from ..._utils.types import Bools, Floats, Ints
+from ..._utils.types import Floats, Ints
+from ..core.threads import on_threads
 from .background import expit
 from .outcomes import LOGITS, Outcomes
 
@@ -15,8 +17,6 @@ DISTINCT = 0.15
 _ONE_SOURCE = 0.3, 0.01
 #: The quantile of the clones' levels that is taken for full methylation, less dropout.
 _FULL = 0.9
-#: Clones whose chances of an outcome are within this share of each other count as predicting the same.
-_ALIKE = 0.002
 #: The place on the grid of each of 256 evenly spaced levels.
 _PLACE = np.interp(np.arange(256) / 255, expit(LOGITS), np.arange(len(LOGITS)) * 0.9999).astype(np.float32)
 
@@ -35,17 +35,17 @@ class Predictions(NamedTuple):
     def of(cls, outcomes: Outcomes, posterior: Floats, levels: Floats, departs: Floats, switch: Floats) -> Self:
         """Predict from `level_posteriors`, and each region's chance of being a ``switch``."""
         size = len(outcomes.row), posterior.shape[1]
-        (new, member, leak), differs = np.empty((3, *size), np.float32), np.zeros(size[0], bool)
+        new, member, leak = np.empty((3, *size), np.float32)
         flat, entries = levels.reshape(*levels.shape[:2], -1), (outcomes.region, outcomes.row, outcomes.as_switch)
-        _predict(flat, *entries, outcomes.table, switch, new, member, leak, differs)
+        _predict(flat, *entries, outcomes.table, switch, new, member, leak)
         leak = np.log(leak, out=leak)
         leak *= 1 - departs.take(outcomes.region, axis=0)
         member = np.log(member, out=member)
         member += leak
         scores, leaked = np.zeros_like(posterior), np.zeros(len(posterior))
-        _score(
-            outcomes.cells.indptr, outcomes.cells.indices, posterior, np.log(new), differs, member, leak, scores, leaked
-        )
+        cells, tables = outcomes.cells, (np.log(new), member, leak)
+        on_threads(partial(_score, cells.indptr, cells.indices, posterior, *tables, scores, leaked), cells.nnz)
+        scores -= leaked[:, None]
         return cls(posterior, new, member, leaked, scores)
 
     def blended(self, outcomes: Outcomes, kind: Ints, means: Floats, first: Ints, partners: Ints) -> Floats:
@@ -79,7 +79,6 @@ def _predict(
     new: Floats,
     member: Floats,
     shared: Floats,
-    differs: Bools,
 ) -> None:
     """Leaving a cell out turns a posterior mean into a harmonic one. Their ratio is what the cell had added."""
     n_clones = new.shape[1]
@@ -96,40 +95,42 @@ def _predict(
             else:
                 new[outcome, clone], member[outcome, clone] = mean, np.float32(1) / inverse
                 shared[outcome, clone] = ratio if ratio < mean * inverse else mean * inverse
-                differs[outcome] |= not 1 - _ALIKE < mean / new[outcome, n_clones - 1] < 1 + _ALIKE
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, fastmath=True, nogil=True)
 def _score(
     indptr: Ints,
     outcomes: Ints,
     posterior: Floats,
     new: Floats,
-    differs: Bools,
     member: Floats,
     leak: Floats,
     scores: Floats,
     leaked: Floats,
+    thread: int,
+    n_threads: int,
 ) -> None:
-    for cell in range(len(posterior)):
-        start, end, alike = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1]), 0.0
-        for entry in range(start, end):
-            outcome = np.uint32(outcomes[entry])
-            if differs[outcome]:
-                for clone in range(posterior.shape[1]):
-                    scores[cell, clone] += new[outcome, clone]
-            else:
-                alike += new[outcome, 0]
-        for clone in range(posterior.shape[1]):
+    first, last = len(posterior) * thread // n_threads, len(posterior) * (thread + 1) // n_threads
+    for cell in range(first, last):
+        start, end = indptr[cell], indptr[cell + 1]
+        whole = end - (end - start) % 4  # Four rows at a time take half as long.
+        for entry in range(start, whole, 4):
+            a, b = np.uint32(outcomes[entry]), np.uint32(outcomes[entry + 1])
+            c, d = np.uint32(outcomes[entry + 2]), np.uint32(outcomes[entry + 3])
+            for clone in range(new.shape[1]):
+                scores[cell, clone] += new[a, clone] + new[b, clone] + new[c, clone] + new[d, clone]
+        for entry in range(whole, end):
+            for clone in range(new.shape[1]):
+                scores[cell, clone] += new[outcomes[entry], clone]
+    for clone in range(new.shape[1]):
+        for cell in range(first, last):
             if posterior[cell, clone] > 0:
-                own, shared = -alike, 0.0
-                for entry in range(start, end):
+                own, shared = 0.0, 0.0
+                for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
                     own += member[np.uint32(outcomes[entry]), clone]
                     shared += leak[np.uint32(outcomes[entry]), clone]
                 scores[cell, clone] += posterior[cell, clone] * (own - scores[cell, clone])
                 leaked[cell] += posterior[cell, clone] * shared
-        for clone in range(posterior.shape[1]):
-            scores[cell, clone] += alike - leaked[cell]
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")

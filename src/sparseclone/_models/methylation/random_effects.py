@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numba
 import numpy as np
-from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Update
@@ -63,20 +62,15 @@ class PairResiduals(Residuals):
         root = np.sqrt(self.pairs.depth) * self.pairs.scale
         return root / (root.mean() + 1e-12)
 
-    @cached_property
-    def _by_feature(self) -> sparse.csc_matrix:
-        return self.entries.tocsc()
-
     def times(self, vectors: Floats) -> Floats:
         """Multiply by the cells' similarity."""
         return self._scale[:, None] * (self.pairs.score @ (self._scale[:, None] * vectors).astype(np.float32))
 
     def kinship(self, cells: Ints, others: Ints | None = None, features: slice | None = None) -> Floats:
         """Return the z scores of these cells with the others, or the part of them that some features add."""
-        pairs, others = self.pairs, cells if others is None else others
-        if features is not None:
-            pairs = Pairs.of(self._by_feature[:, features].tocsr()).without(pairs.covariates)
-        return block(pairs.score, cells, others) / np.sqrt(block(self.pairs.information, cells, others) + 1)
+        score = self.pairs.score if features is None else self.pairs.score_of(features)
+        others = cells if others is None else others
+        return block(score, cells, others) / np.sqrt(block(self.pairs.information, cells, others) + 1)
 
 
 class Constants(NamedTuple):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
@@ -17,7 +16,7 @@ from .sites import read_correlation, site_residuals, sum_regions
 N_MODELLED = 128
 
 
-def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
+def _of_columns(matrix: Sums, keep: Bools) -> tuple[Ints, Ints, Ints]:
     """Return the entries in some columns, with their row pointer and their new columns."""
     entries = np.flatnonzero(keep.take(matrix.indices))
     columns = (np.cumsum(keep, dtype=np.int32) - 1).take(matrix.indices.take(entries))
@@ -25,9 +24,7 @@ def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
 
 
 def _pairs(matrix: Sums | Counts, residuals: Floats, keep: Bools, background: Background, store: bool) -> Pairs:
-    entries, indptr, columns = _of_columns(matrix, keep)
-    shape = (matrix.shape[0], int(keep.sum()))
-    pairs = Pairs.of(sparse.csr_matrix((residuals.take(entries), columns, indptr), shape), store=store)
+    pairs = Pairs.of(matrix.matrix(residuals)[:, np.flatnonzero(keep)], store=store)
     return pairs.without(np.hstack([background.covariates, pairs.overfitted(background.regressors)]))
 
 

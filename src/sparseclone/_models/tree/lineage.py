@@ -1,11 +1,13 @@
 """A tree of single cells from their kinship, by neighbour joining, with bootstrap support."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Bools, Floats, Ints
+from ..core.threads import on_threads
 
 #: The replicates whose scores are summed in one matrix product.
 _BATCH = 8
@@ -32,15 +34,19 @@ def fit_lineage(parts: Floats, reliability: Floats, n_bootstrap: int, rng: np.ra
     n_cells = len(reliability)
     children, length = _join(parts.sum(axis=0), reliability)
     names = rng.integers(2**63, size=n_cells)
-    wanted, found = _bipartitions(children, names), np.zeros(len(children))
+    wanted, found = _bipartitions(children, names), np.zeros((n_bootstrap, len(children)), bool)
+
+    def replicate(scores: Floats, has_clade: Bools, thread: int, n_threads: int) -> None:
+        for row in range(thread, len(scores), n_threads):
+            has_clade[row] = np.isin(wanted, _bipartitions(_join(scores[row], reliability)[0], names))
+
     for first in range(0, n_bootstrap, _BATCH):
         weights = rng.standard_gamma(_SHAPE, (min(_BATCH, n_bootstrap - first), len(parts)), np.float32)
-        for scores in weights @ parts:
-            found += np.isin(wanted, _bipartitions(_join(scores, reliability)[0], names))
+        on_threads(partial(replicate, weights @ parts, found[first:]), parts.shape[1] * len(weights))
     parent, support = np.full(len(length), -1), np.full(len(length), np.nan)
     parent[children] = n_cells + np.arange(len(children))[:, None]
     if n_bootstrap:
-        support[n_cells:-1] = _calibrated(found[:-1] / n_bootstrap, children)
+        support[n_cells:-1] = _calibrated(found[:, :-1].mean(axis=0), children)
     return _midpoint_rooted(Lineage(parent, length, support), n_cells)
 
 
@@ -102,15 +108,15 @@ def _bipartitions(children: Ints, names: Ints) -> Ints:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _best_partner(group: int, mean: Floats, baseline: Floats) -> int:
+def _best_partner(group: int, mean: Floats, baseline: Floats, active: Ints) -> int:
     partner, best = -1, -np.float32(1e29)
-    for other in range(len(baseline)):
+    for other in active:
         if mean[group, other] - baseline[other] > best and other != group:
             partner, best = other, mean[group, other] - baseline[other]
     return partner
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, error_model="numpy", nogil=True)
 def _join(scores: Floats, reliability: Floats) -> tuple[Ints, Floats]:
     """Return the two children of each inner node, and the length of the branch above every node.
 
@@ -120,46 +126,49 @@ def _join(scores: Floats, reliability: Floats) -> tuple[Ints, Floats]:
     n_cells = len(reliability)
     mean, weight, sums = np.zeros((n_cells, n_cells), np.float32), np.empty(n_cells), np.zeros(n_cells)
     pair, node, baseline = 0, np.empty(n_cells, np.int64), np.zeros(n_cells, np.float32)
+    groups = np.empty(n_cells, np.uint32)
     for cell in range(n_cells):
-        weight[cell], node[cell] = reliability[cell] ** 2, cell
+        weight[cell], node[cell], groups[cell] = reliability[cell] ** 2, cell, cell
         for other in range(cell + 1, n_cells):
             mean[cell, other] = mean[other, cell] = scores[pair] / (reliability[cell] * reliability[other])
             sums[cell] += mean[cell, other]
             sums[other] += mean[cell, other]
             pair += 1
     children, length = np.empty((n_cells - 1, 2), np.int64), np.zeros(2 * n_cells - 1)
-    partner, within = np.full(n_cells, -1), np.zeros(n_cells)
+    partner, closest, within = np.full(n_cells, -1), np.zeros(n_cells, np.float32), np.zeros(n_cells)
     for step in range(n_cells - 1):
-        n_others, a, best = max(n_cells - step - 2, 1), -1, -np.inf
-        for group in range(n_cells):
-            baseline[group] = sums[group] / n_others if weight[group] > 0 else 1e30
-        for group in range(n_cells):
-            if weight[group] > 0:
-                if partner[group] < 0:
-                    partner[group] = _best_partner(group, mean, baseline)
-                value = mean[group, partner[group]] - baseline[group] - baseline[partner[group]]
-                if value > best:
-                    a, best = group, value
+        active, per_other, a, best = groups[: n_cells - step], 1 / max(n_cells - step - 2, 1), -1, -np.inf
+        for group in active:
+            baseline[group] = sums[group] * per_other
+        for group in active:
+            if partner[group] < 0:
+                partner[group] = _best_partner(np.int64(group), mean, baseline, active)
+                closest[group] = mean[group, partner[group]]
+            value = closest[group] - baseline[group] - baseline[np.uint64(partner[group])]
+            if value > best:
+                a, best = np.int64(group), value
+        b = _best_partner(a, mean, baseline, active)
         for _ in range(4):  # Climb towards two groups that choose each other.
-            partner[a] = _best_partner(a, mean, baseline)
-            if _best_partner(partner[a], mean, baseline) == a:
+            partner[a], closest[a], chosen = b, mean[a, b], _best_partner(b, mean, baseline, active)
+            if chosen == a:
                 break
-            a = partner[a]
-        b = _best_partner(a, mean, baseline)
+            a, b = b, chosen
         between, lead, share = mean[a, b], baseline[a] - baseline[b], weight[a] / (weight[a] + weight[b])
         children[step, 0], children[step, 1] = node[a], node[b]
         if node[a] >= n_cells:
             length[node[a]] = max(within[a] - between - lead, 0.0)
         if node[b] >= n_cells:
             length[node[b]] = max(within[b] - between + lead, 0.0)
-        weight[a], weight[b], sums[a] = weight[a] + weight[b], 0.0, 0.0
-        for group in range(n_cells):
-            if weight[group] > 0 and group != a:
+        weight[a], total, n_left = weight[a] + weight[b], 0.0, 0
+        for group in active:
+            groups[n_left], n_left = group, n_left + (group != b)
+            if group != a and group != b:
                 joined = share * mean[a, group] + (1 - share) * mean[b, group]
                 sums[group] += joined - mean[a, group] - mean[b, group]
-                sums[a] += joined
+                total += joined
                 mean[a, group] = mean[group, a] = joined
-                if partner[group] == b:
-                    partner[group] = a
+                if partner[group] == b or partner[group] == a:
+                    partner[group], closest[group] = a, joined
+        sums[a] = total
         node[a], within[a], partner[a] = n_cells + step, between + (2 * share - 1) * lead, -1
     return children, length
