@@ -20,7 +20,7 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 
 def on_threads(kernel: Callable[[int, int], object], n_entries: float) -> None:
-    """Run ``kernel(thread, n_threads)`` on numba's number of threads. It must free the GIL, and write only its own rows.
+    """Run ``kernel(thread, n_threads)`` on numba's number of threads. It must free the GIL, and share no output.
 
     This compiles several times faster than a ``prange``.
     """

@@ -158,14 +158,14 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
         if round_ == _PLAIN_ROUNDS:
             scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
             components = leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
-            groups, processes = find_factors(components, factors[:, 1])
+            groups, processes, bends = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
-            powers = np.hstack([along, along**2, processes, processes[:, :1] ** 2, processes[:, :1] ** 3])
+            powers = np.hstack([along, along**2, processes, bends])
             lineages, is_redundant = redundant_regions(components, groups)
             # In a region of single calls, a line through the groups would miss the doublets, which are their union.
             is_redundant &= sums.by_region(trials * (trials >= 1.5))[:, None] > 0
             design = np.hstack([design, powers - powers.mean(axis=0), lineages], dtype=np.float32)
-            sds = [*_GRADIENT_SD, *[_PROCESS_SD[0]] * processes.shape[1], *_PROCESS_SD[1:]]
+            sds = [*_GRADIENT_SD, *[1.0] * (processes.shape[1] + bends.shape[1])]
             variance = np.append(variance, np.square(sds[: powers.shape[1]]))
             variance = np.hstack([np.tile(variance, (n_regions, 1)), np.where(is_redundant, _COVARIATE_SD**2, 1e-12)])
             slopes = np.pad(slopes, ((0, 0), (0, design.shape[1] - slopes.shape[1])))

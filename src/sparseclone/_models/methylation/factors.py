@@ -3,10 +3,13 @@
 Clones that span d components sit at about d + 1 points, up to noise. A process spreads the cells between such points.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import entr, ndtr, softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from .components import Components
@@ -32,6 +35,12 @@ _STRAY = 0.03
 _AMPLE, _SHALLOW = 20.0, 0.95
 #: The regions that carry this share of a component are taken to differ along it.
 _CARRIED = 0.9
+#: A process may bend, so regions follow it through up to this many stations, which are wider than the noise.
+_STATIONS, _CELLS_PER_STATION, _RESOLVED = 24, 12, 2.0
+#: The main processes have this share of the strongest one's variance.
+_MAIN = 1 / 8
+#: Paths lead through this many cells of a group, from each to its nearest few.
+_PATH_CELLS, _PATH_NEIGHBOURS = 200, 6
 
 
 class Factors(NamedTuple):
@@ -39,6 +48,7 @@ class Factors(NamedTuple):
 
     groups: Ints  #: The cells, as far as they lie clearly apart.
     scores: Floats  #: Cells × processes, the strongest first, with mean zero in each group and variance one.
+    bends: Floats  #: Cells × stations along the processes: how near each cell is, less its group's mean.
 
 
 def _centres(values: Floats, groups: Ints, weight: Floats) -> Floats:
@@ -66,12 +76,16 @@ def _lloyd(points: Floats, weight: Floats, labels: Ints, n_steps: int) -> Ints:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _k_means(points: Floats, weight: Floats, n_points: int) -> Ints:
-    """Halve the widest cluster until there are enough."""
+def _k_means(points: Floats, weight: Floats, n_points: int, least: float = 0, size: int = 0) -> Ints:
+    """Halve the widest cluster until there are enough, or none has a variance above the ``least``."""
     labels = np.zeros(len(points), int)
     for new in range(1, n_points):
         offsets = within(points, labels, weight)
-        widest = labels == np.bincount(labels, weight * (offsets**2).sum(axis=1)).argmax()
+        squares = np.bincount(labels, weight * (offsets**2).sum(axis=1))
+        squares *= (squares > least * points.shape[1] * (sizes := np.bincount(labels))) & (sizes >= size)
+        if not squares.any():
+            break
+        widest = labels == squares.argmax()
         labels[widest & (offsets @ _axes(offsets[widest], weight[widest])[:, 0] > 0)] = new
         labels = _lloyd(points, weight, labels, _LLOYD_STEPS)
     return labels
@@ -165,6 +179,10 @@ def _groups(components: Components, cells: Bools) -> tuple[Ints, Ints]:
     return of_all(plausible), of_all(_joined(points, variance, plausible, _CLEAR, known))
 
 
+def _most_groups(components: Components, choices: Bools) -> tuple[Ints, Ints]:
+    return max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
+
+
 def redundant_regions(components: Components, groups: Ints) -> tuple[Floats, Bools]:
     """Return cells × components with variance one, and regions × components: where each only repeats what is known.
 
@@ -183,6 +201,58 @@ def redundant_regions(components: Components, groups: Ints) -> tuple[Floats, Boo
     return ((points - points.mean(axis=0)) / points.std(axis=0))[:, used], is_redundant[:, used]
 
 
+def _stations(places: Floats, weight: Floats) -> Floats:
+    """Return cells × stations: a smooth basis for any function of the cells' places, as fine as their noise allows."""
+    if not places.size:
+        return places
+    labels = _k_means(places, weight, _STATIONS, _RESOLVED, _CELLS_PER_STATION)
+    squares = ((places[:, None] - _centres(places, labels, weight)) ** 2).sum(axis=2)
+    return softmax(-squares / (2 * np.average(np.sort(squares, axis=1)[:, :2].mean(axis=1), weights=weight) + 1e-12), axis=1)
+
+
+def _connected(places: Floats, variance: Floats, groups: Ints) -> Ints:
+    """Join the groups that no gap parts along the cells' own paths. On a straight line, a bend would look like a mode."""
+    joined = np.arange(groups.max() + 1)
+    spreads = np.bincount(groups, (within(places, groups, 1 / variance) ** 2).sum(axis=1)) / np.bincount(groups).clip(1)
+    for a, b in combinations([group for group in np.argsort(spreads) if group in groups], 2):
+        if joined[a] == joined[b]:
+            continue
+        sides = [np.flatnonzero(groups == group) for group in (a, b)]
+        cells = np.concatenate([side[:: -(-len(side) // _PATH_CELLS)] for side in sides])
+        steps, is_far = squareform(pdist(places[cells]) + 1e-6), groups[cells] == b
+        is_near = steps <= np.sort(steps, axis=1)[:, min(_PATH_NEIGHBOURS, len(cells) - 1), None]
+        graph = steps * (is_near | (minimum_spanning_tree(steps).toarray() > 0))
+        distance = dijkstra(graph, directed=False, indices=steps[:, ~is_far].sum(axis=1).argmin())
+        if log_odds_apart(distance, variance[cells], is_far) < min(_CLEAR @ [1, min(map(len, sides))], _MAX_ODDS):
+            joined[joined == joined[b]] = joined[a]
+    return joined[groups]
+
+
+def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bools) -> Ints:
+    """Find the groups anew: those that a gap parts along the main processes, and those that show beside them."""
+    points, axes = components.points, _processes(components, weight, groups)
+    if not axes.size:
+        return groups
+    spread = weight @ within(points @ axes, groups, weight) ** 2
+    axes = axes[:, spread > _MAIN * spread[0]]
+    places = points @ axes
+    along, basis = _connected(places, (components.variance @ axes**2).mean(axis=1), groups), _stations(places, weight)
+
+    def unexplained(labels: Ints) -> Floats:
+        design, values = (within(x, labels, weight) for x in (np.hstack([places, basis]), points))
+        return values - design @ np.linalg.lstsq(design * weight[:, None] ** 0.5, values * weight[:, None] ** 0.5, 1e-3)[0]
+
+    def cost(labels: Ints) -> float:
+        return (weight @ unexplained(labels) ** 2).sum() / 2 + len(labels) * entr(np.bincount(labels) / len(labels)).sum()
+
+    axes = _axes(left := unexplained(along), weight)
+    strength = np.average((left @ axes) ** 2, axis=0, weights=weight)
+    if (axes := axes[:, strength > _LEAST_VARIANCE]).size:
+        beside = Components(left @ axes, components.variance @ axes**2, np.append(strength[: axes.shape[1]], 1), axes)
+        along = along + (along.max() + 1) * _most_groups(beside, choices)[1]
+    return min(np.unique(along, return_inverse=True)[1], groups, key=cost)
+
+
 def find_factors(components: Components, contrast: Floats) -> Factors:
     """Find the groups, and the directions in which cells spread within them.
 
@@ -190,14 +260,16 @@ def find_factors(components: Components, contrast: Floats) -> Factors:
     """
     points = components.points
     if not points.size:
-        return Factors(np.zeros(len(points), int), points)
+        return Factors(np.zeros(len(points), int), points, points)
     weight, (median, upper) = 1 / components.variance.mean(axis=1), np.quantile(contrast, [0.5, 0.84])
     is_sound = contrast >= median - max(_DAMAGED_SDS * (upper - median), _DAMAGED_LOGITS)
     choices = np.unique([np.ones(len(points), bool), is_sound], axis=0)[::-1]
-    labels, groups = max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
+    labels, groups = _most_groups(components, choices)
     if not (_processes(components, weight, labels).size or _processes(components, weight, groups, _FAR).size):
-        return Factors(groups, points[:, :0])
+        return Factors(groups, points[:, :0], points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
-    along = within(points @ _processes(components, weight, groups), groups, weight)
-    along *= np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
-    return Factors(groups, along / (along.std(axis=0) + 1e-12))
+    groups = _regrouped(components, weight, groups, choices)
+    places = points @ _processes(components, weight, groups)
+    trust = np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
+    along, bends = (trust * within(values, groups, weight) for values in (places, _stations(places, weight)))
+    return Factors(groups, along / (along.std(axis=0) + 1e-12), bends)

@@ -16,6 +16,7 @@ from .outcomes import LOGITS, Outcomes, nearest_level
 from .patterns import pattern_splits
 from .predictions import DISTINCT, Predictions
 from .term import Term
+from .unions import Unions
 
 #: The shares that the classes of `RATES` may have.
 _SOME = np.array([0.003, 0.03, 0.15, 0.5, 0.95, 0.1, 0.1, 0.6, 0.1])
@@ -76,9 +77,10 @@ class Levels(Term[Profiles]):
     own_prior: Floats  #: Of a clone's own level.
     priors: Floats
     log_hyperprior: Floats
+    unions: Unions | None  #: Where the sums are single calls.
 
     @classmethod
-    def of(cls, outcomes: Outcomes, level: Floats) -> Self:
+    def of(cls, outcomes: Outcomes, level: Floats, unions: Unions | None) -> Self:
         """Learn the levels' prior, starting from the regions' logits."""
         spread = np.exp(-(np.subtract.outer(*[np.arange(N_LEVELS)] * 2) ** 2) / 2)
         prior = spread @ np.bincount(nearest_level(level), minlength=N_LEVELS)
@@ -89,7 +91,8 @@ class Levels(Term[Profiles]):
         # The Occam factor of two levels and a share, and one nat for the further freedom.
         n_cells = outcomes.by_region(np.bincount(outcomes.cells.indices))
         log_switch = -2 * np.log(N_LEVELS) - np.log(n_cells + 1) / 2 - 1
-        term = cls(outcomes, np.diff(outcomes.cells.indptr) > 0, common, log_switch, own_prior, *hyperpriors(size[2]))
+        has_data = np.diff(outcomes.cells.indptr) > 0
+        term = cls(outcomes, has_data, common, log_switch, own_prior, *hyperpriors(size[2]), unions)
         for _ in range(_PRIOR_STEPS):
             found = (
                 term.update(term.start(), term.has_data[:, None].astype(np.float32))
@@ -178,8 +181,16 @@ class Levels(Term[Profiles]):
         scores, cells = state.predictions.scores, np.arange(len(first))
         n_partners = min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
         partners = np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners]
-        result = (scores + scores[cells, first, None]) / 2
-        kinds = result[cells[:, None], partners] + self._blended(state, first, partners)
+        result, unions = (scores + scores[cells, first, None]) / 2, np.empty((0, len(first)))
+        partner = first
+        if self.unions is not None:
+            posterior = state.predictions.posterior
+            best = (scores + np.log1p(posterior.sum(axis=0))).argmax(axis=1)
+            partner, unions = self.unions.given(posterior, best).log_odds(first)
+            partners, unions = np.column_stack([partners, partner]), unions + scores[cells, best]
+        bounds = result[cells[:, None], partners]
+        unions = np.where(partners == partner[:, None], unions[..., None], bounds)
+        kinds = np.vstack([bounds + self._blended(state, first, partners), unions])
         # The assay decides how two cells combine, so each cell learns the kind from all others.
         votes = np.logaddexp(kinds.max(axis=2) - scores.max(axis=1) + np.log(_PAIR_SHARE), 0)
         log_shares = log_softmax(votes.sum(axis=1, keepdims=True) - votes, axis=0)

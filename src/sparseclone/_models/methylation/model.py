@@ -14,6 +14,7 @@ from .random_effects import RandomEffects
 from .shifts import Gaps, Shifts
 from .summary import Summary
 from .term import Term
+from .unions import Unions
 from .unrelated import Squares, log_odds_unrelated
 
 
@@ -84,9 +85,9 @@ class Methylation(Terms):
 
     def __init__(self, summary: Summary, covariates: Floats, rows: Ints) -> None:
         has_data, shifts = summary.precision > 0, Shifts.of(summary.shift, summary.precision, covariates)
-        self.levels = Levels.of(
-            Outcomes.of(summary.sums, summary.level, summary.offset, summary.residuals), summary.level
-        )
+        outcomes = Outcomes.of(summary.sums, summary.level, summary.offset, summary.residuals)
+        unions = Unions.of(summary.sums, covariates) if outcomes.n_dispersions == 1 else None
+        self.levels = Levels.of(outcomes, summary.level, unions)
         terms: list[Term[Any]] = [self.levels]
         terms += [RandomEffects.of(pairs) for pairs in summary.pairs if pairs.own.any()]
         if shifts.log_ratio.shape[1] > 1:

@@ -253,7 +253,7 @@ def _add_pairs(
     thread: int,
     n_threads: int,
 ) -> None:
-    """Fill this thread's rows below the diagonal. Each cell meets the earlier ones, in a block of features at a time."""
+    """Fill this thread's rows below the diagonal. Each cell meets the earlier ones, a block of features at a time."""
     n_cells = len(sums)
     begin = np.empty(n_cells, np.int64)
     for cell in range(n_cells):

@@ -15,8 +15,6 @@ from .outcomes import LOGITS, Outcomes
 DISTINCT = 0.15
 #: The chance that a blend's calls in a region are all from one of its sources: if reads are few, and if many.
 _ONE_SOURCE = 0.3, 0.01
-#: The quantile of the clones' levels that is taken for full methylation, less dropout.
-_FULL = 0.9
 #: The place on the grid of each of 256 evenly spaced levels.
 _PLACE = np.interp(np.arange(256) / 255, expit(LOGITS), np.arange(len(LOGITS)) * 0.9999).astype(np.float32)
 
@@ -49,22 +47,19 @@ class Predictions(NamedTuple):
         return cls(posterior, new, member, leaked, scores)
 
     def blended(self, outcomes: Outcomes, kind: Ints, means: Floats, first: Ints, partners: Ints) -> Floats:
-        """Return kinds × cells × partners: what two blends, then any unions, add to the mean of two clones' scores.
+        """Return kinds × cells × partners: what two kinds of blend add to the mean of two clones' scores.
 
         ``means`` is (clones, then all cells) × regions, and ``kind`` each region's dispersion. The blend's level lies
         halfway from that of the cell's ``first`` clone to its partner's. With all cells, it adds to the first's score.
-        In a union, a read of either cell makes a call methylated, so there are unions only of single calls.
         """
         chances = outcomes.table[0].reshape(-1, outcomes.n_dispersions, len(LOGITS))[
             outcomes.row, kind[outcomes.region]
         ]
-        # Dropout strikes a union as a whole, or each of its cells.
-        ceilings = np.array([np.quantile(means, _FULL), 1.0] if outcomes.n_dispersions == 1 else [])
         entries = outcomes.cells.indptr, outcomes.cells.indices, outcomes.region
-        gains = np.zeros((2 + len(ceilings), *partners.shape))
+        gains = np.zeros((2, *partners.shape))
         first, partners = first.astype(np.int64), np.ascontiguousarray(partners, np.int64)
         member = np.exp(self.member)
-        _blend(*entries, self.posterior, self.new, member, chances, means, first, partners, ceilings, gains)
+        _blend(*entries, self.posterior, self.new, member, chances, means, first, partners, gains)
         return gains
 
 
@@ -145,37 +140,30 @@ def _blend(
     means: Floats,
     first: Ints,
     partners: Ints,
-    ceilings: Floats,
     gains: Floats,
 ) -> None:
-    products, lifts = np.ones(len(gains)), np.ones(len(ceilings))
     for cell in range(len(posterior)):
         for place in range(partners.shape[1]):
             one, partner = np.uint64(first[cell]), np.uint64(partners[cell, place])
             other = partner if partners[cell, place] < new.shape[1] else one
             if partner == one:
                 continue
-            n_unions = len(ceilings) if other != one else 0
-            for kind in range(n_unions):
-                lifts[kind] = _lift(means[one], means[partner], ceilings[kind])
-            for entry in range(indptr[cell], indptr[cell + 1]):
-                outcome, higher = np.uint32(outcomes[entry]), 1.0
+            few, many = 1.0, 1.0
+            for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+                outcome = np.uint32(outcomes[entry])
                 here, there = means[one, np.uint64(region[outcome])], means[partner, np.uint64(region[outcome])]
                 if here - there > DISTINCT or there - here > DISTINCT:
                     a = new[outcome, one] + posterior[cell, one] * (member[outcome, one] - new[outcome, one])
                     b = new[outcome, other] + posterior[cell, other] * (member[outcome, other] - new[outcome, other])
-                    halfway, higher = _chance(chances, outcome, (here + there) / 2), a / b if here > there else b / a
-                    for kind in range(2):
-                        products[kind] *= (halfway + _ONE_SOURCE[kind] * ((a + b) / 2 - halfway)) ** 2 / (a * b)
-                if n_unions:
-                    higher /= _chance(chances, outcome, max(here, there)) ** 2
-                    for kind in range(n_unions):
-                        level = _lowered(_union(here, there, ceilings[kind]), lifts[kind])
-                        products[2 + kind] *= higher * _chance(chances, outcome, level) ** 2
-                if entry % 16 == 0 or entry == indptr[cell + 1] - 1:  # Before a product can overflow.
-                    for kind in range(2 + n_unions):
-                        gains[kind, cell, place] += np.log(products[kind]) / 2
-                        products[kind] = 1.0
+                    halfway, inverse = _chance(chances, outcome, (here + there) / 2), 1 / (a * b)
+                    few *= (halfway + _ONE_SOURCE[0] * ((a + b) / 2 - halfway)) ** 2 * inverse
+                    many *= (halfway + _ONE_SOURCE[1] * ((a + b) / 2 - halfway)) ** 2 * inverse
+                    if not (1e-200 < few < 1e200 and 1e-200 < many < 1e200):
+                        gains[0, cell, place] += np.log(few) / 2
+                        gains[1, cell, place] += np.log(many) / 2
+                        few, many = 1.0, 1.0
+            gains[0, cell, place] += np.log(few) / 2
+            gains[1, cell, place] += np.log(many) / 2
 
 
 @numba.njit(cache=True, fastmath=True, inline="always")
@@ -184,27 +172,3 @@ def _chance(chances: Floats, outcome: np.uint32, level: float) -> float:
     at = _PLACE[np.uint32(level * 255 + 0.5)]
     low, high = chances[outcome, np.uint32(at)], chances[outcome, np.uint32(at + 1)]
     return low + (at - np.uint32(at)) * (high - low)
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _union(here: float, there: float, ceiling: float) -> float:
-    """Return the chance that either of two cells is methylated, where dropout keeps all levels under a ceiling."""
-    return max(here + there - here * there / ceiling, here, there) if min(here, there) < ceiling else max(here, there)
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _lowered(level: float, odds: float) -> float:
-    return level / (level + (1 - level) * odds)
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _lift(here: Floats, there: Floats, ceiling: float) -> float:
-    """Return the odds by which a union is more methylated overall. The cell's global shift holds them already."""
-    odds = 1.0
-    for _ in range(2):
-        surplus, slope = 0.0, 1.0
-        for at in range(len(here)):
-            level = _lowered(_union(here[at], there[at], ceiling), odds)
-            surplus, slope = surplus + level - (here[at] + there[at]) / 2, slope + level * (1 - level)
-        odds *= np.exp(min(max(surplus / slope, -1.0), 1.0))
-    return odds

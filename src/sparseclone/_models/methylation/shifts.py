@@ -155,5 +155,5 @@ class Gaps(Term[Choices]):
         return np.outer(self.has_data, [-np.log(2)] * 2)
 
     def doublets(self, state: Choices, first: Ints) -> Floats:
-        """Let a doublet have any shift."""
-        return np.zeros(state.scores.shape)
+        """Let a doublet follow any piece, as a clone of doublets could."""
+        return np.broadcast_to(self.log_ratio.max(axis=1, keepdims=True), state.scores.shape)

@@ -1,0 +1,108 @@
+"""Doublets in a digestion assay, where a call is methylated if it is in either cell.
+
+The background takes a doublet's added methylation for a global shift, and predicts the wrong calls from it. So a union
+is weighed against the cell's best clone on the plain calls, and each of the two gets a shift of its own.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..._utils.types import Floats, Ints
+from .background import VARIANCE_FLOOR, Sums
+
+#: The cells whose covariates a doublet's second cell may have.
+_N_PARTNERS = 32
+#: The quantile of the clones' levels that is taken for full methylation, less dropout.
+_FULL = 0.9
+#: No call is less likely than this.
+_LEAST = 0.002
+#: A union is fitted in full unless least squares put it this many nats behind.
+_HOPELESS = 15.0
+_NEWTON_STEPS = 2
+
+
+def _log_likelihood(calls: Floats, seen: Floats, levels: Floats) -> Floats:
+    """Score each row of calls, at the best shift of its levels under a standard normal prior."""
+    levels, shift = levels.clip(_LEAST, 1 - _LEAST), np.zeros(len(calls), np.float32)
+    for _ in range(_NEWTON_STEPS):
+        step = ((np.vecdot(calls - levels, seen) - shift) / (np.vecdot(levels * (1 - levels), seen) + 1)).clip(-1, 1)
+        levels, shift = levels / (levels + (1 - levels) * np.exp(-step)[:, None]), shift + step
+    return np.vecdot(np.log(np.where(calls > 0, levels, 1 - levels)), seen) - shift**2 / 2
+
+
+class Unions(NamedTuple):
+    """Cells × regions of single calls."""
+
+    calls: Floats
+    seen: Floats
+    expected: Floats  #: Given the cell's covariates.
+    partners: Floats  #: The same for the covariates that a second cell may have.
+    log_shares: Floats  #: Of those.
+
+    @classmethod
+    def of(cls, sums: Sums, covariates: Floats) -> Self:
+        """Regress the calls on the covariates."""
+        calls = sums.matrix((2 * sums.hits >= sums.trials).astype(np.float32)).toarray()
+        seen = sums.matrix(np.ones(len(sums.hits), np.float32)).toarray()
+        mean = (calls.sum(axis=0) + 0.5) / (seen.sum(axis=0) + 1)
+        slopes = np.linalg.pinv(covariates) @ (calls - mean * seen) / seen.mean(axis=0).clip(1e-6)
+        expected = (mean + covariates @ slopes).clip(0, 1).astype(np.float32)
+        some = np.linspace(0, len(calls) - 1, _N_PARTNERS).astype(int)
+        partners, counts = np.unique(expected[some], axis=0, return_counts=True)
+        return cls(calls, seen, expected, partners, np.log(counts / _N_PARTNERS))
+
+    def given(self, posterior: Floats, best: Ints) -> "CloneUnions":
+        """Draw each clone's mean towards the region's, as far as the clones are alike there."""
+        residuals = (self.calls - self.expected) * self.seen
+        sums, counts = posterior.T @ residuals, posterior.T @ self.seen
+        variance = (residuals**2).sum(axis=0) / self.seen.sum(axis=0).clip(1) + 1e-6
+        share = (sums**2 / (counts + 1e-6) / variance - (counts > 0.5)).sum(axis=0) / (counts - 1).clip(0).sum(axis=0).clip(1)
+        counts += 1 / share.clip(1e-4, 0.8) - 1
+        return CloneUnions(self, posterior, best, residuals, sums, counts)
+
+
+@dataclass(frozen=True)
+class CloneUnions:
+    """The calls, with clones × regions: the sums of their residuals, and what to divide those by."""
+
+    data: Unions
+    posterior: Floats
+    best: Ints  #: Each cell's likeliest clone.
+    residuals: Floats
+    sums: Floats
+    counts: Floats
+
+    def _levels(self, cells: Ints, clones: Ints, expected: Floats) -> Floats:
+        """Return a clone's levels for each of these cells, without the cell."""
+        own = self.posterior[cells, clones, None]
+        sums, counts = self.sums[clones] - own * self.residuals[cells], self.counts[clones] - own * self.data.seen[cells]
+        return (expected + sums / counts).clip(0, 1)
+
+    def log_odds(self, first: Ints) -> tuple[Ints, Floats]:
+        """Return each cell's likeliest partner for clone ``first[cell]``, and the log odds against its best clone.
+
+        These are 2 × cells, as dropout strikes a union as a whole, or each of its cells.
+        """
+        (calls, seen, expected, others, log_shares), cells = self.data, np.arange(len(first))
+        one, best = self._levels(cells, first, expected), self._levels(cells, self.best, expected)
+        misfit = np.vecdot((calls - best) ** 2, seen)
+        precision = 0.5 / (misfit.sum() / seen.sum() + VARIANCE_FLOOR)
+        # The second cell adds its level times `room`. Least squares choose its covariates, and then its clone.
+        room, departures = (1 - one) * seen, self.sums / self.counts
+        pull, weight = 2 * (calls - one) * room, room**2
+        kind = (precision * (pull @ others.T - weight @ (others**2).T) + log_shares).argmax(axis=1)
+        gains = (pull - 2 * weight * others[kind]) @ departures.T - weight @ (departures**2).T
+        gains[cells, self.best] = np.finfo(np.float32).min  # The search knows the pairs with that clone already.
+        gains[cells, first] = -np.inf
+        other = self._levels(cells, partner := gains.argmax(axis=1), others[kind])
+        ceiling = np.maximum(np.maximum(one, other), np.quantile(expected.mean(axis=0) + departures, _FULL) + 1e-6)
+        log_odds, alone = np.empty((2, len(first))), np.full(len(first), np.nan)
+        for odds, union in zip(log_odds, (one + other - one * other / top for top in (ceiling, 1)), strict=True):
+            odds[:] = precision * (misfit - np.vecdot((calls - union) ** 2, seen))
+            near = odds > -_HOPELESS
+            new = near & np.isnan(alone)
+            alone[new] = _log_likelihood(calls[new], seen[new], best[new])
+            odds[near] = _log_likelihood(calls[near], seen[near], union[near]) - alone[near]
+        return partner, log_odds + log_shares[kind]
