@@ -69,7 +69,7 @@ def expit(logits: Floats) -> Floats:
     return odds
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _products(indptr: Ints, regions: Ints, of_cells: Floats, of_regions: Floats, products: Floats) -> None:
     for cell in range(len(of_cells)):
         for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):

@@ -73,7 +73,7 @@ def level_posteriors(fits: Fits, background: Floats, own_prior: Floats) -> tuple
     return levels, departs
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _tally(
     indptr: Ints, outcomes: Ints, posterior: Floats, region: Ints, row: Ints, logs: Floats, counts: Floats, sums: Floats
 ) -> None:
@@ -92,7 +92,7 @@ def _tally(
                     sums[at, clone, point] += count * logs[line, point]
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _between_points(logs: Floats, result: Floats) -> None:
     for row in range(len(logs)):
         top, best = logs[row, 0], 0
@@ -111,7 +111,7 @@ def _between_points(logs: Floats, result: Floats) -> None:
                 result[1, row] = gain if gain > 0 else 0
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _multiply(
     fits: Floats,
     log_scale: Floats,
@@ -148,7 +148,7 @@ def _multiply(
                 log_mass[region, rate, kind] += np.log(mass) + (-scale if inverse else scale)
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _posteriors(
     fits: Floats, own: Floats, on_grid: Floats, background: Floats, own_prior: Floats, levels: Floats, departs: Floats
 ) -> None:

@@ -42,7 +42,7 @@ def _link_sums(sums: Counts) -> Floats:
     return links
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _add_links(
     indptr: Ints, windows: Ints, share: Floats, level: Floats, intercept: Floats, slope: Floats, links: Floats
 ) -> None:

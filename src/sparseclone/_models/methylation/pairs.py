@@ -185,7 +185,7 @@ class Pairs:
         return replace(self, score=score, covariates=covariates)
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _standardise(indptr: Ints, features: Ints, values: Floats, moments: Floats, own: Floats, scale: Floats) -> None:
     """Give the cells equal noise and centre the features, in place.
 

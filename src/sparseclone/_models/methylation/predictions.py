@@ -63,7 +63,7 @@ class Predictions(NamedTuple):
         return gains
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _predict(
     levels: Floats,
     region: Ints,
@@ -128,7 +128,7 @@ def _score(
                 leaked[cell] += posterior[cell, clone] * shared
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _blend(
     indptr: Ints,
     outcomes: Ints,

@@ -110,7 +110,7 @@ def _normal(totals: Floats, constants: Constants) -> tuple[Floats, Floats, Float
     return surplus / calls, information * curve / constants.overdispersion, (1 - own / constants.everyone) ** 2
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _weigh(estimate: Floats, precision: Floats, scale: Floats, logs: Floats, factors: Floats, top: Floats) -> None:
     """Write `VARIANCES` × rows: the Bayes factor is ``factors * exp(logs + top)``, where ``logs`` is at most zero."""
     for at in range(len(VARIANCES)):
