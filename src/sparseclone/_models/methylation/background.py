@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
+from scipy.special import logit, softmax
 
 from ..._utils.types import Floats, Ints
 from .components import leading_components
@@ -14,11 +14,11 @@ from .shifts import Shifts
 
 #: Rounds of fitting before the regions get slopes on the global shift, and in all.
 _PLAIN_ROUNDS, _ROUNDS = 3, 6
-#: Prior standard deviations, in logits: of a region's level, of a covariate's effect on it, and of its own slopes on
-#: the global shift and on its square.
-_LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.4, 0.25)
-#: The same for its slopes on a continuous process of variance one, and on the strongest one's square and cube.
-_PROCESS_SD = 1.0, 0.3, 0.1
+#: Prior standard deviations, in logits: of a region's level, and of its slopes on a strong split, on the global shift
+#: and its square, and on a continuous process.
+_LEVEL_SD, _LINEAGE_SD, _GRADIENT_SD, _PROCESS_SD = 4.0, 2.0, (1.4, 0.25), 1.0
+#: A covariate's effect on a region has one of these variances, whose shares are learned in this many steps.
+_EFFECT_VARIANCES, _EM_STEPS = np.array([0.003, 0.05, 0.5, 4], np.float32), 15
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
 #: A region's dispersion is drawn to that of all regions, as if by this many pairs of calls.
@@ -111,6 +111,22 @@ def _factor_variance(factors: Floats, gradient: Floats, hessian: Floats) -> Floa
     return np.clip(((estimate**2 - noise) * weight).sum(axis=0) / weight.sum(axis=0), 1e-3, 4)
 
 
+def _effect_variance(slopes: Floats, gradient: Floats, hessian: Floats) -> Floats:
+    """Return regions × covariates: the prior variance of each effect, under a mixture that each covariate learns.
+
+    A covariate of many small categories would otherwise take the clones' differences for its own.
+    """
+    score, information = gradient + (hessian @ slopes[..., None])[..., 0], hessian.diagonal(axis1=1, axis2=2)
+    grid = _EFFECT_VARIANCES[:, None, None]
+    logs = (score**2 * grid / (1 + grid * information) - np.log1p(grid * information)).astype(np.float32) / 2
+    odds, shares = softmax(logs, axis=0), np.ones((len(grid), 1, slopes.shape[1]), np.float32)
+    for _ in range(_EM_STEPS):
+        chance = odds * shares
+        chance /= chance.sum(axis=0)
+        shares = chance.sum(axis=1, keepdims=True) + 1
+    return (chance * grid).sum(axis=0)
+
+
 def _dispersion(sums: Sums, error: Floats, spread: Floats, weight: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Regress the squared errors on each region's dispersion, by weighted least squares.
 
@@ -130,7 +146,7 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
     (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices.astype(np.intp), sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
     design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32, order="C")
-    variance = np.array([_LEVEL_SD, *[_COVARIATE_SD] * covariates.shape[1]]) ** 2
+    variance, named = np.full((n_regions, design.shape[1]), _LEVEL_SD**2), slice(1, design.shape[1])
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
     weight: Floats = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
@@ -162,14 +178,14 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
             powers = np.hstack([along, along**2, processes, bends])
             lineages, is_redundant = redundant_regions(components, groups)
-            # In a region of single calls, a line through the groups would miss the doublets, which are their union.
-            is_redundant &= sums.by_region(trials * (trials >= 1.5))[:, None] > 0
             design = np.hstack([design, powers - powers.mean(axis=0), lineages], dtype=np.float32)
-            sds = [*_GRADIENT_SD, *[1.0] * (processes.shape[1] + bends.shape[1])]
-            variance = np.append(variance, np.square(sds[: powers.shape[1]]))
-            variance = np.hstack([np.tile(variance, (n_regions, 1)), np.where(is_redundant, _COVARIATE_SD**2, 1e-12)])
+            sds = [*_GRADIENT_SD, *[_PROCESS_SD] * (processes.shape[1] + bends.shape[1])]
+            fixed = np.tile(np.square(sds), (n_regions, 1))
+            variance = np.hstack([variance, fixed, np.where(is_redundant, _LINEAGE_SD**2, 1e-12)])
             slopes = np.pad(slopes, ((0, 0), (0, design.shape[1] - slopes.shape[1])))
-        slopes = _newton(slopes, *_by_region(sums, error * weight, spread * weight, design), variance)
+        gradient, hessian = _by_region(sums, error * weight, spread * weight, design)
+        variance[:, named] = _effect_variance(slopes[:, named], gradient[:, named], hessian[:, named, named])
+        slopes = _newton(slopes, gradient, hessian, variance)
         regional = linear(design, slopes)
         error, spread = misfit()
         dispersion, surplus, slope, weight = _dispersion(sums, error, spread, weight)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._utils.types import Floats, Ints
 from .background import VARIANCE_FLOOR, Sums
+from .predictions import DISTINCT
 
 #: The cells whose covariates a doublet's second cell may have.
 _N_PARTNERS = 32
@@ -54,13 +55,23 @@ class Unions(NamedTuple):
         return cls(calls, seen, expected, partners, np.log(counts / _N_PARTNERS))
 
     def given(self, posterior: Floats, best: Ints) -> "CloneUnions":
-        """Draw each clone's mean towards the region's, as far as the clones are alike there."""
+        """Draw each clone's mean towards the region's, as far as the clones are alike there.
+
+        Where they differ, it is drawn towards the clones on its side. A union of sisters would else fit their cells
+        better than either does, only for having less noise.
+        """
         residuals = (self.calls - self.expected) * self.seen
-        sums, counts = posterior.T @ residuals, posterior.T @ self.seen
+        sums, counts = posterior.T @ residuals, posterior.T @ self.seen + 1e-6
         variance = (residuals**2).sum(axis=0) / self.seen.sum(axis=0).clip(1) + 1e-6
-        share = (sums**2 / (counts + 1e-6) / variance - (counts > 0.5)).sum(axis=0) / (counts - 1).clip(0).sum(axis=0).clip(1)
-        counts += 1 / share.clip(1e-4, 0.8) - 1
-        return CloneUnions(self, posterior, best, residuals, sums, counts)
+        excess, pairs = sums**2 / counts / variance - (counts > 0.5), (counts - 1).clip(0)
+        prior, centres = 1 / (excess.sum(axis=0) / pairs.sum(axis=0).clip(1)).clip(1e-4, 0.8) - 1, np.zeros_like(sums)
+        sides = np.digitize(sums / (counts + prior), [-DISTINCT, DISTINCT])
+        for side in sides == np.arange(3)[:, None, None]:
+            centres += side * (sums * side).sum(axis=0) / ((counts * side).sum(axis=0) + 1e-6)
+        noise = (level := (self.expected.mean(axis=0) + centres).clip(0, 1)) * (1 - level) + 1e-3
+        share = ((sums - counts * centres) ** 2 / counts - noise).sum() / ((pairs * noise).sum() + 1)
+        more = np.float32(1 / np.clip(share, 1e-4, 0.8) - 1) * (np.ptp(sides, axis=0) > 0)
+        return CloneUnions(self, posterior, best, residuals, sums + more * centres, counts + prior + more)
 
 
 @dataclass(frozen=True)
