@@ -12,10 +12,10 @@ from ..._data.keys import METHYLATED, REGION, Slots
 from ..._data.layers import feature_mask, is_aggregated, methylation_calls, paired_counts
 from ..._data.select import on_chromosomes
 from ..._data.target import clone_names
-from ..._models.methylation.background import Sums
 from ..._models.methylation.model import Methylation
 from ..._models.methylation.sites import sum_regions
 from ..._models.methylation.summary import Summary
+from ..._models.methylation.sums import Sums
 from ..._models.search.grouped import Clones, Group
 from ..._models.search.likelihood import Likelihood, Uninformative
 from ..._utils.types import Bools, Floats, Ints

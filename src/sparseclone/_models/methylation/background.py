@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
-from scipy import sparse
 from scipy.special import logit, softmax
 
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Floats
+from .admixture import admixture
 from .components import leading_components
 from .factors import find_factors, redundant_regions, within
 from .shifts import Shifts
+from .sums import VARIANCE_FLOOR, Sums, expit, fit_dispersion
 
 #: Rounds of fitting before the regions get slopes on the global shift, and in all.
 _PLAIN_ROUNDS, _ROUNDS = 3, 6
@@ -21,29 +21,6 @@ _LEVEL_SD, _LINEAGE_SD, _GRADIENT_SD, _PROCESS_SD = 4.0, 2.0, (1.4, 0.25), 1.0
 _EFFECT_VARIANCES, _EM_STEPS = np.array([0.003, 0.05, 0.5, 4], np.float32), 15
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
-#: A region's dispersion is drawn to that of all regions, as if by this many pairs of calls.
-_POOLED_PAIRS = 2.0
-#: Added to a call's variance before dividing by it, so that no single rare call weighs much.
-VARIANCE_FLOOR = 0.04
-
-
-@dataclass(frozen=True)
-class Sums:
-    """Methylated calls out of all calls, for cells × regions in CSR order. Both may be fractions."""
-
-    indptr: Ints
-    indices: Ints
-    hits: Floats
-    trials: Floats
-    shape: tuple[int, int]
-
-    def matrix(self, values: np.ndarray) -> sparse.csr_matrix:
-        """View one value per entry as a matrix."""
-        return sparse.csr_matrix((values, self.indices, self.indptr), self.shape)
-
-    def by_region(self, values: Floats) -> Floats:
-        """Add up one value per entry within regions."""
-        return (np.ones(self.shape[0], values.dtype) @ self.matrix(values)).astype(float)
 
 
 @dataclass(frozen=True)
@@ -57,26 +34,8 @@ class Background:
     residuals: Floats  #: Each entry's Pearson residual.
     shift: Floats  #: Each cell's global shift, in logits.
     precision: Floats  #: Of the shift.
-    covariates: Floats
+    covariates: Floats  #: Those that were named, and the cells' shares of foreign DNA.
     regressors: Floats  #: Cells × the powers of the shift and of the processes, on which the regions have slopes too.
-
-
-def expit(logits: Floats) -> Floats:
-    """Invert the logit; on float32 this is several times faster than SciPy."""
-    odds = np.clip(logits, -12, 12)
-    np.exp(odds, out=odds)
-    odds /= odds + 1
-    return odds
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _products(indptr: Ints, regions: Ints, of_cells: Floats, of_regions: Floats, products: Floats) -> None:
-    for cell in range(len(of_cells)):
-        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            total, region = np.float32(0), np.uint32(regions[entry])
-            for column in range(of_cells.shape[1]):
-                total += of_cells[cell, column] * of_regions[region, column]
-            products[entry] = total
 
 
 def _by_region(sums: Sums, score: Floats, information: Floats, design: Floats) -> tuple[Floats, Floats]:
@@ -127,42 +86,24 @@ def _effect_variance(slopes: Floats, gradient: Floats, hessian: Floats) -> Float
     return (chance * grid).sum(axis=0)
 
 
-def _dispersion(sums: Sums, error: Floats, spread: Floats, weight: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Regress the squared errors on each region's dispersion, by weighted least squares.
-
-    Also returns each region's surplus of squared errors, each entry's weight in that, and the new weight of its calls.
-    """
-    trials = sums.trials
-    slope = (trials - 1) / trials * weight**2
-    surplus, pairs = sums.by_region(slope * (error**2 - spread)), sums.by_region(slope * (trials - 1) * spread)
-    pooled = np.clip(surplus.sum() / (pairs.sum() + 1e-9), 0, 1)
-    imagined = _POOLED_PAIRS * VARIANCE_FLOOR
-    dispersion = np.clip((surplus + imagined * pooled) / (pairs + imagined), 1e-3, 1).astype(np.float32)
-    return dispersion, surplus, slope, 1 / (1 + (trials - 1) * dispersion.take(sums.indices))
-
-
 def fit_background(sums: Sums, covariates: Floats) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
     (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices.astype(np.intp), sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
-    design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32, order="C")
+    design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32)
     variance, named = np.full((n_regions, design.shape[1]), _LEVEL_SD**2), slice(1, design.shape[1])
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
     weight: Floats = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
 
-    def linear(of_cells: Floats, of_regions: Floats) -> Floats:
-        _products(sums.indptr, sums.indices, of_cells, of_regions, products := np.empty_like(hits))
-        return products
-
     def misfit() -> tuple[Floats, Floats]:
         chance = expit(regional + cellular)
         return hits - trials * chance, trials * chance * (1 - chance)
 
-    regional, cellular = linear(design, slopes), np.zeros_like(hits)
+    regional, cellular = sums.products(design, slopes), np.zeros_like(hits)
     error, spread = misfit()
     # A few regions that differ between clones must lose their weight first, or they would pass for a global shift.
-    weight = _dispersion(sums, error, spread, weight)[-1]
+    weight = fit_dispersion(sums, error, spread, weight)[-1]
     for round_ in range(_ROUNDS):
         if round_ <= _PLAIN_ROUNDS:
             contrast = np.tanh(regional / 2)
@@ -186,13 +127,16 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
         gradient, hessian = _by_region(sums, error * weight, spread * weight, design)
         variance[:, named] = _effect_variance(slopes[:, named], gradient[:, named], hessian[:, named, named])
         slopes = _newton(slopes, gradient, hessian, variance)
-        regional = linear(design, slopes)
+        regional = sums.products(design, slopes)
         error, spread = misfit()
-        dispersion, surplus, slope, weight = _dispersion(sums, error, spread, weight)
+        dispersion, surplus, slope, weight = fit_dispersion(sums, error, spread, weight)
     level = slopes[:, 0]
     spread += VARIANCE_FLOOR * trials
     noise = np.sqrt(sums.by_region((slope * (spread + VARIANCE_FLOOR * trials)) ** 2) + 1e-9)
     offset = regional + cellular - level.take(region)
+    if groups.any():
+        added, logits, foreign = admixture(sums, expit(regional + cellular), groups)
+        error, offset, covariates = error - trials * added, offset + logits, np.hstack([covariates, foreign])
     residuals = error * np.sqrt(weight / spread)
     return Background(
         level, offset, dispersion, surplus / noise, residuals, factors[:, 0], precision, covariates, powers

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
+from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import entr, ndtr, softmax
 
@@ -31,6 +31,8 @@ _FEW_REGIONS = 16
 _DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
+#: Whether two groups lie apart does not depend on detail this many times finer than their distance.
+_DETAIL = 15
 #: Groups are told apart once their variance is this many times the noise of a shallow cell, at this quantile of noise.
 _AMPLE, _SHALLOW = 20.0, 0.95
 #: The regions that carry this share of a component are taken to differ along it.
@@ -39,6 +41,10 @@ _CARRIED = 0.9
 _STATIONS, _CELLS_PER_STATION, _RESOLVED = 24, 12, 2.0
 #: The main processes have this share of the strongest one's variance.
 _MAIN = 1 / 8
+#: No process joins groups that lie this many times their radii apart.
+_RADII = 3.0
+#: While groups are sought beside them, a station has this share of their variance, and a prior of this many cells.
+_COARSE, _RIDGE = 0.02, 0.1
 #: Paths lead through this many cells of a group, from each to its nearest few.
 _PATH_CELLS, _PATH_NEIGHBOURS = 200, 6
 
@@ -93,6 +99,7 @@ def _k_means(points: Floats, weight: Floats, n_points: int, least: float = 0, si
 
 def log_odds_apart(values: Floats, variance: Floats, upper: Bools) -> float:
     """Weigh two groups, of which ``upper`` is a first guess, against any unimodal distribution of the true values."""
+    variance = np.maximum(variance, ((values[upper].mean() - values[~upper].mean()) / _DETAIL) ** 2)
     error, shares = np.sqrt(variance), np.column_stack([~upper, upper]).astype(float)
     stray, scatter = _STRAY / (np.ptp(values) + 4 * error.min()), 0.0
     for _ in range(_EM_STEPS[0]):
@@ -201,17 +208,18 @@ def redundant_regions(components: Components, groups: Ints) -> tuple[Floats, Boo
     return ((points - points.mean(axis=0)) / points.std(axis=0))[:, used], is_redundant[:, used]
 
 
-def _stations(places: Floats, weight: Floats) -> Floats:
+def _stations(places: Floats, weight: Floats, least: float = _RESOLVED) -> Floats:
     """Return cells × stations: a smooth basis for any function of the cells' places, as fine as their noise allows."""
     if not places.size:
         return places
-    labels = _k_means(places, weight, _STATIONS, _RESOLVED, _CELLS_PER_STATION)
+    labels = _k_means(places, weight, _STATIONS, least, _CELLS_PER_STATION)
     squares = ((places[:, None] - _centres(places, labels, weight)) ** 2).sum(axis=2)
-    return softmax(-squares / (2 * np.average(np.sort(squares, axis=1)[:, :2].mean(axis=1), weights=weight) + 1e-12), axis=1)
+    reach = np.average(np.sort(squares, axis=1)[:, :2].mean(axis=1), weights=weight)
+    return softmax(-squares / (2 * reach + 1e-12), axis=1)
 
 
 def _connected(places: Floats, variance: Floats, groups: Ints) -> Ints:
-    """Join the groups that no gap parts along the cells' own paths. On a straight line, a bend would look like a mode."""
+    """Join the groups that no gap parts along the cells' own paths. Seen from the side, a bend looks like a mode."""
     joined = np.arange(groups.max() + 1)
     spreads = np.bincount(groups, (within(places, groups, 1 / variance) ** 2).sum(axis=1)) / np.bincount(groups).clip(1)
     for a, b in combinations([group for group in np.argsort(spreads) if group in groups], 2):
@@ -228,6 +236,17 @@ def _connected(places: Floats, variance: Floats, groups: Ints) -> Ints:
     return joined[groups]
 
 
+def _islands(points: Floats, weight: Floats, groups: Ints) -> Ints:
+    """Join the groups whose centres are closer than their own spread could explain."""
+    centres = _centres(points, groups, weight)
+    radius = np.sqrt(_centres((points - centres[groups]) ** 2, groups, weight).sum(axis=1))
+    return connected_components(squareform(pdist(centres)) < _RADII * (radius[:, None] + radius))[1][groups]
+
+
+def _both(first: Ints, second: Ints) -> Ints:
+    return np.unique(first + (first.max() + 1) * second, return_inverse=True)[1]
+
+
 def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bools) -> Ints:
     """Find the groups anew: those that a gap parts along the main processes, and those that show beside them."""
     points, axes = components.points, _processes(components, weight, groups)
@@ -236,21 +255,28 @@ def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bo
     spread = weight @ within(points @ axes, groups, weight) ** 2
     axes = axes[:, spread > _MAIN * spread[0]]
     places = points @ axes
-    along, basis = _connected(places, (components.variance @ axes**2).mean(axis=1), groups), _stations(places, weight)
+    along = _both(
+        _connected(places, (components.variance @ axes**2).mean(axis=1), groups), _islands(points, weight, groups)
+    )
+    # Coarse stations cannot tell the clones by what little of their difference lies along the processes.
+    basis = _stations(places, weight, max(_RESOLVED, _COARSE * (weight @ places**2).mean() / len(places)))
+    across = points - places @ axes.T
 
     def unexplained(labels: Ints) -> Floats:
-        design, values = (within(x, labels, weight) for x in (np.hstack([places, basis]), points))
-        return values - design @ np.linalg.lstsq(design * weight[:, None] ** 0.5, values * weight[:, None] ** 0.5, 1e-3)[0]
+        design, values = within(basis, labels, weight), within(across, labels, weight)
+        normal = (design.T * weight) @ design + _RIDGE * weight.mean() * np.eye(basis.shape[1])
+        return values - design @ np.linalg.solve(normal, (design.T * weight) @ values)
 
     def cost(labels: Ints) -> float:
-        return (weight @ unexplained(labels) ** 2).sum() / 2 + len(labels) * entr(np.bincount(labels) / len(labels)).sum()
+        entropy = entr(np.bincount(labels) / len(labels)).sum()
+        return (weight @ unexplained(labels) ** 2).sum() / 2 + len(labels) * entropy
 
     axes = _axes(left := unexplained(along), weight)
     strength = np.average((left @ axes) ** 2, axis=0, weights=weight)
     if (axes := axes[:, strength > _LEAST_VARIANCE]).size:
         beside = Components(left @ axes, components.variance @ axes**2, np.append(strength[: axes.shape[1]], 1), axes)
-        along = along + (along.max() + 1) * _most_groups(beside, choices)[1]
-    return min(np.unique(along, return_inverse=True)[1], groups, key=cost)
+        along = _both(along, _most_groups(beside, choices)[1])
+    return min(along, groups, key=cost)
 
 
 def find_factors(components: Components, contrast: Floats) -> Factors:

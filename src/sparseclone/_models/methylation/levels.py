@@ -10,11 +10,11 @@ from scipy.special import log_softmax, softmax
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Update
 from ..search.residuals import Residuals
-from .background import expit
 from .level_sums import BLOCK, N_LEVELS, N_RATES, RATES, Common, Fits, fit_clones, level_posteriors
 from .outcomes import LOGITS, Outcomes, nearest_level
 from .patterns import pattern_splits
 from .predictions import DISTINCT, Predictions
+from .sums import expit
 from .term import Term
 from .unions import Unions
 

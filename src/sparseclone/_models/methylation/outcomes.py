@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import gammaln, log_expit, logit
 
 from ..._utils.types import Floats, Ints
-from .background import Sums
+from .sums import Sums
 
 #: The logits that a level may have, evenly spaced on the arcsine scale.
 LOGITS = logit(np.sin((np.arange(16) + 0.5) * np.pi / 32) ** 2)

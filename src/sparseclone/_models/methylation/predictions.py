@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._utils.types import Floats, Ints
 from ..core.threads import on_threads
-from .background import expit
 from .outcomes import LOGITS, Outcomes
+from .sums import expit
 
 #: Two profiles differ in a region if their methylated shares are this far apart.
 DISTINCT = 0.15

@@ -5,7 +5,8 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .background import VARIANCE_FLOOR, Background, Sums, expit
+from .background import Background
+from .sums import VARIANCE_FLOOR, Sums, expit
 
 #: Steps of iterative scaling for the sites' levels.
 _SCALING_STEPS = 3

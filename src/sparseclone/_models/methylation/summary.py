@@ -7,10 +7,11 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .background import Background, Sums, fit_background
+from .background import Background, fit_background
 from .outcomes import DISPERSIONS
 from .pairs import Pairs
 from .sites import read_correlation, site_residuals, sum_regions
+from .sums import Sums
 
 #: This many regions, the most variable, are modelled one by one. The others count through the pairs of cells.
 N_MODELLED = 128

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.types import Floats, Ints
-from .background import VARIANCE_FLOOR, Sums
 from .predictions import DISTINCT
+from .sums import VARIANCE_FLOOR, Sums
 
 #: The cells whose covariates a doublet's second cell may have.
 _N_PARTNERS = 32
@@ -88,7 +88,10 @@ class CloneUnions:
     def _levels(self, cells: Ints, clones: Ints, expected: Floats) -> Floats:
         """Return a clone's levels for each of these cells, without the cell."""
         own = self.posterior[cells, clones, None]
-        sums, counts = self.sums[clones] - own * self.residuals[cells], self.counts[clones] - own * self.data.seen[cells]
+        sums, counts = (
+            self.sums[clones] - own * self.residuals[cells],
+            self.counts[clones] - own * self.data.seen[cells],
+        )
         return (expected + sums / counts).clip(0, 1)
 
     def log_odds(self, first: Ints) -> tuple[Ints, Floats]:
