@@ -86,7 +86,7 @@ def _effect_variance(slopes: Floats, gradient: Floats, hessian: Floats) -> Float
     return (chance * grid).sum(axis=0)
 
 
-def fit_background(sums: Sums, covariates: Floats) -> Background:
+def fit_background(sums: Sums, covariates: Floats, share: float = 1) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
     (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices.astype(np.intp), sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
@@ -118,7 +118,7 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
             groups, processes, bends = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
             powers = np.hstack([along, along**2, processes, bends])
-            lineages, is_redundant = redundant_regions(components, groups)
+            lineages, is_redundant = redundant_regions(components, groups, share)
             design = np.hstack([design, powers - powers.mean(axis=0), lineages], dtype=np.float32)
             sds = [*_GRADIENT_SD, *[_PROCESS_SD] * (processes.shape[1] + bends.shape[1])]
             fixed = np.tile(np.square(sds), (n_regions, 1))

@@ -190,18 +190,19 @@ def _most_groups(components: Components, choices: Bools) -> tuple[Ints, Ints]:
     return max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
 
 
-def redundant_regions(components: Components, groups: Ints) -> tuple[Floats, Bools]:
+def redundant_regions(components: Components, groups: Ints, share: float) -> tuple[Floats, Bools]:
     """Return cells × components with variance one, and regions × components: where each only repeats what is known.
 
     Every clone pays for its own profile. So subclones would pay again for each region in which their lineage differs,
     however plain the lineage is without it. A component is read from its most telling regions, until they are ample.
+    These regions, which are a ``share`` of the genome, supply that share.
     """
     points, squares = components.points, components.loadings**2
     between = (points - within(points, groups, 1 / components.variance.sum(axis=1).clip(1e-12))).var(axis=0)
     order, ahead = np.argsort(-squares, axis=0), np.empty_like(squares)
     np.put_along_axis(ahead, order, np.take_along_axis(squares, order, axis=0).cumsum(axis=0), axis=0)
     ahead -= squares
-    is_needed = ahead * between < _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
+    is_needed = ahead * between < share * _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
     is_redundant = (ahead < _CARRIED) & ~is_needed
     used = is_redundant.any(axis=0)
     is_redundant &= ~(is_needed & used).any(axis=1, keepdims=True)
