@@ -11,6 +11,7 @@ from ..._genome.chromosomes import chrom_column
 from ..._genome.intervals import interval_names
 from ..._models.core.counts import Counts
 from ..._models.methylation.linked_windows import join_windows
+from ..._models.methylation.sites import sum_regions
 from ..._utils.types import Bools, Ints
 
 #: A window closes at this many CpGs, or before it spans more than this many bases.
@@ -91,14 +92,14 @@ def join_loci(var: pd.DataFrame, reads: Counts, region: Ints, windows: pd.DataFr
     chrom, n_cpgs = chrom_column(windows[CHROM]).codes, np.bincount(region + 1)[1:]
     start, end = (windows[column].to_numpy(np.int64) for column in (START, END))
     locus, first = np.arange(len(windows)), np.arange(len(windows))
-    sums = reads.sum_features(region, len(windows))
     for _ in range(_JOINS):
         last = np.append(first[1:], len(windows)) - 1
         same_chrom = np.diff(chrom[first]) == 0
+        sums = sum_regions(reads, np.append(locus, -1)[region], len(first), 0.0)[0]
         joined = join_windows(sums, same_chrom, start[first], end[last], np.add.reduceat(n_cpgs, first))
         if joined[-1] + 1 == len(joined):
             break
-        locus, sums = joined[locus].astype(np.intp), sums.sum_features(joined, int(joined[-1]) + 1)
+        locus = joined[locus].astype(np.intp)
         first = np.flatnonzero(np.diff(locus, prepend=-1))
     if len(first) == len(windows):
         return region, windows

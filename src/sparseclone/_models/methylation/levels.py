@@ -32,6 +32,8 @@ _PARTNERS, _FEW_CLONES = (6, 3), 16
 _PAIR_SHARE = 0.01
 #: The share of a damaged cell's regions that have any level.
 _DAMAGED = 0.3
+#: A part leaves out the priors that the other clones put this many nats behind.
+_REFUTED = 2 * SWITCH_PRICE
 #: Steps of EM on the prior of the common levels.
 _PRIOR_STEPS = 3
 
@@ -109,17 +111,20 @@ class Levels(Term[Profiles]):
         else:
             common = self.common.times(state.fits, np.setdiff1d(np.arange(state.counts.shape[1]), clones))
         log_switch = state.log_switch - self._as_switches(state.counts[:, clones])
+        evidence, _, joint = self._sum_out(common, log_switch)
+        possible = joint > evidence - _REFUTED
         return replace(
             self,
             outcomes=self.outcomes.of_cells(cells),
             has_data=self.has_data[cells],
             common=common,
             log_switch=log_switch,
-            log_hyperprior=self.log_hyperprior - self._sum_out(common, log_switch)[0],
+            priors=self.priors[possible],
+            log_hyperprior=self.log_hyperprior[possible] - evidence,
         )
 
-    def _sum_out(self, common: Common, log_switch: Floats) -> tuple[float, Floats]:
-        """Return the evidence, and the posterior of the regions' kinds."""
+    def _sum_out(self, common: Common, log_switch: Floats) -> tuple[float, Floats, Floats]:
+        """Return the evidence, the posterior of the regions' kinds, and each prior's part of the evidence."""
         kinds = np.column_stack([common.log_mass.reshape(len(log_switch), -1), log_switch])
         top = kinds.max(axis=1, keepdims=True)
         kinds = np.exp(np.maximum(kinds - top, -500))
@@ -128,7 +133,7 @@ class Levels(Term[Profiles]):
         likely = np.flatnonzero(joint > joint.max() - 25)
         evidence = np.logaddexp.reduce(joint[likely])
         kinds *= (np.exp(joint[likely] - evidence) / by_prior[:, likely]) @ self.priors[likely]
-        return float(top.sum() + evidence), (kinds * (kinds > 1e-12)).astype(np.float32)
+        return float(top.sum() + evidence), (kinds * (kinds > 1e-12)).astype(np.float32), top.sum() + joint
 
     def _as_switches(self, counts: Floats) -> Floats:
         """Return each region's log-likelihood as a switch, given outcomes × clones."""
@@ -139,7 +144,7 @@ class Levels(Term[Profiles]):
         counts, fits = fit_clones(self.outcomes, posterior, self.own_prior)
         common = self.common.times(fits, np.arange(posterior.shape[1]))
         log_switch = self.log_switch + self._as_switches(counts)
-        evidence, kinds = self._sum_out(common, log_switch)
+        evidence, kinds, _ = self._sum_out(common, log_switch)
         joint = (common.shape + 1e-20).astype(np.float32) * kinds[:, :-1].reshape(*common.log_mass.shape, 1)
         levels, departs = level_posteriors(fits, joint, self.own_prior)
         found = Predictions.of(self.outcomes, posterior, levels, departs, kinds[:, -1].copy())

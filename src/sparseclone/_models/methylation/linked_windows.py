@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
-from ..core.counts import Counts
+from .sums import Sums
 
 #: Neighbours are joined from this correlation between cells, if it lies this many standard errors above zero.
 _MIN_CORRELATION = 0.15
@@ -14,7 +14,7 @@ MAX_CPGS = 1_000
 MAX_SPAN = 20_000
 
 
-def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs: Ints) -> Ints:
+def join_windows(sums: Sums, same_chrom: Bools, start: Ints, end: Ints, n_cpgs: Ints) -> Ints:
     """Return a rising number for each window, equal for those joined. ``same_chrom`` compares each with the next."""
     n, product, left, right = _link_sums(sums)[:-1].T
     correlation = np.clip(product / np.sqrt(left * right + 1e-9), -0.999, 0.999)
@@ -29,16 +29,17 @@ def join_windows(sums: Counts, same_chrom: Bools, start: Ints, end: Ints, n_cpgs
     return np.cumsum(opens) - 1
 
 
-def _link_sums(sums: Counts) -> Floats:
+def _link_sums(sums: Sums) -> Floats:
     """Regress each window on the cells' overall levels; sum the residuals' products with the next window's."""
-    share = sums.matrix(np.divide(sums.hits, sums.trials))
+    share = sums.matrix(np.divide(sums.hits, sums.trials, dtype=float))
+    share = share if share.has_sorted_indices else share.sorted_indices()
     level = share @ np.ones(sums.shape[1]) / np.diff(sums.indptr).clip(1)
     powers = level[:, None] ** np.arange(3)
     (n, x, xx), (y, xy) = (sums.matrix(np.ones_like(share.data)).T @ powers).T, (share.T @ powers[:, :2]).T
     x, xx, y, xy = np.array([x, xx, y, xy]) / n.clip(1)
     # The ridge keeps a small spread of levels, which may stem from the locus itself, from explaining it.
     slope, links = (xy - x * y) / (xx - x * x + 0.002), np.zeros((sums.shape[1], 4))
-    _add_links(sums.indptr, sums.indices, share.data, level, y - slope * x, slope, links)
+    _add_links(sums.indptr, share.indices.astype(np.int32, copy=False), share.data, level, y - slope * x, slope, links)
     return links
 
 

@@ -1,5 +1,6 @@
 """For every pair of cells, the score for "these two share their departures", and its variance if they do not."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -104,7 +105,8 @@ class Pairs:
         centred, null = matrix(values), np.array([bias, information])
         if store or len(own) <= MAX_STORED:
             kept = sparse.csr_matrix((len(own), 0)) if store else centred
-            return cls(*_stored(centred, bias, information, slice(None)), own, scale, cumulants, tails, kept, null)
+            scores, variances = _stored(centred, null, slice(None))
+            return cls(scores, variances, own, scale, cumulants, tails, kept, null)
         pull, weight = matrix(np.sqrt(bias)[features]), matrix(np.sqrt(information)[features])
         return cls(
             Product.of((centred, centred), (pull, pull)),
@@ -132,8 +134,7 @@ class Pairs:
 
     def score_of(self, features: slice) -> Square:
         """Return the part of all pairs' scores that a run of features adds."""
-        score, information = _stored(self.residuals, self.null[0], self.null[1], features)
-        return replace(self, score=score, information=information).without(self.covariates).score
+        return self._projected(next(_stored(self.residuals, self.null, features)), self.covariates)
 
     @cached_property
     def depth(self) -> Floats:
@@ -169,20 +170,22 @@ class Pairs:
 
     def without(self, covariates: Floats | None = None) -> "Pairs":
         """Take out each cell's likeness to the mean of all cells, and to each covariate."""
-        columns = np.column_stack([np.ones(len(self.own)), *([] if covariates is None else [covariates])])
-        basis, covariates = self._basis(columns), self.covariates if covariates is None else covariates
-        image, likeness = self.score @ basis, np.zeros_like(basis)
+        score = self._projected(self.score, covariates)
+        return replace(self, score=score, covariates=self.covariates if covariates is None else covariates)
+
+    def _projected(self, score: Square, covariates: Floats | None) -> Square:
+        basis = self._basis(np.column_stack([np.ones(len(self.own)), *([] if covariates is None else [covariates])]))
+        image, likeness = score @ basis, np.zeros_like(basis)
         for _ in range(_CENTRING_STEPS):  # The missing diagonal is filled in from the fit.
             filled = image + 2 * (likeness * basis).sum(axis=1, keepdims=True) * basis
             likeness = filled - basis @ (basis.T @ filled) / 2
         left, right = np.hstack([basis, likeness]), -np.hstack([likeness, basis])
-        if isinstance(self.score, Product):
-            diagonal = self.score.diagonal + (left * right).sum(axis=1)
-            return replace(self, score=Product((*self.score.factors, (left, right)), diagonal), covariates=covariates)
-        score = left @ right.T
-        score += self.score
-        np.fill_diagonal(score, 0)
-        return replace(self, score=score, covariates=covariates)
+        if isinstance(score, Product):
+            return Product((*score.factors, (left, right)), score.diagonal + (left * right).sum(axis=1))
+        result = left @ right.T
+        result += score
+        np.fill_diagonal(result, 0)
+        return result
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -220,25 +223,27 @@ def _standardise(indptr: Ints, features: Ints, values: Floats, moments: Floats, 
             own[cell] += moments[np.uint32(features[entry]), 1] / moments[np.uint32(features[entry]), 0]
 
 
-def _stored(residuals: sparse.csr_matrix, bias: Floats, information: Floats, features: slice) -> tuple[Floats, Floats]:
-    """Sum the pairs' scores and information over a run of features."""
+def _stored(residuals: sparse.csr_matrix, null: Floats, features: slice) -> Iterator[Floats]:
+    """Yield the sums of the pairs' scores over a run of features, and then those of their information."""
     (n_cells, n_features), (start, stop, _) = residuals.shape, features.indices(residuals.shape[1])
-    sums, density = np.zeros((n_cells, n_cells, 2), np.float32), (residuals.nnz + 1) / (n_cells * n_features + 1)
-    if density < _DENSE:
-        edges = np.append(np.arange(start, stop, int(_CACHED / density)), stop)
-        entries = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False), residuals.data
-        on_threads(
-            partial(_add_pairs, *entries, edges, bias, information, sums), residuals.nnz * (stop - start) / n_features
+    if (density := (residuals.nnz + 1) / (n_cells * n_features + 1)) < _DENSE:
+        edges, sums = (
+            np.append(np.arange(start, stop, int(_CACHED / density)), stop),
+            np.zeros((n_cells, n_cells, 2), np.float32),
         )
-        return sums[..., 0] + sums[..., 0].T, sums[..., 1] + sums[..., 1].T
-    for first in range(start, stop, _BLOCK):
-        block = residuals[:, (chosen := slice(first, min(first + _BLOCK, stop)))]
-        values, block.data = block.toarray(), np.ones_like(block.data)
-        seen = block.toarray()
-        for layer, factor in ((0, values), (0, seen * bias[chosen] ** 0.5), (1, seen * information[chosen] ** 0.5)):
-            sums[..., layer] += factor @ factor.T
-    sums[np.diag_indices(n_cells)] = 0
-    return sums[..., 0].copy(), sums[..., 1].copy()
+        entries = residuals.indptr.astype(np.int64), residuals.indices.astype(np.int32, copy=False), residuals.data
+        on_threads(partial(_add_pairs, *entries, edges, *null, sums), density * n_cells * (stop - start))
+        yield from (sums[..., layer] + sums[..., layer].T for layer in range(2))
+        return
+    for layer, weights in enumerate(np.sqrt(null)):
+        total = np.zeros((n_cells, n_cells), np.float32)
+        for first in range(start, stop, _BLOCK):
+            part = residuals[:, (chosen := slice(first, min(first + _BLOCK, stop)))]
+            factors, part.data = [] if layer else [part.toarray()], weights[chosen].take(part.indices)
+            factor = np.hstack([*factors, part.toarray()])
+            total += factor @ factor.T
+        np.fill_diagonal(total, 0)
+        yield total
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)

@@ -15,6 +15,8 @@ from .sums import expit
 DISTINCT = 0.15
 #: The chance that a blend's calls in a region are all from one of its sources: if reads are few, and if many.
 _ONE_SOURCE = 0.3, 0.01
+#: The values that stay in the processor's cache.
+_CACHED = 60_000
 #: The place on the grid of each of 256 evenly spaced levels.
 _PLACE = np.interp(np.arange(256) / 255, expit(LOGITS), np.arange(len(LOGITS)) * 0.9999).astype(np.float32)
 
@@ -106,17 +108,18 @@ def _score(
     n_threads: int,
 ) -> None:
     first, last = len(posterior) * thread // n_threads, len(posterior) * (thread + 1) // n_threads
-    for cell in range(first, last):
-        start, end = indptr[cell], indptr[cell + 1]
-        whole = end - (end - start) % 4  # Four rows at a time take half as long.
-        for entry in range(start, whole, 4):
-            a, b = np.uint32(outcomes[entry]), np.uint32(outcomes[entry + 1])
-            c, d = np.uint32(outcomes[entry + 2]), np.uint32(outcomes[entry + 3])
-            for clone in range(new.shape[1]):
-                scores[cell, clone] += new[a, clone] + new[b, clone] + new[c, clone] + new[d, clone]
-        for entry in range(whole, end):
-            for clone in range(new.shape[1]):
-                scores[cell, clone] += new[outcomes[entry], clone]
+    n_blocks = 1 + new.size // _CACHED  # All cells take a few regions at a time, whose rows then stay in the cache.
+    for block in range(n_blocks):
+        for cell in range(first, last):
+            start, n_fours = indptr[cell], (indptr[cell + 1] - indptr[cell]) // 4
+            for four in range(n_fours * block // n_blocks, n_fours * (block + 1) // n_blocks):
+                a, b = np.uint32(outcomes[start + 4 * four]), np.uint32(outcomes[start + 4 * four + 1])
+                c, d = np.uint32(outcomes[start + 4 * four + 2]), np.uint32(outcomes[start + 4 * four + 3])
+                for clone in range(new.shape[1]):
+                    scores[cell, clone] += new[a, clone] + new[b, clone] + new[c, clone] + new[d, clone]
+            for entry in range(start + 4 * n_fours, indptr[cell + 1] if block == 0 else 0):
+                for clone in range(new.shape[1]):
+                    scores[cell, clone] += new[outcomes[entry], clone]
     for clone in range(new.shape[1]):
         for cell in range(first, last):
             if posterior[cell, clone] > 0:

@@ -57,7 +57,10 @@ class Summary:
     ) -> Self:
         """Summarise whole regions, one at least with a call. Only a ``share`` of the genome can be added to others."""
         sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
-        background, n_cells = fit_background(sums, covariates, share or 1), np.bincount(sums.indices, minlength=n_regions)
+        background, n_cells = (
+            fit_background(sums, covariates, share or 1),
+            np.bincount(sums.indices, minlength=n_regions),
+        )
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
         order = np.lexsort((-n_cells / np.cosh(background.level), -background.excess, n_cells == 0))
         # Those also need no grid of dispersions, so more of them can be modelled in the same time.

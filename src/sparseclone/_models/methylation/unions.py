@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from ..._utils.types import Floats, Ints
+from ..core.threads import side_by_side
 from .predictions import DISTINCT
 from .sums import VARIANCE_FLOOR, Sums
 
@@ -22,6 +24,8 @@ _LEAST = 0.002
 #: A union is fitted in full unless least squares put it this many nats behind.
 _HOPELESS = 15.0
 _NEWTON_STEPS = 2
+#: The calls that are taken at a time.
+_BATCH = 50_000
 
 
 def _log_likelihood(calls: Floats, seen: Floats, levels: Floats) -> Floats:
@@ -39,7 +43,9 @@ class Unions(NamedTuple):
     calls: Floats
     seen: Floats
     expected: Floats  #: Given the cell's covariates.
-    partners: Floats  #: The same for the covariates that a second cell may have.
+    residuals: Floats
+    variance: Floats  #: Of each region's residuals.
+    partners: Floats  #: What is expected under the covariates that a second cell may have.
     log_shares: Floats  #: Of those.
 
     @classmethod
@@ -52,7 +58,9 @@ class Unions(NamedTuple):
         expected = (mean + covariates @ slopes).clip(0, 1).astype(np.float32)
         some = np.linspace(0, len(calls) - 1, _N_PARTNERS).astype(int)
         partners, counts = np.unique(expected[some], axis=0, return_counts=True)
-        return cls(calls, seen, expected, partners, np.log(counts / _N_PARTNERS))
+        residuals = (calls - expected) * seen
+        variance = (residuals**2).sum(axis=0) / seen.sum(axis=0).clip(1) + 1e-6
+        return cls(calls, seen, expected, residuals, variance, partners, np.log(counts / _N_PARTNERS))
 
     def given(self, posterior: Floats, best: Ints) -> "CloneUnions":
         """Draw each clone's mean towards the region's, as far as the clones are alike there.
@@ -60,9 +68,8 @@ class Unions(NamedTuple):
         Where they differ, it is drawn towards the clones on its side. A union of sisters would else fit their cells
         better than either does, only for having less noise.
         """
-        residuals = (self.calls - self.expected) * self.seen
-        sums, counts = posterior.T @ residuals, posterior.T @ self.seen + 1e-6
-        variance = (residuals**2).sum(axis=0) / self.seen.sum(axis=0).clip(1) + 1e-6
+        members, variance = sparse.csr_matrix(posterior.T), self.variance
+        sums, counts = members @ self.residuals, members @ self.seen + 1e-6
         excess, pairs = sums**2 / counts / variance - (counts > 0.5), (counts - 1).clip(0)
         prior, centres = 1 / (excess.sum(axis=0) / pairs.sum(axis=0).clip(1)).clip(1e-4, 0.8) - 1, np.zeros_like(sums)
         sides = np.digitize(sums / (counts + prior), [-DISTINCT, DISTINCT])
@@ -71,7 +78,8 @@ class Unions(NamedTuple):
         noise = (level := (self.expected.mean(axis=0) + centres).clip(0, 1)) * (1 - level) + 1e-3
         share = ((sums - counts * centres) ** 2 / counts - noise).sum() / ((pairs * noise).sum() + 1)
         more = np.float32(1 / np.clip(share, 1e-4, 0.8) - 1) * (np.ptp(sides, axis=0) > 0)
-        return CloneUnions(self, posterior, best, residuals, sums + more * centres, counts + prior + more)
+        precision = 0.5 / (float(np.average(noise, weights=counts)) + VARIANCE_FLOOR)
+        return CloneUnions(self, posterior, best, sums + more * centres, counts + prior + more, precision)
 
 
 @dataclass(frozen=True)
@@ -81,15 +89,15 @@ class CloneUnions:
     data: Unions
     posterior: Floats
     best: Ints  #: Each cell's likeliest clone.
-    residuals: Floats
     sums: Floats
     counts: Floats
+    precision: float  #: The nats that a squared error costs.
 
     def _levels(self, cells: Ints, clones: Ints, expected: Floats) -> Floats:
         """Return a clone's levels for each of these cells, without the cell."""
         own = self.posterior[cells, clones, None]
         sums, counts = (
-            self.sums[clones] - own * self.residuals[cells],
+            self.sums[clones] - own * self.data.residuals[cells],
             self.counts[clones] - own * self.data.seen[cells],
         )
         return (expected + sums / counts).clip(0, 1)
@@ -99,19 +107,26 @@ class CloneUnions:
 
         These are 2 × cells, as dropout strikes a union as a whole, or each of its cells.
         """
-        (calls, seen, expected, others, log_shares), cells = self.data, np.arange(len(first))
-        one, best = self._levels(cells, first, expected), self._levels(cells, self.best, expected)
+        squares = (departures := self.sums / self.counts) ** 2
+        full = float(np.quantile(self.data.partners.mean(axis=0) + departures, _FULL)) + 1e-6
+        batches = np.array_split(np.arange(len(first)), 1 + self.data.calls.size // _BATCH)
+        found = side_by_side(lambda cells: self._weigh(cells, first[cells], departures, squares, full), batches)
+        return np.hstack([partner for partner, _ in found]), np.hstack([odds for _, odds in found])
+
+    def _weigh(self, cells: Ints, first: Ints, departures: Floats, squares: Floats, full: float) -> tuple[Ints, Floats]:
+        data, precision, rows = self.data, self.precision, np.arange(len(cells))
+        calls, seen, expected, others = data.calls[cells], data.seen[cells], data.expected[cells], data.partners
+        one, best = self._levels(cells, first, expected), self._levels(cells, self.best[cells], expected)
         misfit = np.vecdot((calls - best) ** 2, seen)
-        precision = 0.5 / (misfit.sum() / seen.sum() + VARIANCE_FLOOR)
         # The second cell adds its level times `room`. Least squares choose its covariates, and then its clone.
-        room, departures = (1 - one) * seen, self.sums / self.counts
+        room = (1 - one) * seen
         pull, weight = 2 * (calls - one) * room, room**2
-        kind = (precision * (pull @ others.T - weight @ (others**2).T) + log_shares).argmax(axis=1)
-        gains = (pull - 2 * weight * others[kind]) @ departures.T - weight @ (departures**2).T
-        gains[cells, self.best] = np.finfo(np.float32).min  # The search knows the pairs with that clone already.
-        gains[cells, first] = -np.inf
+        kind = (precision * (pull @ others.T - weight @ (others**2).T) + data.log_shares).argmax(axis=1)
+        gains = (pull - 2 * weight * others[kind]) @ departures.T - weight @ squares.T
+        gains[rows, self.best[cells]] = np.finfo(np.float32).min  # The search knows that clone's pairs already.
+        gains[rows, first] = -np.inf
         other = self._levels(cells, partner := gains.argmax(axis=1), others[kind])
-        ceiling = np.maximum(np.maximum(one, other), np.quantile(expected.mean(axis=0) + departures, _FULL) + 1e-6)
+        ceiling = np.maximum(np.maximum(one, other), full)
         log_odds, alone = np.empty((2, len(first))), np.full(len(first), np.nan)
         for odds, union in zip(log_odds, (one + other - one * other / top for top in (ceiling, 1)), strict=True):
             odds[:] = precision * (misfit - np.vecdot((calls - union) ** 2, seen))
@@ -119,4 +134,4 @@ class CloneUnions:
             new = near & np.isnan(alone)
             alone[new] = _log_likelihood(calls[new], seen[new], best[new])
             odds[near] = _log_likelihood(calls[near], seen[near], union[near]) - alone[near]
-        return partner, log_odds + log_shares[kind]
+        return partner, log_odds + data.log_shares[kind]
