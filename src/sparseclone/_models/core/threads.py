@@ -12,6 +12,8 @@ from threadpoolctl import ThreadpoolController
 
 _pools = cache(ThreadpoolController)
 _WORKER = "sparseclone-side"
+#: A thread is worth starting for a loop over this many entries.
+_LEAST_ENTRIES = 100_000
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
@@ -27,3 +29,9 @@ def side_by_side[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R
         return [function(item) for item in items]
     with ThreadPoolExecutor(n_threads, _WORKER) as pool:
         return list(pool.map(function, items))
+
+
+def on_threads(kernel: Callable[[int, int], object], n_entries: float) -> None:
+    """Run ``kernel(thread, n_threads)`` side by side. Each must fill rows of its own, whatever their number."""
+    n_threads = max(min(numba.get_num_threads(), int(n_entries // _LEAST_ENTRIES)), 1)
+    side_by_side(lambda thread: kernel(thread, n_threads), range(n_threads))

@@ -3,46 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logit
+from scipy.special import logit, softmax
 
-from ..._utils.types import Floats, Ints
+from ..._utils.types import Floats
+from .admixture import admixture
 from .components import leading_components
 from .factors import find_factors, redundant_regions, within
 from .shifts import Shifts
+from .sums import VARIANCE_FLOOR, Sums, expit, fit_dispersion
 
 #: Rounds of fitting before the regions get slopes on the global shift, and in all.
 _PLAIN_ROUNDS, _ROUNDS = 3, 6
-#: Prior standard deviations, in logits: of a region's level, of a covariate's effect on it, and of its own slopes on
-#: the global shift and on its square.
-_LEVEL_SD, _COVARIATE_SD, _GRADIENT_SD = 4.0, 2.0, (1.4, 0.25)
-#: The same for its slopes on a continuous process of variance one, and on the strongest one's square and cube.
-_PROCESS_SD = 1.0, 0.3, 0.1
+#: Prior standard deviations, in logits: of a region's level, and of its slopes on a strong split, on the global shift
+#: and its square, and on a continuous process.
+_LEVEL_SD, _LINEAGE_SD, _GRADIENT_SD, _PROCESS_SD = 4.0, 2.0, (1.4, 0.25), 1.0
+#: A covariate's effect on a region has one of these variances, whose shares are learned in this many steps.
+_EFFECT_VARIANCES, _EM_STEPS = np.array([0.003, 0.05, 0.5, 4], np.float32), 15
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
-#: A region's dispersion is drawn to that of all regions, as if by this many pairs of calls.
-_POOLED_PAIRS = 2.0
-#: Added to a call's variance before dividing by it, so that no single rare call weighs much.
-VARIANCE_FLOOR = 0.04
-
-
-@dataclass(frozen=True)
-class Sums:
-    """Methylated calls out of all calls, for cells × regions in CSR order. Both may be fractions."""
-
-    indptr: Ints
-    indices: Ints
-    hits: Floats
-    trials: Floats
-    shape: tuple[int, int]
-
-    def matrix(self, values: np.ndarray) -> sparse.csr_matrix:
-        """View one value per entry as a matrix."""
-        return sparse.csr_matrix((values, self.indices, self.indptr), self.shape)
-
-    def by_region(self, values: Floats) -> Floats:
-        """Add up one value per entry within regions."""
-        return np.bincount(self.indices, values, self.shape[1])
 
 
 @dataclass(frozen=True)
@@ -56,13 +34,8 @@ class Background:
     residuals: Floats  #: Each entry's Pearson residual.
     shift: Floats  #: Each cell's global shift, in logits.
     precision: Floats  #: Of the shift.
-    covariates: Floats
+    covariates: Floats  #: Those that were named, and the cells' shares of foreign DNA.
     regressors: Floats  #: Cells × the powers of the shift and of the processes, on which the regions have slopes too.
-
-
-def expit(logits: Floats) -> Floats:
-    """Invert the logit; on float32 this is several times faster than SciPy."""
-    return 1 / (1 + np.exp(-np.clip(logits, -12, 12)))
 
 
 def _by_region(sums: Sums, score: Floats, information: Floats, design: Floats) -> tuple[Floats, Floats]:
@@ -97,42 +70,40 @@ def _factor_variance(factors: Floats, gradient: Floats, hessian: Floats) -> Floa
     return np.clip(((estimate**2 - noise) * weight).sum(axis=0) / weight.sum(axis=0), 1e-3, 4)
 
 
-def _dispersion(sums: Sums, error: Floats, spread: Floats, weight: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Regress the squared errors on each region's dispersion, by weighted least squares.
+def _effect_variance(slopes: Floats, gradient: Floats, hessian: Floats) -> Floats:
+    """Return regions × covariates: the prior variance of each effect, under a mixture that each covariate learns.
 
-    Also returns each region's surplus of squared errors, each entry's weight in that, and the new weight of its calls.
+    A covariate of many small categories would otherwise take the clones' differences for its own.
     """
-    trials = sums.trials
-    slope = (trials - 1) / trials * weight**2
-    surplus, pairs = sums.by_region(slope * (error**2 - spread)), sums.by_region(slope * (trials - 1) * spread)
-    pooled = np.clip(surplus.sum() / (pairs.sum() + 1e-9), 0, 1)
-    imagined = _POOLED_PAIRS * VARIANCE_FLOOR
-    dispersion = np.clip((surplus + imagined * pooled) / (pairs + imagined), 1e-3, 1).astype(np.float32)
-    return dispersion, surplus, slope, 1 / (1 + (trials - 1) * dispersion.take(sums.indices))
+    score, information = gradient + (hessian @ slopes[..., None])[..., 0], hessian.diagonal(axis1=1, axis2=2)
+    grid = _EFFECT_VARIANCES[:, None, None]
+    logs = (score**2 * grid / (1 + grid * information) - np.log1p(grid * information)).astype(np.float32) / 2
+    odds, shares = softmax(logs, axis=0), np.ones((len(grid), 1, slopes.shape[1]), np.float32)
+    for _ in range(_EM_STEPS):
+        chance = odds * shares
+        chance /= chance.sum(axis=0)
+        shares = chance.sum(axis=1, keepdims=True) + 1
+    return (chance * grid).sum(axis=0)
 
 
-def fit_background(sums: Sums, covariates: Floats) -> Background:
+def fit_background(sums: Sums, covariates: Floats, share: float = 1) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
-    (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices, sums.hits, sums.trials
+    (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices.astype(np.intp), sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
     design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32)
-    variance = np.array([_LEVEL_SD, *[_COVARIATE_SD] * covariates.shape[1]]) ** 2
+    variance, named = np.full((n_regions, design.shape[1]), _LEVEL_SD**2), slice(1, design.shape[1])
     slopes, factors = np.zeros((n_regions, design.shape[1]), np.float32), np.zeros((n_cells, 2), np.float32)
     weight: Floats = 1 / (1 + np.float32(0.1) * (trials - 1))
     slopes[:, 0] = logit((sums.by_region(hits * weight) + 0.3) / (sums.by_region(trials * weight) + 0.6))
-
-    def linear(of_cells: Floats, of_regions: Floats) -> Floats:
-        terms = zip(of_cells.T, of_regions.T, strict=True)
-        return sum((np.repeat(a, per_cell) * b.take(region) for a, b in terms if a.any()), np.zeros_like(hits))
 
     def misfit() -> tuple[Floats, Floats]:
         chance = expit(regional + cellular)
         return hits - trials * chance, trials * chance * (1 - chance)
 
-    regional, cellular = linear(design, slopes), np.zeros_like(hits)
+    regional, cellular = sums.products(design, slopes), np.zeros_like(hits)
     error, spread = misfit()
     # A few regions that differ between clones must lose their weight first, or they would pass for a global shift.
-    weight = _dispersion(sums, error, spread, weight)[-1]
+    weight = fit_dispersion(sums, error, spread, weight)[-1]
     for round_ in range(_ROUNDS):
         if round_ <= _PLAIN_ROUNDS:
             contrast = np.tanh(regional / 2)
@@ -144,25 +115,28 @@ def fit_background(sums: Sums, covariates: Floats) -> Background:
         if round_ == _PLAIN_ROUNDS:
             scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
             components = leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
-            groups, processes = find_factors(components, factors[:, 1])
+            groups, processes, bends = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
-            powers = np.hstack([along, along**2, processes, processes[:, :1] ** 2, processes[:, :1] ** 3])
-            lineages, is_redundant = redundant_regions(components, groups)
-            # In a region of single calls, a line through the groups would miss the doublets, which are their union.
-            is_redundant &= sums.by_region(trials * (trials >= 1.5))[:, None] > 0
+            powers = np.hstack([along, along**2, processes, bends])
+            lineages, is_redundant = redundant_regions(components, groups, share)
             design = np.hstack([design, powers - powers.mean(axis=0), lineages], dtype=np.float32)
-            sds = [*_GRADIENT_SD, *[_PROCESS_SD[0]] * processes.shape[1], *_PROCESS_SD[1:]]
-            variance = np.append(variance, np.square(sds[: powers.shape[1]]))
-            variance = np.hstack([np.tile(variance, (n_regions, 1)), np.where(is_redundant, _COVARIATE_SD**2, 1e-12)])
+            sds = [*_GRADIENT_SD, *[_PROCESS_SD] * (processes.shape[1] + bends.shape[1])]
+            fixed = np.tile(np.square(sds), (n_regions, 1))
+            variance = np.hstack([variance, fixed, np.where(is_redundant, _LINEAGE_SD**2, 1e-12)])
             slopes = np.pad(slopes, ((0, 0), (0, design.shape[1] - slopes.shape[1])))
-        slopes = _newton(slopes, *_by_region(sums, error * weight, spread * weight, design), variance)
-        regional = linear(design, slopes)
+        gradient, hessian = _by_region(sums, error * weight, spread * weight, design)
+        variance[:, named] = _effect_variance(slopes[:, named], gradient[:, named], hessian[:, named, named])
+        slopes = _newton(slopes, gradient, hessian, variance)
+        regional = sums.products(design, slopes)
         error, spread = misfit()
-        dispersion, surplus, slope, weight = _dispersion(sums, error, spread, weight)
+        dispersion, surplus, slope, weight = fit_dispersion(sums, error, spread, weight)
     level = slopes[:, 0]
     spread += VARIANCE_FLOOR * trials
     noise = np.sqrt(sums.by_region((slope * (spread + VARIANCE_FLOOR * trials)) ** 2) + 1e-9)
     offset = regional + cellular - level.take(region)
+    if groups.any():
+        added, logits, foreign = admixture(sums, expit(regional + cellular), groups)
+        error, offset, covariates = error - trials * added, offset + logits, np.hstack([covariates, foreign])
     residuals = error * np.sqrt(weight / spread)
     return Background(
         level, offset, dispersion, surplus / noise, residuals, factors[:, 0], precision, covariates, powers

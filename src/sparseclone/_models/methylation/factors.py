@@ -3,10 +3,13 @@
 Clones that span d components sit at about d + 1 points, up to noise. A process spreads the cells between such points.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import entr, ndtr, softmax
 
 from ..._utils.types import Bools, Floats, Ints
 from .components import Components
@@ -28,10 +31,22 @@ _FEW_REGIONS = 16
 _DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
+#: Whether two groups lie apart does not depend on detail this many times finer than their distance.
+_DETAIL = 15
 #: Groups are told apart once their variance is this many times the noise of a shallow cell, at this quantile of noise.
 _AMPLE, _SHALLOW = 20.0, 0.95
 #: The regions that carry this share of a component are taken to differ along it.
 _CARRIED = 0.9
+#: A process may bend, so regions follow it through up to this many stations, which are wider than the noise.
+_STATIONS, _CELLS_PER_STATION, _RESOLVED = 24, 12, 2.0
+#: The main processes have this share of the strongest one's variance.
+_MAIN = 1 / 8
+#: No process joins groups that lie this many times their radii apart.
+_RADII = 3.0
+#: While groups are sought beside them, a station has this share of their variance, and a prior of this many cells.
+_COARSE, _RIDGE = 0.02, 0.1
+#: Paths lead through this many cells of a group, from each to its nearest few.
+_PATH_CELLS, _PATH_NEIGHBOURS = 200, 6
 
 
 class Factors(NamedTuple):
@@ -39,6 +54,7 @@ class Factors(NamedTuple):
 
     groups: Ints  #: The cells, as far as they lie clearly apart.
     scores: Floats  #: Cells × processes, the strongest first, with mean zero in each group and variance one.
+    bends: Floats  #: Cells × stations along the processes: how near each cell is, less its group's mean.
 
 
 def _centres(values: Floats, groups: Ints, weight: Floats) -> Floats:
@@ -66,12 +82,16 @@ def _lloyd(points: Floats, weight: Floats, labels: Ints, n_steps: int) -> Ints:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _k_means(points: Floats, weight: Floats, n_points: int) -> Ints:
-    """Halve the widest cluster until there are enough."""
+def _k_means(points: Floats, weight: Floats, n_points: int, least: float = 0, size: int = 0) -> Ints:
+    """Halve the widest cluster until there are enough, or none has a variance above the ``least``."""
     labels = np.zeros(len(points), int)
     for new in range(1, n_points):
         offsets = within(points, labels, weight)
-        widest = labels == np.bincount(labels, weight * (offsets**2).sum(axis=1)).argmax()
+        squares = np.bincount(labels, weight * (offsets**2).sum(axis=1))
+        squares *= (squares > least * points.shape[1] * (sizes := np.bincount(labels))) & (sizes >= size)
+        if not squares.any():
+            break
+        widest = labels == squares.argmax()
         labels[widest & (offsets @ _axes(offsets[widest], weight[widest])[:, 0] > 0)] = new
         labels = _lloyd(points, weight, labels, _LLOYD_STEPS)
     return labels
@@ -79,6 +99,7 @@ def _k_means(points: Floats, weight: Floats, n_points: int) -> Ints:
 
 def log_odds_apart(values: Floats, variance: Floats, upper: Bools) -> float:
     """Weigh two groups, of which ``upper`` is a first guess, against any unimodal distribution of the true values."""
+    variance = np.maximum(variance, ((values[upper].mean() - values[~upper].mean()) / _DETAIL) ** 2)
     error, shares = np.sqrt(variance), np.column_stack([~upper, upper]).astype(float)
     stray, scatter = _STRAY / (np.ptp(values) + 4 * error.min()), 0.0
     for _ in range(_EM_STEPS[0]):
@@ -165,22 +186,98 @@ def _groups(components: Components, cells: Bools) -> tuple[Ints, Ints]:
     return of_all(plausible), of_all(_joined(points, variance, plausible, _CLEAR, known))
 
 
-def redundant_regions(components: Components, groups: Ints) -> tuple[Floats, Bools]:
+def _most_groups(components: Components, choices: Bools) -> tuple[Ints, Ints]:
+    return max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
+
+
+def redundant_regions(components: Components, groups: Ints, share: float) -> tuple[Floats, Bools]:
     """Return cells × components with variance one, and regions × components: where each only repeats what is known.
 
     Every clone pays for its own profile. So subclones would pay again for each region in which their lineage differs,
     however plain the lineage is without it. A component is read from its most telling regions, until they are ample.
+    These regions, which are a ``share`` of the genome, supply that share.
     """
     points, squares = components.points, components.loadings**2
     between = (points - within(points, groups, 1 / components.variance.sum(axis=1).clip(1e-12))).var(axis=0)
     order, ahead = np.argsort(-squares, axis=0), np.empty_like(squares)
     np.put_along_axis(ahead, order, np.take_along_axis(squares, order, axis=0).cumsum(axis=0), axis=0)
     ahead -= squares
-    is_needed = ahead * between < _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
+    is_needed = ahead * between < share * _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
     is_redundant = (ahead < _CARRIED) & ~is_needed
     used = is_redundant.any(axis=0)
     is_redundant &= ~(is_needed & used).any(axis=1, keepdims=True)
     return ((points - points.mean(axis=0)) / points.std(axis=0))[:, used], is_redundant[:, used]
+
+
+def _stations(places: Floats, weight: Floats, least: float = _RESOLVED) -> Floats:
+    """Return cells × stations: a smooth basis for any function of the cells' places, as fine as their noise allows."""
+    if not places.size:
+        return places
+    labels = _k_means(places, weight, _STATIONS, least, _CELLS_PER_STATION)
+    squares = ((places[:, None] - _centres(places, labels, weight)) ** 2).sum(axis=2)
+    reach = np.average(np.sort(squares, axis=1)[:, :2].mean(axis=1), weights=weight)
+    return softmax(-squares / (2 * reach + 1e-12), axis=1)
+
+
+def _connected(places: Floats, variance: Floats, groups: Ints) -> Ints:
+    """Join the groups that no gap parts along the cells' own paths. Seen from the side, a bend looks like a mode."""
+    joined = np.arange(groups.max() + 1)
+    spreads = np.bincount(groups, (within(places, groups, 1 / variance) ** 2).sum(axis=1)) / np.bincount(groups).clip(1)
+    for a, b in combinations([group for group in np.argsort(spreads) if group in groups], 2):
+        if joined[a] == joined[b]:
+            continue
+        sides = [np.flatnonzero(groups == group) for group in (a, b)]
+        cells = np.concatenate([side[:: -(-len(side) // _PATH_CELLS)] for side in sides])
+        steps, is_far = squareform(pdist(places[cells]) + 1e-6), groups[cells] == b
+        is_near = steps <= np.sort(steps, axis=1)[:, min(_PATH_NEIGHBOURS, len(cells) - 1), None]
+        graph = steps * (is_near | (minimum_spanning_tree(steps).toarray() > 0))
+        distance = dijkstra(graph, directed=False, indices=steps[:, ~is_far].sum(axis=1).argmin())
+        if log_odds_apart(distance, variance[cells], is_far) < min(_CLEAR @ [1, min(map(len, sides))], _MAX_ODDS):
+            joined[joined == joined[b]] = joined[a]
+    return joined[groups]
+
+
+def _islands(points: Floats, weight: Floats, groups: Ints) -> Ints:
+    """Join the groups whose centres are closer than their own spread could explain."""
+    centres = _centres(points, groups, weight)
+    radius = np.sqrt(_centres((points - centres[groups]) ** 2, groups, weight).sum(axis=1))
+    return connected_components(squareform(pdist(centres)) < _RADII * (radius[:, None] + radius))[1][groups]
+
+
+def _both(first: Ints, second: Ints) -> Ints:
+    return np.unique(first + (first.max() + 1) * second, return_inverse=True)[1]
+
+
+def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bools) -> Ints:
+    """Find the groups anew: those that a gap parts along the main processes, and those that show beside them."""
+    points, axes = components.points, _processes(components, weight, groups)
+    if not axes.size:
+        return groups
+    spread = weight @ within(points @ axes, groups, weight) ** 2
+    axes = axes[:, spread > _MAIN * spread[0]]
+    places = points @ axes
+    along = _both(
+        _connected(places, (components.variance @ axes**2).mean(axis=1), groups), _islands(points, weight, groups)
+    )
+    # Coarse stations cannot tell the clones by what little of their difference lies along the processes.
+    basis = _stations(places, weight, max(_RESOLVED, _COARSE * (weight @ places**2).mean() / len(places)))
+    across = points - places @ axes.T
+
+    def unexplained(labels: Ints) -> Floats:
+        design, values = within(basis, labels, weight), within(across, labels, weight)
+        normal = (design.T * weight) @ design + _RIDGE * weight.mean() * np.eye(basis.shape[1])
+        return values - design @ np.linalg.solve(normal, (design.T * weight) @ values)
+
+    def cost(labels: Ints) -> float:
+        entropy = entr(np.bincount(labels) / len(labels)).sum()
+        return (weight @ unexplained(labels) ** 2).sum() / 2 + len(labels) * entropy
+
+    axes = _axes(left := unexplained(along), weight)
+    strength = np.average((left @ axes) ** 2, axis=0, weights=weight)
+    if (axes := axes[:, strength > _LEAST_VARIANCE]).size:
+        beside = Components(left @ axes, components.variance @ axes**2, np.append(strength[: axes.shape[1]], 1), axes)
+        along = _both(along, _most_groups(beside, choices)[1])
+    return min(along, groups, key=cost)
 
 
 def find_factors(components: Components, contrast: Floats) -> Factors:
@@ -190,14 +287,16 @@ def find_factors(components: Components, contrast: Floats) -> Factors:
     """
     points = components.points
     if not points.size:
-        return Factors(np.zeros(len(points), int), points)
+        return Factors(np.zeros(len(points), int), points, points)
     weight, (median, upper) = 1 / components.variance.mean(axis=1), np.quantile(contrast, [0.5, 0.84])
     is_sound = contrast >= median - max(_DAMAGED_SDS * (upper - median), _DAMAGED_LOGITS)
     choices = np.unique([np.ones(len(points), bool), is_sound], axis=0)[::-1]
-    labels, groups = max((_groups(components, cells) for cells in choices), key=lambda found: found[1].max())
+    labels, groups = _most_groups(components, choices)
     if not (_processes(components, weight, labels).size or _processes(components, weight, groups, _FAR).size):
-        return Factors(groups, points[:, :0])
+        return Factors(groups, points[:, :0], points[:, :0])
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
-    along = within(points @ _processes(components, weight, groups), groups, weight)
-    along *= np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
-    return Factors(groups, along / (along.std(axis=0) + 1e-12))
+    groups = _regrouped(components, weight, groups, choices)
+    places = points @ _processes(components, weight, groups)
+    trust = np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
+    along, bends = (trust * within(values, groups, weight) for values in (places, _stations(places, weight)))
+    return Factors(groups, along / (along.std(axis=0) + 1e-12), bends)

@@ -10,12 +10,13 @@ from scipy.special import log_softmax, softmax
 from ..._utils.types import Bools, Floats, Ints
 from ..search.likelihood import Update
 from ..search.residuals import Residuals
-from .background import expit
 from .level_sums import BLOCK, N_LEVELS, N_RATES, RATES, Common, Fits, fit_clones, level_posteriors
 from .outcomes import LOGITS, Outcomes, nearest_level
 from .patterns import pattern_splits
 from .predictions import DISTINCT, Predictions
+from .sums import expit
 from .term import Term
+from .unions import Unions
 
 #: The shares that the classes of `RATES` may have.
 _SOME = np.array([0.003, 0.03, 0.15, 0.5, 0.95, 0.1, 0.1, 0.6, 0.1])
@@ -31,6 +32,8 @@ _PARTNERS, _FEW_CLONES = (6, 3), 16
 _PAIR_SHARE = 0.01
 #: The share of a damaged cell's regions that have any level.
 _DAMAGED = 0.3
+#: A part leaves out the priors that the other clones put this many nats behind.
+_REFUTED = 2 * SWITCH_PRICE
 #: Steps of EM on the prior of the common levels.
 _PRIOR_STEPS = 3
 
@@ -76,9 +79,10 @@ class Levels(Term[Profiles]):
     own_prior: Floats  #: Of a clone's own level.
     priors: Floats
     log_hyperprior: Floats
+    unions: Unions | None  #: Where the sums are single calls.
 
     @classmethod
-    def of(cls, outcomes: Outcomes, level: Floats) -> Self:
+    def of(cls, outcomes: Outcomes, level: Floats, unions: Unions | None) -> Self:
         """Learn the levels' prior, starting from the regions' logits."""
         spread = np.exp(-(np.subtract.outer(*[np.arange(N_LEVELS)] * 2) ** 2) / 2)
         prior = spread @ np.bincount(nearest_level(level), minlength=N_LEVELS)
@@ -89,7 +93,8 @@ class Levels(Term[Profiles]):
         # The Occam factor of two levels and a share, and one nat for the further freedom.
         n_cells = outcomes.by_region(np.bincount(outcomes.cells.indices))
         log_switch = -2 * np.log(N_LEVELS) - np.log(n_cells + 1) / 2 - 1
-        term = cls(outcomes, np.diff(outcomes.cells.indptr) > 0, common, log_switch, own_prior, *hyperpriors(size[2]))
+        has_data = np.diff(outcomes.cells.indptr) > 0
+        term = cls(outcomes, has_data, common, log_switch, own_prior, *hyperpriors(size[2]), unions)
         for _ in range(_PRIOR_STEPS):
             found = (
                 term.update(term.start(), term.has_data[:, None].astype(np.float32))
@@ -106,17 +111,20 @@ class Levels(Term[Profiles]):
         else:
             common = self.common.times(state.fits, np.setdiff1d(np.arange(state.counts.shape[1]), clones))
         log_switch = state.log_switch - self._as_switches(state.counts[:, clones])
+        evidence, _, joint = self._sum_out(common, log_switch)
+        possible = joint > evidence - _REFUTED
         return replace(
             self,
             outcomes=self.outcomes.of_cells(cells),
             has_data=self.has_data[cells],
             common=common,
             log_switch=log_switch,
-            log_hyperprior=self.log_hyperprior - self._sum_out(common, log_switch)[0],
+            priors=self.priors[possible],
+            log_hyperprior=self.log_hyperprior[possible] - evidence,
         )
 
-    def _sum_out(self, common: Common, log_switch: Floats) -> tuple[float, Floats]:
-        """Return the evidence, and the posterior of the regions' kinds."""
+    def _sum_out(self, common: Common, log_switch: Floats) -> tuple[float, Floats, Floats]:
+        """Return the evidence, the posterior of the regions' kinds, and each prior's part of the evidence."""
         kinds = np.column_stack([common.log_mass.reshape(len(log_switch), -1), log_switch])
         top = kinds.max(axis=1, keepdims=True)
         kinds = np.exp(np.maximum(kinds - top, -500))
@@ -125,7 +133,7 @@ class Levels(Term[Profiles]):
         likely = np.flatnonzero(joint > joint.max() - 25)
         evidence = np.logaddexp.reduce(joint[likely])
         kinds *= (np.exp(joint[likely] - evidence) / by_prior[:, likely]) @ self.priors[likely]
-        return float(top.sum() + evidence), (kinds * (kinds > 1e-12)).astype(np.float32)
+        return float(top.sum() + evidence), (kinds * (kinds > 1e-12)).astype(np.float32), top.sum() + joint
 
     def _as_switches(self, counts: Floats) -> Floats:
         """Return each region's log-likelihood as a switch, given outcomes × clones."""
@@ -136,7 +144,7 @@ class Levels(Term[Profiles]):
         counts, fits = fit_clones(self.outcomes, posterior, self.own_prior)
         common = self.common.times(fits, np.arange(posterior.shape[1]))
         log_switch = self.log_switch + self._as_switches(counts)
-        evidence, kinds = self._sum_out(common, log_switch)
+        evidence, kinds, _ = self._sum_out(common, log_switch)
         joint = (common.shape + 1e-20).astype(np.float32) * kinds[:, :-1].reshape(*common.log_mass.shape, 1)
         levels, departs = level_posteriors(fits, joint, self.own_prior)
         found = Predictions.of(self.outcomes, posterior, levels, departs, kinds[:, -1].copy())
@@ -178,8 +186,16 @@ class Levels(Term[Profiles]):
         scores, cells = state.predictions.scores, np.arange(len(first))
         n_partners = min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
         partners = np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners]
-        result = (scores + scores[cells, first, None]) / 2
-        kinds = result[cells[:, None], partners] + self._blended(state, first, partners)
+        result, unions = (scores + scores[cells, first, None]) / 2, np.empty((0, len(first)))
+        partner = first
+        if self.unions is not None:
+            posterior = state.predictions.posterior
+            best = (scores + np.log1p(posterior.sum(axis=0))).argmax(axis=1)
+            partner, unions = self.unions.given(posterior, best).log_odds(first)
+            partners, unions = np.column_stack([partners, partner]), unions + scores[cells, best]
+        bounds = result[cells[:, None], partners]
+        unions = np.where(partners == partner[:, None], unions[..., None], bounds)
+        kinds = np.vstack([bounds + self._blended(state, first, partners), unions])
         # The assay decides how two cells combine, so each cell learns the kind from all others.
         votes = np.logaddexp(kinds.max(axis=2) - scores.max(axis=1) + np.log(_PAIR_SHARE), 0)
         log_shares = log_softmax(votes.sum(axis=1, keepdims=True) - votes, axis=0)

@@ -5,7 +5,8 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .background import VARIANCE_FLOOR, Background, Sums, expit
+from .background import Background
+from .sums import VARIANCE_FLOOR, Sums, expit
 
 #: Steps of iterative scaling for the sites' levels.
 _SCALING_STEPS = 3
@@ -41,7 +42,7 @@ def sum_regions(reads: Counts, region: Ints, n_regions: int, correlation: float)
     return Sums(indptr, indices[used].copy(), hits[used].copy(), trials[used].copy(), shape), entry
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _sum_regions(
     indptr: Ints,
     hits: Ints,
@@ -104,7 +105,7 @@ def site_residuals(
     return residuals, weight > 0
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _misfit(sites: Ints, share: Floats, odds: Floats, table: Floats, residuals: Floats) -> None:
     for call in range(len(sites)):
         site = np.uint32(sites[call])
@@ -115,7 +116,7 @@ def _misfit(sites: Ints, share: Floats, odds: Floats, table: Floats, residuals: 
         table[site, 2] += residual * residual
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _without_lines(indptr: Ints, sites: Ints, table: Floats, residuals: Floats) -> None:
     """Scale the residuals. Each cell's own line on the site's mean then takes out its likeness to the mean."""
     for cell in range(len(indptr) - 1):

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .background import Background, Sums, fit_background
+from .background import Background, fit_background
 from .outcomes import DISPERSIONS
 from .pairs import Pairs
 from .sites import read_correlation, site_residuals, sum_regions
+from .sums import Sums
 
 #: This many regions, the most variable, are modelled one by one. The others count through the pairs of cells.
 N_MODELLED = 128
 
 
-def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
+def _of_columns(matrix: Sums, keep: Bools) -> tuple[Ints, Ints, Ints]:
     """Return the entries in some columns, with their row pointer and their new columns."""
     entries = np.flatnonzero(keep.take(matrix.indices))
     columns = (np.cumsum(keep, dtype=np.int32) - 1).take(matrix.indices.take(entries))
@@ -25,9 +25,7 @@ def _of_columns(matrix: Sums | Counts, keep: Bools) -> tuple[Ints, Ints, Ints]:
 
 
 def _pairs(matrix: Sums | Counts, residuals: Floats, keep: Bools, background: Background, store: bool) -> Pairs:
-    entries, indptr, columns = _of_columns(matrix, keep)
-    shape = (matrix.shape[0], int(keep.sum()))
-    pairs = Pairs.of(sparse.csr_matrix((residuals.take(entries), columns, indptr), shape), store=store)
+    pairs = Pairs.of(matrix.matrix(residuals)[:, np.flatnonzero(keep)], store=store)
     return pairs.without(np.hstack([background.covariates, pairs.overfitted(background.regressors)]))
 
 
@@ -59,7 +57,10 @@ class Summary:
     ) -> Self:
         """Summarise whole regions, one at least with a call. Only a ``share`` of the genome can be added to others."""
         sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
-        background, n_cells = fit_background(sums, covariates), np.bincount(sums.indices, minlength=n_regions)
+        background, n_cells = (
+            fit_background(sums, covariates, share or 1),
+            np.bincount(sums.indices, minlength=n_regions),
+        )
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
         order = np.lexsort((-n_cells / np.cosh(background.level), -background.excess, n_cells == 0))
         # Those also need no grid of dispersions, so more of them can be modelled in the same time.
