@@ -31,6 +31,8 @@ _FEW_REGIONS = 16
 _DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
+#: A cell that lies this far along the way to another group may be a doublet, and shows no process.
+_TOWARDS = 0.3
 #: Whether two groups lie apart does not depend on detail this many times finer than their distance.
 _DETAIL = 15
 #: Groups are told apart once their variance is this many times the noise of a shallow cell, at this quantile of noise.
@@ -159,10 +161,16 @@ def _processes(components: Components, weight: Floats, groups: Ints, times: floa
     a rare clone makes no process, and between several groups nor do the doublets.
     """
     axes, sizes = _axes(within(components.points, groups, weight), weight), np.bincount(groups)
-    spreads = np.zeros((len(sizes), len(axes)))
+    spreads, places = np.zeros((len(sizes), len(axes))), components.points @ axes
+    centres = np.array([np.median(places[groups == group], axis=0) for group in range(len(sizes))])
     for group, size in enumerate(sizes):
-        own, own_weight = components.points[groups == group] @ axes, weight[groups == group, None]
-        squares = np.sort((own - np.median(own, axis=0)) ** 2 * own_weight / own_weight.mean(), axis=0)
+        own, own_weight, away = (
+            places[groups == group] - centres[group],
+            weight[groups == group, None],
+            centres - centres[group],
+        )
+        own[(own @ away.T > _TOWARDS * (away**2).sum(axis=1)).any(axis=1)] = 0
+        squares = np.sort(own**2 * own_weight / own_weight.mean(), axis=0)
         spreads[group] = np.minimum(
             squares, squares[-1 - min(2 + size // (10 if len(sizes) > 1 else 50), size // 2)]
         ).mean(axis=0)

@@ -242,13 +242,17 @@ class _Search:
         return False
 
     def take_kin(self) -> bool:
-        """Seek clones across the present ones: among outliers, shallow cells, and doublets, which may be one."""
+        """Seek clones among outliers, shallow cells and doublets, and doublets among the clones."""
         assert self.fit.status is not None
         for kinds in [[LONE, DAMAGED], [DOUBLET]][: 1 + int(self.fit.status.rates[0] > _MANY_DOUBLETS)]:
             move = moves.kin_outside(self.mixture, self.fit, kinds, self.rng) if self.is_new("kin", *kinds) else None
             if move is not None and self.accept([move]):
                 return True
-        others = moves.excess_doublets(self.fit), moves.shallow_cells(self.mixture, self.fit)
+        others = (
+            moves.excess_doublets(self.fit),
+            moves.shallow_cells(self.mixture, self.fit),
+            moves.likely_doublets(self.fit),
+        )
         return any(move and self.is_new("other", kind) and self.accept([move]) for kind, move in enumerate(others))
 
     def take_near_miss(self) -> bool:

@@ -21,6 +21,8 @@ _SURE, _ALL_TOLD = 0.75, 0.95
 _SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
+#: The nats for each cell within which a clone is worth trying as doublets.
+_NEARLY = 5.0
 #: The p-value at which a pair's doublets are worth trying as a clone.
 _EXCESS = 0.1
 
@@ -248,6 +250,20 @@ def dissolve(fit: Fit, clone: int) -> Move:
     loss = -logsumexp(np.hstack([fit.elsewhere[cells], fit.status.log_odds[cells, 1:3]]), axis=1, b=rates).sum()
     prior = log_prior_of_number(fit.n_clones - 1, n_cells) - log_prior_of_number(fit.n_clones, n_cells)
     return Move(prior - loss, (clone,), cells, np.zeros((len(cells), 0), np.float32))
+
+
+def likely_doublets(fit: Fit) -> Move | None:
+    """Propose to dissolve the clone whose cells do best as doublets of other clones, if they do nearly as well.
+
+    The estimate of `dissolve` is low there, since the rest of the model has yet to learn from those doublets.
+    """
+    assert fit.elsewhere is not None
+    if fit.n_clones < 3:
+        return None
+    sums = (np.bincount(fit.labels[fit.inside], odds, fit.n_clones) for odds in fit.elsewhere[fit.inside].T)
+    single, doublet = (total / np.maximum(fit.sizes, 1) for total in sums)
+    is_likely = (doublet > np.maximum(single, -_NEARLY)) & (fit.sizes < MAX_DOUBLET_RATE / 2 * fit.sizes.sum())
+    return dissolve(fit, int(np.where(is_likely, doublet, -np.inf).argmax())) if is_likely.any() else None
 
 
 def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
