@@ -101,9 +101,7 @@ class MethylationAdapter(Adapter):
     def likelihood(self, rows: Ints) -> Likelihood[Any]:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""
         summary = self.summary(rows)
-        return (
-            Uninformative(len(rows)) if summary is None else Methylation(summary, centred(self.covariates, rows), rows)
-        )
+        return Uninformative(len(rows)) if summary is None else Methylation(summary, rows)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
         """Give the cells' shifts, the windows and the clones' profiles."""

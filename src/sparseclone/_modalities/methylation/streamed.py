@@ -17,7 +17,7 @@ from ..._models.search.likelihood import Likelihood, Uninformative
 from ..._utils.tasks import iter_tasks
 from ..._utils.types import Floats, Ints
 from ..base import Description
-from .adapter import MethylationAdapter, centred, clone_levels, fitted_models, shifts_of
+from .adapter import MethylationAdapter, clone_levels, fitted_models, shifts_of
 
 
 def _summarise(
@@ -51,7 +51,7 @@ class StreamedAdapter(MethylationAdapter):
         if total is None:
             return Uninformative(len(rows))
         self.modelled[rows[0]] = pd.concat(tables)
-        return Methylation(total, centred(self.covariates, rows), rows)
+        return Methylation(total, rows)
 
     def describe(self, clones: Clones, name: str, slots: Slots) -> Description:
         """Give the cells' shifts, and the most variable windows with the clones' profiles there."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit, softmax
 
 from ..._utils.types import Floats
@@ -19,6 +20,10 @@ _PLAIN_ROUNDS, _ROUNDS = 3, 6
 _LEVEL_SD, _LINEAGE_SD, _GRADIENT_SD, _PROCESS_SD = 4.0, 2.0, (1.4, 0.25), 1.0
 #: A covariate's effect on a region has one of these variances, whose shares are learned in this many steps.
 _EFFECT_VARIANCES, _EM_STEPS = np.array([0.003, 0.05, 0.5, 4], np.float32), 15
+#: The variances of the error in a cell's covariate, and the shares of cells that have them.
+_ERROR_VARIANCES, _ERROR_SHARES = np.array([1e-5, 0.5]), np.array([0.99, 0.01])
+#: The effect of a covariate that rests on fewer cells than this cannot correct any.
+_LEAST_CELLS = 12
 #: The most that one Newton step moves a coefficient.
 _MAX_STEP = 1.5
 
@@ -35,16 +40,17 @@ class Background:
     shift: Floats  #: Each cell's global shift, in logits.
     precision: Floats  #: Of the shift.
     covariates: Floats  #: Those that were named, and the cells' shares of foreign DNA.
+    slopes: Floats  #: Regions × the named covariates.
     regressors: Floats  #: Cells × the powers of the shift and of the processes, on which the regions have slopes too.
 
 
-def _by_region(sums: Sums, score: Floats, information: Floats, design: Floats) -> tuple[Floats, Floats]:
-    """Return the normal equations of the regions' slopes on cells × regressors."""
+def _normal_equations(score: sparse.spmatrix, information: sparse.spmatrix, design: Floats) -> tuple[Floats, Floats]:
+    """Return the normal equations of each row's slopes on columns × regressors."""
     rows, columns = np.triu_indices(width := design.shape[1])
-    hessian = np.empty((sums.shape[1], width, width))
-    upper = sums.matrix(information).T @ (design[:, rows] * design[:, columns])
+    hessian = np.empty((score.shape[0], width, width))
+    upper = information @ (design[:, rows] * design[:, columns])
     hessian[:, rows, columns] = hessian[:, columns, rows] = upper
-    return sums.matrix(score).T @ design, hessian
+    return score @ design, hessian
 
 
 def _by_cell(sums: Sums, score: Floats, information: Floats, contrast: Floats) -> tuple[Floats, Floats]:
@@ -70,24 +76,30 @@ def _factor_variance(factors: Floats, gradient: Floats, hessian: Floats) -> Floa
     return np.clip(((estimate**2 - noise) * weight).sum(axis=0) / weight.sum(axis=0), 1e-3, 4)
 
 
+def _variance_odds(slopes: Floats, gradient: Floats, hessian: Floats, variances: Floats) -> Floats:
+    """Return variances × rows × columns: the relative likelihood of each prior variance for each slope."""
+    score, information = gradient + (hessian @ slopes[..., None])[..., 0], hessian.diagonal(axis1=1, axis2=2)
+    grid = variances[:, None, None]
+    return softmax((score**2 * grid / (1 + grid * information) - np.log1p(grid * information)) / 2, axis=0)
+
+
 def _effect_variance(slopes: Floats, gradient: Floats, hessian: Floats) -> Floats:
     """Return regions × covariates: the prior variance of each effect, under a mixture that each covariate learns.
 
     A covariate of many small categories would otherwise take the clones' differences for its own.
     """
-    score, information = gradient + (hessian @ slopes[..., None])[..., 0], hessian.diagonal(axis1=1, axis2=2)
-    grid = _EFFECT_VARIANCES[:, None, None]
-    logs = (score**2 * grid / (1 + grid * information) - np.log1p(grid * information)).astype(np.float32) / 2
-    odds, shares = softmax(logs, axis=0), np.ones((len(grid), 1, slopes.shape[1]), np.float32)
+    chance = odds = _variance_odds(slopes, gradient, hessian, _EFFECT_VARIANCES).astype(np.float32)
     for _ in range(_EM_STEPS):
-        chance = odds * shares
+        chance = odds * (chance.sum(axis=1, keepdims=True) + 1)
         chance /= chance.sum(axis=0)
-        shares = chance.sum(axis=1, keepdims=True) + 1
-    return (chance * grid).sum(axis=0)
+    return np.tensordot(_EFFECT_VARIANCES, chance, 1)
 
 
-def fit_background(sums: Sums, covariates: Floats, share: float = 1) -> Background:
-    """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast."""
+def fit_background(sums: Sums, covariates: Floats, share: float, known: Floats | float = 0.0) -> Background:
+    """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast.
+
+    The regions are a ``share`` of the genome, and ``known`` is added to the logit of each entry.
+    """
     (n_cells, n_regions), region, hits, trials = sums.shape, sums.indices.astype(np.intp), sums.hits, sums.trials
     per_cell = np.diff(sums.indptr)
     design = np.column_stack([np.ones(n_cells), covariates]).astype(np.float32)
@@ -100,7 +112,7 @@ def fit_background(sums: Sums, covariates: Floats, share: float = 1) -> Backgrou
         chance = expit(regional + cellular)
         return hits - trials * chance, trials * chance * (1 - chance)
 
-    regional, cellular = sums.products(design, slopes), np.zeros_like(hits)
+    regional, cellular = sums.products(design, slopes) + known, np.zeros_like(hits)
     error, spread = misfit()
     # A few regions that differ between clones must lose their weight first, or they would pass for a global shift.
     weight = fit_dispersion(sums, error, spread, weight)[-1]
@@ -112,10 +124,24 @@ def fit_background(sums: Sums, covariates: Floats, share: float = 1) -> Backgrou
         precision = hessian[:, 0, 0]
         cellular = np.repeat(factors[:, 0], per_cell) + np.repeat(factors[:, 1], per_cell) * contrast
         error, spread = misfit()
+        if 1 < round_ < _ROUNDS - 1 and covariates.size:
+            # A doublet, or a cell with a wrong label, lies elsewhere along the covariates' effects than is given.
+            moved, equations = (
+                design[:, named] - covariates,
+                (sums.matrix(error * weight), sums.matrix(spread * weight)),
+            )
+            gradient, hessian = _normal_equations(*equations, slopes[:, named])
+            odds = _variance_odds(moved, gradient, hessian, _ERROR_VARIANCES) * _ERROR_SHARES[:, None, None]
+            odds[1] *= (covariates**2).sum(axis=0) ** 2 > _LEAST_CELLS * (covariates**4).sum(axis=0)
+            design[:, named] = covariates + _newton(
+                moved, gradient, hessian, np.tensordot(_ERROR_VARIANCES, odds, 1) / odds.sum(axis=0)
+            )
+            regional = sums.products(design, slopes) + known
+            error, spread = misfit()
         if round_ == _PLAIN_ROUNDS:
             scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
             components = leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
-            groups, processes, bends = find_factors(components, factors[:, 1])
+            groups, processes, bends, _ = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
             powers = np.hstack([along, along**2, processes, bends])
             lineages, is_redundant = redundant_regions(components, groups, share)
@@ -124,20 +150,30 @@ def fit_background(sums: Sums, covariates: Floats, share: float = 1) -> Backgrou
             fixed = np.tile(np.square(sds), (n_regions, 1))
             variance = np.hstack([variance, fixed, np.where(is_redundant, _LINEAGE_SD**2, 1e-12)])
             slopes = np.pad(slopes, ((0, 0), (0, design.shape[1] - slopes.shape[1])))
-        gradient, hessian = _by_region(sums, error * weight, spread * weight, design)
+        gradient, hessian = _normal_equations(sums.matrix(error * weight).T, sums.matrix(spread * weight).T, design)
         variance[:, named] = _effect_variance(slopes[:, named], gradient[:, named], hessian[:, named, named])
         slopes = _newton(slopes, gradient, hessian, variance)
-        regional = sums.products(design, slopes)
+        regional = sums.products(design, slopes) + known
         error, spread = misfit()
         dispersion, surplus, slope, weight = fit_dispersion(sums, error, spread, weight)
     level = slopes[:, 0]
     spread += VARIANCE_FLOOR * trials
     noise = np.sqrt(sums.by_region((slope * (spread + VARIANCE_FLOOR * trials)) ** 2) + 1e-9)
     offset = regional + cellular - level.take(region)
+    covariates = design[:, named]
     if groups.any():
         added, logits, foreign = admixture(sums, expit(regional + cellular), groups)
         error, offset, covariates = error - trials * added, offset + logits, np.hstack([covariates, foreign])
     residuals = error * np.sqrt(weight / spread)
     return Background(
-        level, offset, dispersion, surplus / noise, residuals, factors[:, 0], precision, covariates, powers
+        level,
+        offset,
+        dispersion,
+        surplus / noise,
+        residuals,
+        factors[:, 0],
+        precision,
+        covariates,
+        slopes[:, named],
+        powers,
     )

@@ -8,7 +8,7 @@ from scipy import sparse
 from ..._utils.types import Floats
 from ..core.eigen import leading_eigenpairs
 
-_N_COMPONENTS, _LANCZOS_STEPS = 12, 4
+N_COMPONENTS, LANCZOS_STEPS = 12, 4
 #: A component is used from this strength, which is its variance over that of the noise. Noise alone reaches 1 to 4.
 _SIGNAL = 4.0
 #: One more is used if it is this many times stronger than the next, as those of noise are not.
@@ -32,16 +32,16 @@ def leading_components(residuals: sparse.csr_matrix, gain: sparse.csr_matrix) ->
 
     (n_cells, n_regions), squares = residuals.shape, matrix(residuals.data**2)
     ones = np.ones((n_regions, 1), np.float32)
-    own, start = squares @ ones, np.random.default_rng(0).standard_normal((n_cells, _N_COMPONENTS))
+    own, start = squares @ ones, np.random.default_rng(0).standard_normal((n_cells, N_COMPONENTS))
     values, vectors = leading_eigenpairs(
-        lambda x: residuals @ (residuals.T @ x.astype(np.float32)) - own * x, start, _N_COMPONENTS, depth=_LANCZOS_STEPS
+        lambda x: residuals @ (residuals.T @ x.astype(np.float32)) - own * x, start, N_COMPONENTS, depth=LANCZOS_STEPS
     )
     values, vectors = values[values > 0], vectors[:, values > 0].astype(np.float32)
     loadings = residuals.T @ vectors
     # A cell is scored on the loadings that the other cells give.
     noise = squares @ loadings**2 - 2 * vectors * (matrix(squares.data * residuals.data) @ loadings)
     unit = (noise + vectors**2 * (matrix(squares.data**2) @ ones)).mean(axis=0)
-    strength = np.append(values**2 / n_cells / unit.clip(1e-12), 0)[:_N_COMPONENTS]
+    strength = np.append(values**2 / n_cells / unit.clip(1e-12), 0)[:N_COMPONENTS]
     n_used = int(np.append(strength[:-1] > _SIGNAL, False).argmin())
     n_used += bool(0 < n_used < len(strength) - 2 and strength[n_used] > _STEP * strength[n_used + 1])
     vectors, loadings, unit = vectors[:, :n_used], loadings[:, :n_used], unit[:n_used]

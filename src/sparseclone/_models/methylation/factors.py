@@ -55,6 +55,7 @@ class Factors(NamedTuple):
     groups: Ints  #: The cells, as far as they lie clearly apart.
     scores: Floats  #: Cells × processes, the strongest first, with mean zero in each group and variance one.
     bends: Floats  #: Cells × stations along the processes: how near each cell is, less its group's mean.
+    plausible: Ints  #: Finer groups, unless a process could explain them.
 
 
 def _centres(values: Floats, groups: Ints, weight: Floats) -> Floats:
@@ -287,16 +288,16 @@ def find_factors(components: Components, contrast: Floats) -> Factors:
     """
     points = components.points
     if not points.size:
-        return Factors(np.zeros(len(points), int), points, points)
+        return Factors(none := np.zeros(len(points), int), points, points, none)
     weight, (median, upper) = 1 / components.variance.mean(axis=1), np.quantile(contrast, [0.5, 0.84])
     is_sound = contrast >= median - max(_DAMAGED_SDS * (upper - median), _DAMAGED_LOGITS)
     choices = np.unique([np.ones(len(points), bool), is_sound], axis=0)[::-1]
     labels, groups = _most_groups(components, choices)
     if not (_processes(components, weight, labels).size or _processes(components, weight, groups, _FAR).size):
-        return Factors(groups, points[:, :0], points[:, :0])
+        return Factors(groups, points[:, :0], points[:, :0], labels)
     # A process may bend, so once there is one, it also explains the groups that do not lie clearly apart.
     groups = _regrouped(components, weight, groups, choices)
     places = points @ _processes(components, weight, groups)
     trust = np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
     along, bends = (trust * within(values, groups, weight) for values in (places, _stations(places, weight)))
-    return Factors(groups, along / (along.std(axis=0) + 1e-12), bends)
+    return Factors(groups, along / (along.std(axis=0) + 1e-12), bends, groups)

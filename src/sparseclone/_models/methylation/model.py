@@ -83,10 +83,10 @@ class Terms(Likelihood[States]):
 class Methylation(Terms):
     """The terms of which a summary has anything to say. ``rows`` are the cells' places in the caller's data."""
 
-    def __init__(self, summary: Summary, covariates: Floats, rows: Ints) -> None:
-        has_data, shifts = summary.precision > 0, Shifts.of(summary.shift, summary.precision, covariates)
+    def __init__(self, summary: Summary, rows: Ints) -> None:
+        has_data, shifts = summary.precision > 0, Shifts.of(summary.shift, summary.precision, summary.contrasts)
         outcomes = Outcomes.of(summary.sums, summary.level, summary.offset, summary.residuals)
-        unions = Unions.of(summary.sums, covariates) if outcomes.n_dispersions == 1 else None
+        unions = Unions.of(summary.sums, summary.covariates, summary.contrasts) if outcomes.n_dispersions == 1 else None
         self.levels = Levels.of(outcomes, summary.level, unions)
         terms: list[Term[Any]] = [self.levels]
         terms += [RandomEffects.of(pairs) for pairs in summary.pairs if pairs.own.any()]

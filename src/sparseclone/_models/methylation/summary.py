@@ -7,7 +7,8 @@ import numpy as np
 
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
-from .background import Background, fit_background
+from .background import Background
+from .confounding import background_within, confounded_groups, within_groups
 from .outcomes import DISPERSIONS
 from .pairs import Pairs
 from .sites import read_correlation, site_residuals, sum_regions
@@ -43,6 +44,8 @@ class Summary:
     shift: Floats
     precision: Floats
     depth: Floats  #: Each cell's calls.
+    covariates: Floats
+    contrasts: Floats  #: The covariates, centred within the groups that favour some of them.
 
     @classmethod
     def of(
@@ -57,8 +60,9 @@ class Summary:
     ) -> Self:
         """Summarise whole regions, one at least with a call. Only a ``share`` of the genome can be added to others."""
         sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
+        groups = confounded_groups(reads, region >= 0, covariates)
         background, n_cells = (
-            fit_background(sums, covariates, share or 1),
+            background_within(sums, covariates, groups, share or 1),
             np.bincount(sums.indices, minlength=n_regions),
         )
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
@@ -82,6 +86,8 @@ class Summary:
             background.shift,
             background.precision,
             sums.matrix(sums.trials) @ np.ones(n_regions),
+            covariates,
+            within_groups(covariates, groups),
         )
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -111,4 +117,6 @@ class Summary:
             (self.shift * self.precision + other.shift * other.precision) / (precision + 1e-12),
             precision,
             self.depth + other.depth,
+            self.covariates,
+            self.contrasts,
         )

@@ -49,12 +49,12 @@ class Unions(NamedTuple):
     log_shares: Floats  #: Of those.
 
     @classmethod
-    def of(cls, sums: Sums, covariates: Floats) -> Self:
-        """Regress the calls on the covariates."""
+    def of(cls, sums: Sums, covariates: Floats, contrasts: Floats) -> Self:
+        """Regress the calls on the covariates' contrasts."""
         calls = sums.matrix((2 * sums.hits >= sums.trials).astype(np.float32)).toarray()
         seen = sums.matrix(np.ones(len(sums.hits), np.float32)).toarray()
         mean = (calls.sum(axis=0) + 0.5) / (seen.sum(axis=0) + 1)
-        slopes = np.linalg.pinv(covariates) @ (calls - mean * seen) / seen.mean(axis=0).clip(1e-6)
+        slopes = np.linalg.pinv(contrasts, 1e-6) @ (calls - mean * seen) / seen.mean(axis=0).clip(1e-6)
         expected = (mean + covariates @ slopes).clip(0, 1).astype(np.float32)
         some = np.linspace(0, len(calls) - 1, _N_PARTNERS).astype(int)
         partners, counts = np.unique(expected[some], axis=0, return_counts=True)
