@@ -89,12 +89,24 @@ def test_sure_cells_give_the_exact_evidence_and_leave_one_out_scores(method, fre
     partner = np.array([0, 1, 2, 1, 0, 2, 1])
     doublets = sweep.doublets(partner, np.zeros((0, 3)))
     alone = sweep.blends(partner, np.full(3, 1 / 3), np.eye(1, 3 + N_GENOTYPES))
+    if method == "pooled":
+        rescored = sweep.rescored(partner, [case.factors.emission, case.factors.emission / 2])
+        np.testing.assert_allclose(rescored, alone + np.outer(present.sum(axis=1), [0, -np.log(2)]), atol=1e-3)
     for cell, clone in itertools.product(range(7), range(3)):
         moved, without = (np.where(np.arange(7) == cell, label, labels) for label in (clone, -1))
         before = case.evidence(without)
         assert sweep.scores[cell, clone] == pytest.approx(case.evidence(moved) - before, abs=1e-3)
         assert doublets[cell, clone] == pytest.approx(case.evidence(moved, (cell, partner[cell])) - before, abs=1e-3)
         assert alone[cell, 0] == pytest.approx(sweep.scores[cell, partner[cell]], abs=1e-3)
+
+
+def test_the_sweeps_agree_on_mixed_entries_of_doublets():
+    rng = np.random.default_rng(0)
+    case = Case((rng.random((30, 20)) < 0.5).astype(int), rng)
+    posterior, partner = np.eye(4, 3, dtype=np.float32)[np.arange(30) % 4], rng.integers(3, size=30)
+    mixed = rng.uniform(0.1, 0.5, (len(case.entries.kind), 3)) * (case.entries.kind > 0)[:, None]
+    pooled, propagated = (sweep(posterior).doublets(partner, mixed) for sweep in (case.pooled, case.propagated))
+    np.testing.assert_allclose(propagated[3::4], pooled[3::4], atol=1e-3)
 
 
 @pytest.mark.parametrize("free", [False, True])
