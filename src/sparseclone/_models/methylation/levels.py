@@ -191,7 +191,9 @@ class Levels(Term[Profiles]):
         if self.unions is not None:
             posterior = state.predictions.posterior
             best = (scores + np.log1p(posterior.sum(axis=0))).argmax(axis=1)
-            partner, unions = self.unions.given(posterior, best).log_odds(first)
+            partner, unions = self.unions.given(posterior, best).log_odds(
+                first, scores[cells, best] - scores[cells, first]
+            )
             partners, unions = np.column_stack([partners, partner]), unions + scores[cells, best]
         bounds = result[cells[:, None], partners]
         unions = np.where(partners == partner[:, None], unions[..., None], bounds)

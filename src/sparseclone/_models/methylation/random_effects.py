@@ -207,8 +207,11 @@ class RandomEffects(Term[Tally]):
         pairs = self.pairs.without()
         return [PairResiduals(pairs.residuals, pairs=pairs)]
 
-    def _means(self, state: Tally) -> tuple[Floats, Floats, Floats]:
-        """Return cells × clones, each without the cell: how its mean is shrunk, the cell's coverage, and its square."""
+    def _means(self, state: Tally) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return cells × clones, each without the cell, about the clone's mean.
+
+        These are how it is shrunk, the cell's coverage of it, its square, and the share of that which is no noise.
+        """
         totals = state.totals[:, None] - state.posterior * state.links
         (cells, clones), every = state.posterior.nonzero(), np.arange(state.posterior.shape[1])
         # The evidence's slope in the score is the factor that turns summed residuals into a clone's mean.
@@ -220,19 +223,22 @@ class RandomEffects(Term[Tally]):
         shrinkage[cells, clones] = slope[len(every) :]
         squares = np.maximum(totals[2], 1e-3)
         coverage = self.constants.overdispersion * state.links[1] / squares
-        lengths = shrinkage**2 * np.maximum(2 * self.constants.tail_variance * totals[0] + squares, 0) * coverage
-        return shrinkage, coverage, lengths
+        signal = 2 * self.constants.tail_variance * totals[0]
+        lengths = shrinkage**2 * np.maximum(signal + squares, 0) * coverage
+        return shrinkage, coverage, lengths, 1 / (1 + squares / np.maximum(signal, 0.1 * squares))
 
     def faded(self, state: Tally, first: Ints) -> Floats:
         """Give the cell's residuals half of its clone's mean."""
-        shrinkage, _, lengths = self._means(state)
+        shrinkage, _, lengths, _ = self._means(state)
         return (shrinkage * state.links[0] / 2 - lengths / 8 - state.scores)[np.arange(len(first)), first]
 
     def doublets(self, state: Tally, first: Ints) -> Floats:
-        """Give the cell's residuals the mean of two clones' means."""
+        """Give the cell's residuals the mean of two clones' means. Where those cancel, the noise left is shrunk away."""
         posterior, links, of_first = state.posterior, state.links[0], (np.arange(len(first)), first, None)
-        shrinkage, coverage, lengths = self._means(state)
+        shrinkage, coverage, lengths, signal = self._means(state)
         across = (posterior.T @ links)[first] - posterior[of_first] * links - posterior * links[of_first]
         across *= self.constants.tail_variance * shrinkage * shrinkage[of_first] * (coverage + coverage[of_first]) / 2
-        alone = shrinkage * links / 2 - lengths / 8
-        return alone + alone[of_first] - across / 4
+        along, lengths = shrinkage * links, lengths + lengths[of_first]
+        square = np.maximum(lengths + 2 * across, 1e-9)
+        kept = ((lengths + across * (1 / signal + 1 / signal[of_first])) / square).clip(0, 1)
+        return kept * (along + along[of_first]) / 2 - kept**2 * square / 8

@@ -102,18 +102,23 @@ class CloneUnions:
         )
         return (expected + sums / counts).clip(0, 1)
 
-    def log_odds(self, first: Ints) -> tuple[Ints, Floats]:
+    def log_odds(self, first: Ints, lead: Floats) -> tuple[Ints, Floats]:
         """Return each cell's likeliest partner for clone ``first[cell]``, and the log odds against its best clone.
 
-        These are 2 × cells, as dropout strikes a union as a whole, or each of its cells.
+        These are 2 × cells, as dropout strikes a union as a whole, or each of its cells. ``lead`` is how far the best clone
+        is ahead of ``first``. If the plain calls show less of a lead, they underrate that clone and not the union.
         """
         squares = (departures := self.sums / self.counts) ** 2
         full = float(np.quantile(self.data.partners.mean(axis=0) + departures, _FULL)) + 1e-6
         batches = np.array_split(np.arange(len(first)), 1 + self.data.calls.size // _BATCH)
-        found = side_by_side(lambda cells: self._weigh(cells, first[cells], departures, squares, full), batches)
+        found = side_by_side(
+            lambda cells: self._weigh(cells, first[cells], lead[cells], departures, squares, full), batches
+        )
         return np.hstack([partner for partner, _ in found]), np.hstack([odds for _, odds in found])
 
-    def _weigh(self, cells: Ints, first: Ints, departures: Floats, squares: Floats, full: float) -> tuple[Ints, Floats]:
+    def _weigh(
+        self, cells: Ints, first: Ints, lead: Floats, departures: Floats, squares: Floats, full: float
+    ) -> tuple[Ints, Floats]:
         data, precision, rows = self.data, self.precision, np.arange(len(cells))
         calls, seen, expected, others = data.calls[cells], data.seen[cells], data.expected[cells], data.partners
         one, best = self._levels(cells, first, expected), self._levels(cells, self.best[cells], expected)
@@ -133,5 +138,7 @@ class CloneUnions:
             near = odds > -_HOPELESS
             new = near & np.isnan(alone)
             alone[new] = _log_likelihood(calls[new], seen[new], best[new])
+            new &= first != self.best[cells]
+            alone[new] = np.maximum(alone[new], _log_likelihood(calls[new], seen[new], one[new]) + lead[new])
             odds[near] = _log_likelihood(calls[near], seen[near], union[near]) - alone[near]
         return partner, log_odds + data.log_shares[kind]

@@ -248,12 +248,10 @@ class _Search:
             move = moves.kin_outside(self.mixture, self.fit, kinds, self.rng) if self.is_new("kin", *kinds) else None
             if move is not None and self.accept([move]):
                 return True
-        others = (
-            moves.excess_doublets(self.fit),
-            moves.shallow_cells(self.mixture, self.fit),
-            moves.likely_doublets(self.fit),
-        )
-        return any(move and self.is_new("other", kind) and self.accept([move]) for kind, move in enumerate(others))
+        others = moves.excess_doublets(self.fit), moves.shallow_cells(self.mixture, self.fit)
+        doublets = moves.likely_doublets(self.fit)
+        batches = [*([move] if move else [] for move in others), doublets, doublets[:-1]]
+        return any(batch and self.is_new("other", kind) and self.accept(batch) for kind, batch in enumerate(batches))
 
     def take_near_miss(self) -> bool:
         """Fit in full the merge and the split that came nearest to paying, since a local gain is only an estimate."""

@@ -252,18 +252,16 @@ def dissolve(fit: Fit, clone: int) -> Move:
     return Move(prior - loss, (clone,), cells, np.zeros((len(cells), 0), np.float32))
 
 
-def likely_doublets(fit: Fit) -> Move | None:
-    """Propose to dissolve the clone whose cells do best as doublets of other clones, if they do nearly as well.
+def likely_doublets(fit: Fit) -> list[Move]:
+    """Propose to dissolve the small clones whose cells do nearly as well as doublets of other clones.
 
     The estimate of `dissolve` is low there, since the rest of the model has yet to learn from those doublets.
     """
     assert fit.elsewhere is not None
-    if fit.n_clones < 3:
-        return None
     sums = (np.bincount(fit.labels[fit.inside], odds, fit.n_clones) for odds in fit.elsewhere[fit.inside].T)
     single, doublet = (total / np.maximum(fit.sizes, 1) for total in sums)
     is_likely = (doublet > np.maximum(single, -_NEARLY)) & (fit.sizes < MAX_DOUBLET_RATE / 2 * fit.sizes.sum())
-    return dissolve(fit, int(np.where(is_likely, doublet, -np.inf).argmax())) if is_likely.any() else None
+    return [dissolve(fit, int(clone)) for clone in np.argsort(fit.sizes, kind="stable") if is_likely[clone]]
 
 
 def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
