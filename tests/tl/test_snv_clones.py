@@ -240,3 +240,32 @@ def test_shallow_variants_of_one_amplicon_drop_out_as_one():
     pos = np.add.outer(np.arange(1, 9) * 1_000_000, [0, 20, 40]).ravel()
     adata = reads(rng.binomial(total, fraction.repeat(3, axis=1)), total, chrom="1", pos=pos)
     assert fit(adata, np.zeros(1500))[1] == 1
+
+
+def test_cells_with_many_wrong_reads_are_outliers():
+    rng, is_damaged = np.random.default_rng(0), np.arange(400) < 30
+    errors = np.where(is_damaged[:, None], rng.beta(0.5, 4, (400, 150)), 0.002)
+    total = rng.poisson(5, errors.shape)
+    adata = reads(rng.binomial(total, errors + rng.choice([0, 0.5, 1], 150) * (1 - 2 * errors)), total)
+    spc.tl.snv_clones(adata)
+    assert adata.obs["snv_clone"].nunique() == 1
+    assert (adata.obs["snv_clone_status"] == "outlier").tolist() == is_damaged.tolist()
+
+
+def test_cells_with_much_dropout_stay_in_their_clone():
+    rng = np.random.default_rng(0)
+    drops = rng.random((800, 24)) < np.where(np.arange(800) < 80, 0.7, 0.1)[:, None]
+    total = rng.poisson(40, drops.shape)
+    adata = reads(rng.binomial(total, np.where(drops, rng.choice([0.003, 0.997], drops.shape), 0.5)), total)
+    spc.tl.snv_clones(adata)
+    assert adata.obs["snv_clone"].nunique() == 1
+    assert adata.obs["snv_clone"].notna().mean() > 0.99
+
+
+def test_many_donors_with_few_reads():
+    rng, truth = np.random.default_rng(0), np.arange(1800) % 12
+    fraction = rng.binomial(2, rng.uniform(0.1, 0.6, 250), (12, 250))[truth] / 2
+    total = rng.poisson(25 / 250, fraction.shape)
+    score, n_clones = fit(reads(rng.binomial(total, fraction.clip(0.003, 0.997)), total), truth)
+    assert n_clones == 12
+    assert score > 0.7

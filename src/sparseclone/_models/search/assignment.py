@@ -58,7 +58,7 @@ def _strangers(groups: Ints, known: Ints, nearest: Ints, n_clones: int) -> Ints:
     n_known = np.bincount(groups[known >= 0] + 1, minlength=len(counts) + 1)[1:]
     expected = counts @ (np.bincount(known[known >= 0], minlength=n_clones) / np.maximum(counts.sum(axis=0), 1))
     is_apart = (n_known < _STRAYS * expected) & (counts.sum(axis=1) >= _LEAST_CELLS)
-    has_left = np.minimum(counts[~is_apart].sum(axis=0)[counts.argmax(axis=1)], expected) >= _LEAST_CELLS
+    has_left = counts[~is_apart].sum(axis=0)[counts.argmax(axis=1)] >= _LEAST_CELLS
     is_strange = is_apart & (has_left | (counts.max(axis=1) < _MOST * counts.sum(axis=1)))
     return np.where(is_new & is_strange[groups], (np.cumsum(is_strange) - 1)[groups], -1)
 

@@ -233,7 +233,7 @@ class SnvLikelihood(Likelihood[SnvState]):
         """Score the cells as new clones, as damaged, and as impure cells of their clone."""
         assert state.sweep is not None and state.sizes is not None
         shares, n_entries = (state.sizes + 1.0) / (state.sizes + 1.0).sum(), self.degree.sum() / self.has_data.sum()
-        return score_outliers(self.observation, state.parameters, state.sweep, state.exposure, shares, n_entries)
+        return score_outliers(self.observation, state.parameters, state.sweep, state.exposure, shares, float(n_entries))
 
     def doublets(self, state: SnvState, first: Ints) -> Floats:
         """Score the cells as doublets."""

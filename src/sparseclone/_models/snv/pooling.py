@@ -120,7 +120,7 @@ class PooledSweep(Sweep):
 
 def _joined(left: Belief, right: Belief) -> Belief:
     first, place = right.first[1:] + left.first[-1], right.free_place + len(left.free) * (right.free_place >= 0)
-    return Belief(*map(np.concatenate, zip(left, right._replace(first=first, free_place=place), strict=True)))
+    return Belief._make(map(np.concatenate, zip(left, right._replace(first=first, free_place=place), strict=True)))
 
 
 @kernel
