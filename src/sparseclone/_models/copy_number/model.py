@@ -29,6 +29,8 @@ _LONE_EVENTS = 3.0
 _SAME_SHARE = 1e-4
 #: Damage multiplies a level's variance by this, and adds that.
 _DAMAGE_FACTOR, _DAMAGE = 3.0, 0.1
+#: The shares of ambient reads that an impure cell may have beyond its clone's, which is the mean of its cells'.
+_AMBIENT = -0.2, 0.2, 0.45
 #: Two groups seldom pay unless the cells vary this many times more than their noise explains.
 _LEAST_VARIANCE = 1.5
 #: Residuals are summed in about this many windows, since events span many bins.
@@ -249,7 +251,7 @@ class CopyNumber(Likelihood[CopyNumberState]):
         return correction
 
     def outliers(self, state: CopyNumberState) -> Floats:
-        """Score each cell as damaged, and as a new clone: a child of another clone, or of the clones' ancestor."""
+        """Score each cell as a new clone (a child of another, or of the clones' ancestor), as damaged and as impure."""
         last, cells = state.scored, np.arange(len(self.mass))
         fitted, prior = last.fitted, state.private.plus(self.vague)
         other = np.where(last.posterior > 0.5, -np.inf, last.log_likelihood).argmax(axis=1)
@@ -263,8 +265,20 @@ class CopyNumber(Likelihood[CopyNumberState]):
         lone += last.correction[cells, other]
         if len(sizes) == 1:  # A child of a cell's own clone is that cell with private events, whose rates it teaches.
             lone = np.where(last.placed > 0, np.minimum(lone, last.log_likelihood[:, 0]), lone)
-        scores = np.column_stack([lone, self._damaged])
+        scores = np.column_stack([lone, self._damaged, self._impure(state, sizes / sizes.sum())])
         return (scores * self.has_data[:, None]).astype(np.float32)
+
+    def _impure(self, state: CopyNumberState, shares: Floats) -> Floats:
+        """Return the log odds that each cell has reads of all clones, by these shares, beside those of its best."""
+        profiles, best = state.scored.fitted.profiles, state.scored.log_likelihood.argmax(axis=1)
+        towards, pairs = (shares @ profiles)[:, None] - profiles, (np.arange(len(best)), best, best)
+        pure, *blends = (
+            state.private.log_probability(
+                self._events(profiles + (share * towards).astype(np.float32), pairs, state.private)
+            )
+            for share in (0, *_AMBIENT)
+        )
+        return np.logaddexp.reduce(blends) - np.log(len(blends)) - pure
 
     @cached_property
     def _damaged(self) -> Floats:
