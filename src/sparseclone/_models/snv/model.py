@@ -210,11 +210,13 @@ class SnvLikelihood(Likelihood[SnvState]):
         counts = np.bincount(taken.indices)
         variant = self.entries.variant[rows := np.flatnonzero(counts)]
         shown = np.bincount(variant, counts[rows] * self.observation.shows[rows], len(none))
-        is_kept = (foreign < 0.9) | (shown >= 2)
+        # What is believed of a thinly read variant rests on the clone that shows it, and would give that clone away.
+        is_blind = len(clones) > 1 and self.observation.is_shallow
+        is_kept = (foreign < 0.9) | (shown >= 2 - is_blind)
         entries = self.entries.part(taken, rows[is_kept[variant]])
         if entries.n_variants == 0:
             return Uninformative(len(cells))
-        elsewhere = np.where(none > 0.25, 0, np.where(every > 0.5, 2, 1))
+        elsewhere = np.where((none > 0.25) | is_blind, 0, np.where(every > 0.5, 2, 1))
         # Some of the many show by chance. They keep the odds that they had among all, or they would pay for a split.
         seen, kept = elsewhere[np.bincount(variant, minlength=len(none)) > 0], elsewhere[entries.source]
         selection = np.log(np.bincount(seen)[kept] / np.bincount(kept)[kept]) * (foreign[entries.source] >= 0.9)

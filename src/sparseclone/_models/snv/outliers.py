@@ -14,7 +14,7 @@ from .states import N_GENOTYPES, Sweep
 #: are new clones, a close and a distant one. The last is a cell that is in good part others.
 _BLENDS = np.array([[1.0, 0.0, 0.05], [0.0, 1.0, 0.2], [0.3, 0.7, 0.0]])
 #: The shares of ambient reads that an impure cell may have, beyond the errors of all cells.
-_AMBIENT = np.array([0.06, 0.15, 0.35])
+_AMBIENT = np.array([0.06, 0.15, 0.3, 0.5])
 #: An outlier draws at least this many genotypes of its own, or in a small panel it would be an ordinary cell.
 _LEAST_NOVEL = 2.0
 #: The blends also draw cells that are no different from a clone's, and those are no outliers. This many nats come off
