@@ -174,3 +174,8 @@ def test_the_order_of_rows_does_not_matter(fitted):
     turned = MuData({name: adata[::-1].copy() for name, adata in mdata.mod.items()})
     first, second = (data.obsm[f"{KEY}_posterior"] for data in (fitted, spc.tl.joint_clones(turned, copy=True)))
     pd.testing.assert_frame_equal(first, second.loc[first.index])
+
+
+def test_variants_that_do_not_see_a_split_hardly_count_against_it():
+    spc.tl.joint_clones(mdata := spc.datasets.simulate_joint())
+    assert spc.get.splits(mdata, "joint_clone")["evidence_snv"].min() > -20

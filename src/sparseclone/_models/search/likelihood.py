@@ -56,6 +56,10 @@ class Likelihood[State](ABC):
     def update(self, state: State, posterior: Floats) -> Update[State]:
         """Fit the profiles to the posterior, take a step on any other parameters, and score the cells."""
 
+    def is_holding(self, state: State) -> bool:
+        """Tell whether the update that gave this state held parameters back, so that later ones may gain much more."""
+        return False
+
     @abstractmethod
     def regroup(self, state: State, posterior: Floats, origin: Bools) -> State:
         """Carry a state over to new clones, ready for `update` with this posterior.

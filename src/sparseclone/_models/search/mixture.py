@@ -238,6 +238,10 @@ class Mixture:
         for done in range(self.max_steps if steps is None else steps):
             tolerance = self.slack(fit.score - to_beat if to_beat > -np.inf else lead)
             pace, before = abs(fit.gain), abs(fit.earlier_gain)
+            if any(
+                likelihood.is_holding(state) for likelihood, state in zip(self.likelihoods, fit.states, strict=True)
+            ):
+                pace = np.inf
             is_slow = pace < tolerance and (before < 10 * tolerance or fit.moved < 1e-4)
             is_closing = pace < min(2 * tolerance, before / 4) and before < 100 * tolerance
             # More steps may gain the last pace up to 12 times, and the one before three times.

@@ -15,9 +15,11 @@ from .residuals import Residuals
 from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
 
 #: The proposals that get their full trial, after two steps each.
-_FINALISTS = 2
+_FINALISTS = 3
 #: Shares of the doubt about the cells' clones that a split settles: most of it, and nearly all.
 _SURE, _ALL_TOLD = 0.75, 0.95
+#: Finalists are compared as if they kept their pace for this many more steps.
+_AHEAD = 3
 _SCORE = attrgetter("score")
 #: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
 _MAX_IMAGINED = 50
@@ -143,7 +145,11 @@ def _race(part: Part, whole: Fit, proposals: Iterable[Floats], to_beat: float, *
         if has_won(settled[-1]):
             break
     # A trial whose clones are copies can only creep up to just below one clone.
-    return max(settled, key=lambda trial: (trial.told > DISTINCT / 2, trial.score), default=None)
+    return max(
+        settled,
+        key=lambda trial: (trial.told > DISTINCT / 2, trial.score + _AHEAD * min(max(trial.gain, 0), BEYOND_DOUBT)),
+        default=None,
+    )
 
 
 def best_split(

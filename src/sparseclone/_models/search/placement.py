@@ -34,7 +34,7 @@ class Placement:
         """Read a fit, with its clones in this order. If ``lone_are_one``, only a damaged cell is an outlier."""
         assert fit.status is not None
         chance, covered, cells = fit.status.chance, fit.labels >= 0, np.arange(len(fit.labels))
-        inside = covered & (chance[:, DAMAGED] <= 0.5) if lone_are_one else fit.inside
+        inside = fit.inside | (covered & (chance[:, DAMAGED] <= 0.5) & lone_are_one)
         is_doublet = chance[:, DOUBLET] > chance[:, LONE] + chance[:, DAMAGED]
         status = np.select([inside, ~covered, is_doublet], [0, 3, 1], 2)
         others = fit.log_likelihood.copy()

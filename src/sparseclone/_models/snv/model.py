@@ -25,8 +25,8 @@ from .weights import fit_weights
 _MAX_CLONES, _MAX_MESSAGES = 24, 4_000_000
 #: Up to this many clones, patterns can list every set. Beyond, mean field serves if this share of variants is free.
 _FEW, _OFTEN_FREE = 4, 0.25
-#: Cells are sure if two draws from their posterior agree this often.
-_SURE = 0.999
+#: Cells are sure if two draws from their posterior agree this often. From the second share on, a split is no hint.
+_SURE, _GROWN = 0.999, 0.95
 #: Cells are faint if they show fewer variants than this, on average, besides those of other clones.
 _FAINT = 10
 #: Near the limit of detection a true split grows slowly from a hint, and EM in these first sweeps would starve it.
@@ -55,11 +55,12 @@ class SnvState:
     sweep: Sweep | None = None
     exposure: Exposure | None = None
     sizes: Floats | None = None
+    is_held: bool = False  #: Whether the weights stayed as they were.
 
 
-def _are_unsure(posterior: Floats) -> bool:
+def _are_unsure(posterior: Floats, agreement: float = _SURE) -> bool:
     flat = posterior.ravel()
-    return bool(flat @ flat < _SURE * flat.sum())
+    return bool(flat @ flat < agreement * flat.sum())
 
 
 def snv_likelihood(counts: Counts, *, are_calls: bool = False) -> "SnvLikelihood | Uninformative":
@@ -128,7 +129,7 @@ class SnvLikelihood(Likelihood[SnvState]):
             return _ROUNDS, np.inf
         if self.depth is not None:  # All cells are fitted only from splits that have already grown.
             return 2, np.inf
-        is_hint = age < _WARM_UP and self.is_faint and posterior.shape[1] == 2
+        is_hint = age < _WARM_UP and self.is_faint and posterior.shape[1] == 2 and _are_unsure(posterior, _GROWN)
         # The fewer other entries a cell's message rests on, the longer a faint signal needs before the weights follow.
         return int(not is_hint), float(np.clip(self.degree.sum() / self.has_data.sum() - 1, 1, _MAX_PACE))
 
@@ -168,8 +169,14 @@ class SnvLikelihood(Likelihood[SnvState]):
             paid, price = float(names.sum()), float(kept.structure_price(weights).sum())
         messages = sweep.messages if isinstance(sweep, PropagatedSweep) and n_clones > 1 else None
         sizes = (np.ones(len(posterior), np.float32) @ posterior).astype(float)
-        new = SnvState(kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, sizes)
+        new = SnvState(
+            kept, weights, parameters, messages, state.age + 1, price, patterns, sweep, exposure, sizes, rounds == 0
+        )
         return Update(new, sweep.scores, float(sweep.evidence + constant + sum(fit.gain for fit in fits) - paid))
+
+    def is_holding(self, state: SnvState) -> bool:
+        """Tell whether a hint is still growing."""
+        return state.is_held
 
     def regroup(self, state: SnvState, posterior: Floats, origin: Bools) -> SnvState:
         """Carry the patterns and the messages over to new clones."""
