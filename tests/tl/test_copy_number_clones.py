@@ -308,3 +308,12 @@ def test_bad_arguments():
     for options in ({"method": "kmeans"}, {"layer": "copy"}, {"n_clones": 9, "method": "ward"}):
         with pytest.raises(ValueError, match=next(iter(options))):
             spc.tl.copy_number_clones(as_adata(state=np.ones((3, 3))), **options)
+
+
+def test_cells_with_ambient_reads_stay_in_their_clone():
+    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    copies = np.array([np.full(400, 2), np.repeat(rng.choice([1, 2, 2, 3], 20), 20)])[truth]
+    blended = copies + rng.beta(1, 4, (400, 1)) * (copies.mean(axis=0) - copies)
+    spc.tl.copy_number_clones(adata := as_adata(counts=rng.poisson(15 * blended)))
+    assert adata.obs["cn_clone"].nunique() == 2
+    assert adata.obs["cn_clone"].notna().mean() > 0.98
