@@ -20,6 +20,7 @@ from .mixture import DISTINCT, Fit, Mixture
 from .moves import Move
 from .placement import Placement, without_kin, without_unrelated
 from .proposals import apart
+from .splitting import best_split
 from .status import DAMAGED, DOUBLET, LONE
 
 #: What was tried on a clone is not tried again while this share of its cells stays the same.
@@ -182,7 +183,7 @@ class _Search:
         return [clone for clone in range(self.fit.n_clones) if self.key(kind, [clone]) not in self.failed]
 
     def splits(self) -> list[Move]:
-        clones, split = self.untried("split"), partial(moves.best_split, self.mixture, self.fit)
+        clones, split = self.untried("split"), partial(best_split, self.mixture, self.fit)
         pairs = zip(clones, self.rng.spawn(len(clones)), strict=True)
         found = self.ask([(self.key("split", [clone]), partial(split, clone, rng)) for clone, rng in pairs])
         return [
@@ -330,7 +331,7 @@ class _Search:
             self.adopt(self.note(_with_every_clone(fit)))
 
     def forced_split(self, clone: int) -> Move:
-        if (move := moves.best_split(self.mixture, self.fit, clone, self.rng, forced=True)) is not None:
+        if (move := best_split(self.mixture, self.fit, clone, self.rng, forced=True)) is not None:
             return move
         cells = np.flatnonzero(self.fit.labels == clone)
         return Move(-np.inf, (clone,), cells, apart(np.arange(len(cells)) % 2 == 1))

@@ -7,7 +7,7 @@ import numpy as np
 from ..._utils.types import Floats, Ints
 from ..core.pooling import sum_by_label
 from .mixture import Fit, Mixture
-from .moves import Part
+from .part import Part
 
 #: Near ties go to the pair with fewer clones. Unrelated clones would else join one by one, which takes long to weigh.
 _TILT = 0.1

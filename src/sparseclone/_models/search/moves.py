@@ -1,28 +1,17 @@
 """Local moves: each is fitted on the cells of its own clones, with all else held."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from operator import attrgetter
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr, gammaln, logit, logsumexp, pdtrc
+from scipy.special import entr, logsumexp, pdtrc
 
-from ..._utils.types import Bools, Floats, Ints
-from .mixture import BEYOND_DOUBT, DISTINCT, Fit, Mixture, log_prior_of_number
-from .proposals import apart, cuts, kin_groups, spectral_groups, two_sides
-from .residuals import Residuals
-from .status import DOUBLET, MAX_DOUBLET_RATE, weigh_outside
+from ..._utils.types import Floats, Ints
+from .mixture import Fit, Mixture, log_prior_of_number
+from .part import Part
+from .proposals import kin_groups, two_sides
+from .status import DOUBLET, MAX_DOUBLET_RATE
 
-#: The proposals that get their full trial, after two steps each.
-_FINALISTS = 3
-#: Shares of the doubt about the cells' clones that a split settles: most of it, and nearly all.
-_SURE, _ALL_TOLD = 0.75, 0.95
-#: Finalists are compared as if they kept their pace for this many more steps.
-_AHEAD = 3
-_SCORE = attrgetter("score")
-#: The most cells that the rest of the data count for, in a part's share of doublets and outliers.
-_MAX_IMAGINED = 50
 #: The nats for each cell within which a clone is worth trying as doublets.
 _NEARLY = 5.0
 #: The p-value at which a pair's doublets are worth trying as a clone.
@@ -51,134 +40,6 @@ class Move:
         """The entropy of the cells' clones if only their sizes were known."""
         sizes = self.posterior.sum(axis=0)
         return float(sizes.sum() * entr(sizes / sizes.sum()).sum())
-
-
-class Part(Mixture):
-    """The mixture of some clones' cells, under the prior of the whole."""
-
-    precision = 0.02
-
-    def __init__(self, whole: Mixture, fit: Fit, cells: Ints, clones: Sequence[int]) -> None:
-        pairs = zip(whole.likelihoods, fit.states, strict=True)
-        super().__init__([likelihood.restrict(state, cells, np.array(clones, int)) for likelihood, state in pairs])
-        self.n_other_clones, self.n_cells = fit.n_clones - len(clones), int(fit.inside.sum())
-        #: Each cell's log-likelihood as a doublet or an outlier.
-        self.outside: Floats | None = None
-        #: The prior of the share of such cells here, as imagined cells in clones and outside them.
-        self.imagined = np.ones(2)
-
-    def log_prior(self, sizes: Floats) -> float:
-        """Return the log prior of dividing these cells so, beside the other clones."""
-        own = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1)
-        return own + log_prior_of_number(self.n_other_clones + len(sizes), self.n_cells)
-
-    def step(self, states: Sequence[Any], posterior: Floats, inside: Bools, last: Fit | None = None) -> Fit:
-        """Score a posterior, and find the next, with the cells' status."""
-        fit = super().step(states, posterior, inside, last)
-        if self.outside is None:
-            return fit
-        misfit, gain = weigh_outside(self.outside - fit.marginal, self.covered, self.imagined)
-        pace = np.inf if last is None else fit.plain_score + gain - last.score
-        return replace(fit, inside=self.covered & (misfit <= 0), status_gain=gain, gain=pace)
-
-    def one_clone(self, fit: Fit, cells: Ints) -> Fit:
-        """Fit one clone to the cells that are in the whole fit's, and from now on let the others join."""
-        assert fit.status is not None
-        whole, share = self.settle(self.start(fit.inside[cells] & self.covered)), fit.status.share_outside
-        # An outlier may be much like the clone as it is, so cells that could leave would keep a free copy of it.
-        self.outside = whole.marginal + np.where(
-            fit.inside[cells], -BEYOND_DOUBT, fit.status.misfit[cells] - logit(share)
-        )
-        n_imagined = min(len(fit.labels) - len(cells), _MAX_IMAGINED)
-        self.imagined = n_imagined * np.array([1 - share, share]) + [1, 0.1]
-        return replace(whole, status_gain=weigh_outside(self.outside - whole.marginal, self.covered, self.imagined)[1])
-
-    def residuals(self, whole: Fit) -> list[Residuals]:
-        """List the blocks of residuals of all likelihoods."""
-        pairs = zip(self.likelihoods, whole.states, strict=True)
-        return [block for likelihood, state in pairs for block in likelihood.residuals(state) if block.n_entries]
-
-
-def _proposals(
-    part: Part, whole: Fit, blocks: Sequence[Residuals], misfit: Floats, rng: np.random.Generator
-) -> Iterator[Floats]:
-    yield from kin_groups(blocks, misfit, rng)
-    for likelihood, state in zip(part.likelihoods, whole.states, strict=True):
-        yield from likelihood.propose_splits(state, rng)
-    if 2 <= (misfit > 0).sum() < len(misfit) - 1:
-        yield apart(misfit > 0)
-    yield from cuts(blocks, rng, hints=any(likelihood.grows_hints for likelihood in part.likelihoods))
-
-
-def _without_singles(part: Part, trial: Fit) -> Fit | None:
-    """Drop the clones of under two cells, unless that leaves no split."""
-    kept = np.flatnonzero(trial.sizes >= 2)
-    return trial if len(kept) == trial.n_clones else part.keep(trial, kept) if len(kept) > 1 else None
-
-
-def _race(part: Part, whole: Fit, proposals: Iterable[Floats], to_beat: float, *, forced: bool) -> Fit | None:
-    """Give each proposal two steps and the finalists more, until one is far ahead. Returns the best."""
-
-    def has_won(trial: Fit) -> bool:
-        return trial.score > to_beat + BEYOND_DOUBT and trial.is_steady
-
-    finalists, surest = list[Fit](), list[Fit]()
-    for posterior in proposals:
-        if forced and posterior.shape[1] > 2:
-            posterior = np.column_stack([posterior[:, 0], posterior[:, 1:].sum(axis=1)])
-        begun = part.divide(whole, posterior)
-        if (trial := _without_singles(part, begun) if begun.n_clones > 2 else begun) is None:
-            continue
-        trial = part.settle(trial, 1)
-        if trial.score > to_beat + BEYOND_DOUBT:
-            trial = part.settle(trial, 2)
-        if not forced and trial.is_steady and (trial.sizes >= 2).sum() < 2 and trial.score > to_beat:
-            continue  # It has only fitted the one clone better.
-        if has_won(trial):
-            return max([*finalists, trial], key=_SCORE)
-        finalists = sorted([*finalists, trial], key=_SCORE, reverse=True)[:_FINALISTS]
-        # Two copies of the clone score well from the start, and would push out a small clone that is still improving.
-        surest = [max([*surest, trial], key=_SCORE)] if trial.told > _SURE and trial.gain > 0 else surest
-    settled: list[Fit] = []
-    for trial in {id(trial): trial for trial in finalists + surest}.values():
-        settled.append(part.settle(trial, part.trial_steps - 2, to_beat=to_beat))
-        if has_won(settled[-1]):
-            break
-    # A trial whose clones are copies can only creep up to just below one clone.
-    return max(
-        settled,
-        key=lambda trial: (trial.told > DISTINCT / 2, trial.score + _AHEAD * min(max(trial.gain, 0), BEYOND_DOUBT)),
-        default=None,
-    )
-
-
-def best_split(
-    mixture: Mixture, fit: Fit, clone: int, rng: np.random.Generator, *, forced: bool = False
-) -> Move | None:
-    """Find the best way to divide a clone, whether or not it pays; in two, if a split is ``forced``."""
-    assert fit.status is not None
-    cells = np.flatnonzero(fit.labels == clone)
-    if len(cells) < (2 if forced else 4) or not (part := Part(mixture, fit, cells, [clone])).covered.any():
-        return None
-    everyone = None if fit.inside[cells].all() else part.settle(part.start())
-    whole = part.one_clone(fit, cells)
-    to_beat, whole = max(whole.score, (everyone or whole).score), everyone or whole
-    blocks = part.residuals(whole)
-    best = _race(part, whole, _proposals(part, whole, blocks, fit.status.misfit[cells], rng), to_beat, forced=forced)
-    if best is None:
-        return None
-    best = part.settle(best, to_beat=-np.inf if forced else to_beat)
-    # Cells that a split leaves unsure may be of many clones.
-    may_be_many = best.told < _ALL_TOLD if best.score > to_beat else fit.n_clones == 1
-    if blocks and not forced and may_be_many and (groups := spectral_groups(blocks, rng)) is not None:
-        best = max(best, part.settle(part.divide(whole, groups), to_beat=max(best.score, to_beat)), key=_SCORE)
-    if not forced and (kept := _without_singles(part, best)) is not best:
-        if kept is None:
-            return None
-        best = part.settle(kept, to_beat=to_beat)
-    posterior = best.membership
-    posterior[~part.covered] = posterior.sum(axis=0) / max(float(posterior.sum()), 1)
-    return Move(best.score - to_beat, (clone,), cells, posterior)
 
 
 def kin_outside(mixture: Mixture, fit: Fit, kinds: Sequence[int], rng: np.random.Generator) -> Move | None:
