@@ -179,3 +179,12 @@ def test_the_order_of_rows_does_not_matter(fitted):
 def test_variants_that_do_not_see_a_split_hardly_count_against_it():
     spc.tl.joint_clones(mdata := spc.datasets.simulate_joint())
     assert spc.get.splits(mdata, "joint_clone")["evidence_snv"].min() > -20
+
+
+def test_threads_change_nothing(monkeypatch):
+    mdata, found = spc.datasets.simulate_joint(n_cells=200), []
+    for n_threads in (1, 3):
+        monkeypatch.setattr("numba.get_num_threads", lambda n=n_threads: n)
+        found.append(spc.tl.joint_clones(mdata, copy=True))
+    assert found[0].obsm["joint_clone_posterior"].equals(found[1].obsm["joint_clone_posterior"])
+    assert found[0].uns["joint_clone"]["splits"].equals(found[1].uns["joint_clone"]["splits"])

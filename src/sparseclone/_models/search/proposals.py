@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import chain
-from warnings import catch_warnings
 
 import numba
 import numpy as np
 from scipy.cluster.hierarchy import linkage
-from scipy.cluster.vq import kmeans2
+from scipy.cluster.vq import kmeans, vq
 from scipy.spatial.distance import squareform
 from scipy.special import expit, gammaln
 
@@ -143,8 +142,8 @@ def spectral_groups(blocks: Sequence[Residuals], rng: np.random.Generator) -> Fl
     values, vectors = leading_eigenpairs(partial(_times, blocks), start, _MAX_VECTORS, depth=6)
     vectors = vectors[:, : max((values > edge).sum(), 2)]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
-    with catch_warnings(action="ignore", category=UserWarning):  # An empty cluster does no harm.
-        labels = kmeans2(vectors, min(3 * vectors.shape[1] // 2 + 1, len(vectors)), minit="++", rng=rng)[1]
+    centres = kmeans(vectors, min(3 * vectors.shape[1] // 2 + 1, len(vectors)), iter=3, thresh=1e-3, rng=rng)[0]
+    labels = vq(vectors, centres)[0]
     return (labels[:, None] == np.unique(labels)).astype(np.float32)
 
 
