@@ -223,8 +223,7 @@ def _stations(places: Floats, weight: Floats, least: float = _RESOLVED) -> Float
 def _connected(places: Floats, variance: Floats, groups: Ints) -> Ints:
     """Join the groups that no gap parts along the cells' own paths. Seen from the side, a bend looks like a mode."""
     joined = np.arange(groups.max() + 1)
-    spreads = np.bincount(groups, (within(places, groups, 1 / variance) ** 2).sum(axis=1)) / np.bincount(groups).clip(1)
-    for a, b in combinations([group for group in np.argsort(spreads) if group in groups], 2):
+    for a, b in combinations(np.unique(groups), 2):
         if joined[a] == joined[b]:
             continue
         sides = [np.flatnonzero(groups == group) for group in (a, b)]
@@ -232,8 +231,9 @@ def _connected(places: Floats, variance: Floats, groups: Ints) -> Ints:
         steps, is_far = squareform(pdist(places[cells]) + 1e-6), groups[cells] == b
         is_near = steps <= np.sort(steps, axis=1)[:, min(_PATH_NEIGHBOURS, len(cells) - 1), None]
         graph = steps * (is_near | (minimum_spanning_tree(steps).toarray() > 0))
-        distance = dijkstra(graph, directed=False, indices=steps[:, ~is_far].sum(axis=1).argmin())
-        if log_odds_apart(distance, variance[cells], is_far) < min(_CLEAR @ [1, min(map(len, sides))], _MAX_ODDS):
+        paths = dijkstra(graph, False, [steps[:, side].sum(axis=1).argmin() for side in (~is_far, is_far)])
+        least = min(_CLEAR @ [1, min(map(len, sides))], _MAX_ODDS)
+        if any(log_odds_apart(distance, variance[cells], is_far) < least for distance in paths):
             joined[joined == joined[b]] = joined[a]
     return joined[groups]
 
