@@ -87,8 +87,10 @@ class MethylationAdapter(Adapter):
                 f"{covariates.shape[1]} covariate columns are too many for {len(self.windows):,} regions: regions "
                 f"× columns² may be at most {MAX_REGRESSION_SIZE:,}. Use fewer components or categories, or mask_var."
             )
+        tiles = self.region
         if self.tiled and len(self.windows):
-            self.region, self.windows = join_loci(adata.var, self.reads, self.region, self.windows)
+            self.region, self.windows = join_loci(adata.var, self.reads, tiles, self.windows)
+        self.joined = np.bincount(self.region + 1)[self.region + 1] > np.bincount(tiles + 1)[tiles + 1]
 
     def summary(self, rows: Ints, *, share: float | None = None) -> Summary | None:
         """Summarise the calls of these rows, if they have any; see `Summary.of`."""
@@ -96,7 +98,15 @@ class MethylationAdapter(Adapter):
         if not (self.region >= 0).take(reads.indices).any():
             return None
         covariates = centred(self.covariates, rows)
-        return Summary.of(reads, self.region, len(self.windows), covariates, aggregated=self.aggregated, share=share)
+        return Summary.of(
+            reads,
+            self.region,
+            len(self.windows),
+            covariates,
+            aggregated=self.aggregated,
+            joined=self.joined,
+            share=share,
+        )
 
     def likelihood(self, rows: Ints) -> Likelihood[Any]:
         """Build the likelihood for these rows; -1 is a cell that the AnnData lacks."""

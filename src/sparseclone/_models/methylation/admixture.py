@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._utils.types import Floats, Ints
 from ..core.labels import one_hot
-from .sums import VARIANCE_FLOOR, Sums, expit, fit_dispersion
+from .sums import VARIANCE_FLOOR, Sums, bounded_logit, expit, fit_dispersion
 
 #: A sample's foreign share is its own affair up to this much above its group's, and fades out as far again.
 #: A doublet's is left to be seen.
@@ -12,11 +12,6 @@ _SLIGHT = 0.2
 #: Groups differ in a region from this many standard errors.
 _ERRORS = 4.0
 _SCALING_STEPS = 2
-
-
-def _logit(level: Floats) -> Floats:
-    level = level.clip(0.005, 0.995)
-    return np.log(level / (1 - level))
 
 
 def admixture(sums: Sums, chance: Floats, groups: Ints) -> tuple[Floats, Floats, Floats]:
@@ -36,7 +31,7 @@ def admixture(sums: Sums, chance: Floats, groups: Ints) -> tuple[Floats, Floats,
     found, level = by_group(share), chance.clip(0.01, 0.99)
     means, place = found - by_group(chance), sums.indices * members.shape[1] + group
     for _ in range(_SCALING_STEPS):
-        level = expit(_logit(level) + (_logit(found) - _logit(by_group(level))).take(place))
+        level = expit(bounded_logit(level) + (bounded_logit(found) - bounded_logit(by_group(level))).take(place))
     residuals = share - level
     spread = sums.trials * level * (1 - level)
     weight = fit_dispersion(sums, residuals * sums.trials, spread, calls / sums.trials)[-1]
@@ -58,4 +53,4 @@ def admixture(sums: Sums, chance: Floats, groups: Ints) -> tuple[Floats, Floats,
     added = sums.products((shares[:, None] @ away)[:, 0], means)
     foreign = members * shares.sum(axis=1, keepdims=True)
     is_plain = (foreign**2).sum(axis=0) > 2 * (noise * (1 - members)).sum(axis=1) @ members
-    return added, _logit(level + added) - _logit(level), foreign[:, is_plain]
+    return added, bounded_logit(level + added) - bounded_logit(level), foreign[:, is_plain]

@@ -95,7 +95,7 @@ def _effect_variance(slopes: Floats, gradient: Floats, hessian: Floats) -> Float
     return np.tensordot(_EFFECT_VARIANCES, chance, 1)
 
 
-def fit_background(sums: Sums, covariates: Floats, share: float, known: Floats | float = 0.0) -> Background:
+def fit_background(sums: Sums, covariates: Floats, share: float, known: Floats) -> Background:
     """Fit the regions' levels, slopes and dispersions in turn with each cell's global shift and contrast.
 
     The regions are a ``share`` of the genome, and ``known`` is added to the logit of each entry.

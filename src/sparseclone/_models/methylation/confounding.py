@@ -75,13 +75,13 @@ def confounded_groups(reads: Counts, used: Bools, covariates: Floats) -> Floats:
     return members[is_mixed if explained.max() > _NEGLIGIBLE * len(groups) else []].T.astype(float)
 
 
-def background_within(sums: Sums, covariates: Floats, groups: Floats, share: float) -> Background:
+def background_within(sums: Sums, covariates: Floats, groups: Floats, share: float, known: Floats) -> Background:
     """Measure the covariates' effects beside those of the groups, and fit the background without the latter."""
     if not groups.size:
-        return fit_background(sums, covariates, share)
-    beside = fit_background(sums, np.hstack([covariates, groups - groups.mean(axis=0)]), share)
+        return fit_background(sums, covariates, share, known)
+    beside = fit_background(sums, np.hstack([covariates, groups - groups.mean(axis=0)]), share, known)
     values, slopes = (part[:, : covariates.shape[1]] for part in (beside.covariates, beside.slopes))
-    return fit_background(sums, within_groups(values, groups), share, sums.products(values, slopes))
+    return fit_background(sums, within_groups(values, groups), share, known + sums.products(values, slopes))
 
 
 def within_groups(covariates: Floats, groups: Floats) -> Floats:

@@ -256,10 +256,8 @@ def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bo
         return groups
     spread = weight @ within(points @ axes, groups, weight) ** 2
     axes = axes[:, spread > _MAIN * spread[0]]
-    places = points @ axes
-    along = _both(
-        _connected(places, (components.variance @ axes**2).mean(axis=1), groups), _islands(points, weight, groups)
-    )
+    places, islands = points @ axes, _islands(points, weight, groups)
+    along = _both(_connected(places, (components.variance @ axes**2).mean(axis=1), groups), islands)
     # Coarse stations cannot tell the clones by what little of their difference lies along the processes.
     basis = _stations(places, weight, max(_RESOLVED, _COARSE * (weight @ places**2).mean() / len(places)))
     across = points - places @ axes.T
@@ -278,7 +276,7 @@ def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bo
     if (axes := axes[:, strength > _LEAST_VARIANCE]).size:
         beside = Components(left @ axes, components.variance @ axes**2, np.append(strength[: axes.shape[1]], 1), axes)
         along = _both(along, _most_groups(beside, choices)[1])
-    return min(along, groups, key=cost)
+    return min(along, _both(_connected(points, components.variance.mean(axis=1), groups), islands), key=cost)
 
 
 def find_factors(components: Components, contrast: Floats) -> Factors:

@@ -6,7 +6,7 @@ import numpy as np
 from ..._utils.types import Bools, Floats, Ints
 from ..core.counts import Counts
 from .background import Background
-from .sums import VARIANCE_FLOOR, Sums, expit
+from .sums import VARIANCE_FLOOR, Sums, bounded_logit, expit
 
 #: Steps of iterative scaling for the sites' levels.
 _SCALING_STEPS = 3
@@ -69,8 +69,27 @@ def _sum_regions(
         pointer[cell + 1] = end
 
 
+def composition(reads: Counts, entry: Ints, region: Ints, sums: Sums, joined: Bools) -> Floats:
+    """Return the logit that each sum owes to the CpGs that it happens to cover, as the other cells have them.
+
+    A locus that was ``joined`` from windows ends in CpGs that are no part of it. Cells whose reads all lie there
+    would otherwise look like kin.
+    """
+    calls = np.flatnonzero(joined.take(reads.indices))
+    sites, share, n_regions = reads.indices[calls], reads.hits[calls] / reads.trials[calls], sums.shape[1]
+    cells, hits, squares = (np.bincount(sites, values, len(region)) for values in (None, share, share**2))
+    mean = (np.bincount(region + 1, hits, n_regions + 1) + 0.5) / (np.bincount(region + 1, cells, n_regions + 1) + 1)
+    level, base = mean[region + 1], mean[1:].astype(np.float32).take(sums.indices)
+    surplus, squares = hits - cells * level, squares - level * (2 * hits - cells * level)
+    # The correlation of two cells at a CpG says how far to trust its mean.
+    correlation = np.clip((surplus**2 - squares).sum() / ((cells - 1) @ squares + 1), 1e-6, 0.9)
+    departures = ((surplus + level)[sites] - share) / (cells[sites] - 2 + 1 / correlation)
+    total, count = (np.bincount(entry[calls], values, len(sums.hits)) for values in (departures, None))
+    return bounded_logit(base + (total / count.clip(1)).astype(np.float32)) - bounded_logit(base)
+
+
 def site_residuals(
-    reads: Counts, entry: Ints, region: Ints, sums: Sums, background: Background
+    reads: Counts, entry: Ints, region: Ints, sums: Sums, background: Background, known: Floats
 ) -> tuple[Floats, Bools]:
     """Return each call's residual given its site and its cell's own level in the region, and which sites have any.
 
@@ -78,7 +97,7 @@ def site_residuals(
     """
     dispersion = np.minimum(background.dispersion, 0.9)
     prior = (1 / dispersion - 1).take(sums.indices)
-    expected = expit(background.level.take(sums.indices) + background.offset)
+    expected = expit(background.level.take(sums.indices) + background.offset - known)
     level = np.clip((prior * expected + sums.hits) / (prior + sums.trials), 0.005, 0.995)
     odds = level / (1 - level) * np.exp(-background.level).take(sums.indices)
     calls_together = sums.by_region(sums.trials**2) / (sums.by_region(sums.trials) + 1e-9)

@@ -11,7 +11,7 @@ from .background import Background
 from .confounding import background_within, confounded_groups, within_groups
 from .outcomes import DISPERSIONS
 from .pairs import Pairs
-from .sites import read_correlation, site_residuals, sum_regions
+from .sites import composition, read_correlation, site_residuals, sum_regions
 from .sums import Sums
 
 #: This many regions, the most variable, are modelled one by one. The others count through the pairs of cells.
@@ -56,13 +56,18 @@ class Summary:
         covariates: Floats,
         *,
         aggregated: bool,
+        joined: Bools,
         share: float | None = None,
     ) -> Self:
-        """Summarise whole regions, one at least with a call. Only a ``share`` of the genome can be added to others."""
+        """Summarise whole regions, one at least with a call. Only a ``share`` of the genome can be added to others.
+
+        ``joined`` marks the features whose region was joined from several windows.
+        """
         sums, entry = sum_regions(reads, region, n_regions, 0.0 if aggregated else read_correlation(reads))
+        known = composition(reads, entry, region, sums, joined)
         groups = confounded_groups(reads, region >= 0, covariates)
         background, n_cells = (
-            background_within(sums, covariates, groups, share or 1),
+            background_within(sums, covariates, groups, share or 1, known),
             np.bincount(sums.indices, minlength=n_regions),
         )
         # Regions of single calls have no dispersion; there, the nearest to half methylated can say the most.
@@ -73,7 +78,9 @@ class Summary:
         is_modelled[order[: int(np.ceil(n_modelled))]] = True
         pairs = [_pairs(sums, background.residuals, ~is_modelled & (n_cells > 2), background, store)]
         if not aggregated:
-            pairs.append(_pairs(reads, *site_residuals(reads, entry, region, sums, background), background, store))
+            pairs.append(
+                _pairs(reads, *site_residuals(reads, entry, region, sums, background, known), background, store)
+            )
         entries, indptr, columns = _of_columns(sums, is_modelled)
         return cls(
             np.flatnonzero(is_modelled),

@@ -57,6 +57,12 @@ def expit(logits: Floats) -> Floats:
     return odds
 
 
+def bounded_logit(level: Floats) -> Floats:
+    """Return the logit, short of the extremes."""
+    level = level.clip(0.01, 0.99)
+    return np.log(level / (1 - level))
+
+
 def fit_dispersion(sums: Sums, error: Floats, spread: Floats, weight: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Regress the squared errors on each region's dispersion, by weighted least squares.
 
