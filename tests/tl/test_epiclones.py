@@ -359,3 +359,95 @@ def test_subclones_beneath_a_strong_split():
     spc.tl.epiclones(adata)
     assert adata.obs["epiclone"].nunique() == 4
     assert score(adata) > 0.9
+
+
+def deep(level, depth, rng, **obs):
+    """Draw aggregated reads, given each sample's level in each region."""
+    total = rng.poisson(depth, level.shape)
+    start = 10**5 * np.arange(level.shape[1])
+    var = pd.DataFrame({"chrom": "1", "start": start, "end": start + 10**5}).rename(index=str)
+    layers = {"methylated": rng.binomial(total, level), "total": total}
+    return ad.AnnData(obs=pd.DataFrame(obs).rename(index=str), var=var, layers=layers)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_replicating_cells_in_deep_bins_make_no_clones(seed):
+    rng = np.random.default_rng(seed)
+    progress = np.where(np.arange(160) < 45, rng.random(160), -1)
+    replicated = expit((progress[:, None] - rng.random(1000)) / 0.05)
+    assert n_clones(deep(expit(rng.normal(1, 0.6, 1000)) * (1 - 0.3 * replicated), 150, rng)) == 1
+
+
+def test_a_steep_trajectory_makes_no_clones():
+    rng = np.random.default_rng(0)
+    switched = expit((rng.random((250, 1)) - rng.random(400)) / 0.02)
+    assert n_clones(deep(0.1 + 0.8 * np.abs(switched - np.arange(400) % 2), 8, rng)) == 1
+
+
+def test_samples_contaminated_by_each_other_keep_their_clones():
+    rng, label = np.random.default_rng(0), np.arange(60) % 3
+    level = expit(baseline(60, 400) * np.where(np.arange(400) // 20 == label[:, None], -1.2, 1.2))
+    adata = deep(level + rng.uniform(0, 0.2, (60, 1)) * (level[rng.permutation(60)] - level), 250, rng, label=label)
+    spc.tl.epiclones(adata)
+    assert score(adata) == pytest.approx(1)
+
+
+def test_purity_makes_no_clones_in_single_cpgs():
+    rng, region = np.random.default_rng(0), np.arange(4000) // 10
+    tumour, normal = (region % 3 > 0) ^ (rng.random(4000) < 0.04), (region % 3 > 0) ^ (region % 7 == 0)
+    level = 0.05 + 0.9 * (normal + rng.uniform(0.5, 1, (60, 1)) * (1.0 * tumour - normal))
+    total = rng.poisson(30, level.shape)
+    var = pd.DataFrame({"region": region}).rename(index=str)
+    assert n_clones(ad.AnnData(var=var, layers={"methylated": rng.binomial(total, level), "total": total})) == 1
+
+
+@pytest.mark.parametrize("effect", [0, 2])
+def test_clones_that_favour_a_cell_type(effect):
+    rng, (logits, label) = np.random.default_rng(0), three_clones(150)
+    kind = np.where(rng.random(150) < 0.7, label, rng.integers(3, size=150))
+    logits = np.tile(logits, 4)
+    logits[:, 50:80] *= 1 - effect * (np.arange(30) // 10 == kind[:, None])
+    adata = cells(logits, label=label, type=kind.astype(str))
+    spc.tl.epiclones(adata, covariates="type")
+    assert score(adata) == pytest.approx(1)
+
+
+def test_wrong_cell_types_make_no_clones():
+    logits, kind = baseline(200, 300), np.arange(200) % 2
+    logits[kind == 1, :60] *= -1
+    assert n_clones(cells(logits, type=(kind ^ (np.arange(200) < 8)).astype(str)), covariates="type") == 1
+
+
+def test_a_covariate_of_many_categories_hides_no_clones():
+    rng, label = np.random.default_rng(1), np.arange(100) % 3
+    logits = baseline(100, 1000) * np.where(np.arange(1000) // 8 == label[:, None], -1, 1)
+    adata = cells(logits, seen=0.5, size=10, label=label, plate=rng.integers(35, size=100).astype(str))
+    spc.tl.epiclones(adata, covariates="plate")
+    assert score(adata) > 0.9
+
+
+def test_subclones_beneath_a_strong_split_in_a_panel():
+    rng, label, site = np.random.default_rng(0), np.arange(300) % 6, np.arange(600)
+    state = (site % 2 == 0) ^ ((site >= 250) & (label[:, None] % 2 == 1)) ^ (site // 6 == label[:, None])
+    calls = rng.random(state.shape) < np.where(state, 0.9, 0.05)
+    var = pd.DataFrame({"chrom": "1", "pos": 1 + 10**6 * site}).rename(index=str)
+    adata = ad.AnnData(var=var, layers={"methylated": calls, "total": np.ones_like(calls)})
+    adata.obs["label"] = label
+    spc.tl.epiclones(adata)
+    assert score(adata) > 0.97
+
+
+def test_subclones_beneath_a_strong_split_in_a_store(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparseclone.io.methylation.store.STRETCH_CALLS", 50_000)
+    region, label = np.arange(1600), np.arange(120)[:, None] % 4
+    flipped = ((region % 10 < 3) & (label % 2 == 1)) ^ (region % 150 == 4 + label)
+    adata = cells(baseline(120, 1600) * np.where(flipped, -1, 1), seen=0.25, size=10, label=label[:, 0])
+    adata.var["chrom"] = pd.Categorical((np.arange(adata.n_vars) // 1000 + 1).astype(str))
+    adata.write_zarr(tmp_path / "calls.zarr", consolidate_metadata=False)
+    assert score(spc.tl.epiclones(tmp_path / "calls.zarr")) > 0.9
+
+
+def test_the_end_of_a_joined_locus_makes_no_clone():
+    adata = spc.datasets.simulate_methylation(200, 100_000, n_regions=500, n_clones=4, n_flips=8, missing=0.95)
+    del adata.var["region"]
+    assert n_clones(adata) == 4

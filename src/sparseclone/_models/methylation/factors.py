@@ -31,7 +31,7 @@ _FEW_REGIONS = 16
 _DAMAGED_SDS, _DAMAGED_LOGITS = 3.0, 0.7
 #: The share of cells that may lie anywhere, as doublets and damaged cells do.
 _STRAY = 0.03
-#: A cell that lies this far along the way to another group may be a doublet, and shows no process.
+#: A cell that lies this far along the way to another group, and less far aside, may be a doublet and shows no process.
 _TOWARDS = 0.3
 #: Whether two groups lie apart does not depend on detail this many times finer than their distance.
 _DETAIL = 15
@@ -40,11 +40,13 @@ _AMPLE, _SHALLOW = 20.0, 0.95
 #: The regions that carry this share of a component are taken to differ along it.
 _CARRIED = 0.9
 #: A process may bend, so regions follow it through up to this many stations, which are wider than the noise.
-_STATIONS, _CELLS_PER_STATION, _RESOLVED = 24, 12, 2.0
+_STATIONS, _CELLS_PER_STATION, _RESOLVED = 24, 12, 5.0
 #: The main processes have this share of the strongest one's variance.
 _MAIN = 1 / 8
 #: No process joins groups that lie this many times their radii apart.
 _RADII = 3.0
+#: A group lies beside the others if the stations leave this share of its membership unexplained.
+_OVERLAP = 0.3
 #: While groups are sought beside them, a station has this share of their variance, and a prior of this many cells.
 _COARSE, _RIDGE = 0.02, 0.1
 #: Paths lead through this many cells of a group, from each to its nearest few.
@@ -165,12 +167,11 @@ def _processes(components: Components, weight: Floats, groups: Ints, times: floa
     spreads, places = np.zeros((len(sizes), len(axes))), components.points @ axes
     centres = np.array([np.median(places[groups == group], axis=0) for group in range(len(sizes))])
     for group, size in enumerate(sizes):
-        own, own_weight, away = (
-            places[groups == group] - centres[group],
-            weight[groups == group, None],
-            centres - centres[group],
-        )
-        own[(own @ away.T > _TOWARDS * (away**2).sum(axis=1)).any(axis=1)] = 0
+        own, own_weight = places[groups == group] - centres[group], weight[groups == group, None]
+        lengths = ((away := centres - centres[group]) ** 2).sum(axis=1) + 1e-12
+        towards = own @ away.T / lengths
+        aside = (own**2).sum(axis=1, keepdims=True) - towards**2 * lengths - len(axes) / own_weight
+        own[((towards > _TOWARDS) & (aside < _TOWARDS**2 * lengths)).any(axis=1)] = 0
         squares = np.sort(own**2 * own_weight / own_weight.mean(), axis=0)
         spreads[group] = np.minimum(
             squares, squares[-1 - min(2 + size // (10 if len(sizes) > 1 else 50), size // 2)]
@@ -262,6 +263,7 @@ def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bo
     points, axes = components.points, _processes(components, weight, groups)
     if not axes.size:
         return groups
+    fine = _stations(points @ axes, weight)
     spread = weight @ within(points @ axes, groups, weight) ** 2
     axes = axes[:, spread > _MAIN * spread[0]]
     places, islands = points @ axes, _islands(points, weight, groups)
@@ -270,8 +272,8 @@ def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bo
     basis = _stations(places, weight, max(_RESOLVED, _COARSE * (weight @ places**2).mean() / len(places)))
     across = points - places @ axes.T
 
-    def unexplained(labels: Ints) -> Floats:
-        design, values = within(basis, labels, weight), within(across, labels, weight)
+    def unexplained(labels: Ints, values: Floats = across, basis: Floats = basis) -> Floats:
+        design, values = within(basis, labels, weight), within(values, labels, weight)
         normal = (design.T * weight) @ design + _RIDGE * weight.mean() * np.eye(basis.shape[1])
         return values - design @ np.linalg.solve(normal, (design.T * weight) @ values)
 
@@ -284,7 +286,10 @@ def _regrouped(components: Components, weight: Floats, groups: Ints, choices: Bo
     if (axes := axes[:, strength > _LEAST_VARIANCE]).size:
         beside = Components(left @ axes, components.variance @ axes**2, np.append(strength[: axes.shape[1]], 1), axes)
         along = _both(along, _most_groups(beside, choices)[1])
-    return min(along, _both(_connected(points, components.variance.mean(axis=1), groups), islands), key=cost)
+    # The first groups stay in the running, but not one that is merely a stretch of a path.
+    members, joined = np.eye(groups.max() + 1)[groups], _connected(points, components.variance.mean(axis=1), groups)
+    is_beside = unexplained(np.zeros_like(groups), members, fine).var(axis=0) > _OVERLAP * members.var(axis=0)
+    return min(along, _both(_both(joined, islands), (groups + 1) * is_beside[groups]), key=cost)
 
 
 def find_factors(components: Components, contrast: Floats) -> Factors:
