@@ -293,7 +293,7 @@ def test_covariates(covariate):
     logits[kind == 1, 50:80] *= -1
     adata = cells(logits + kind[:, None], label=label, type=kind.astype(str), number=kind * 100.0)
     adata.obsm["X_pca"] = np.column_stack([5 * kind, np.random.default_rng(0).normal(size=(120, 3))])
-    assert score(spc.tl.epiclones(adata, copy=True)) < 0.92
+    assert score(spc.tl.epiclones(adata, copy=True)) < 0.9
     if covariate == "rna:type":
         rna = ad.AnnData(obs=adata.obs[["type"]].iloc[::-1])
         spc.tl.epiclones(md.MuData({"meth": adata, "rna": rna}), mod="meth", covariates=covariate)
@@ -367,7 +367,7 @@ def deep(level, depth, rng, **obs):
     start = 10**5 * np.arange(level.shape[1])
     var = pd.DataFrame({"chrom": "1", "start": start, "end": start + 10**5}).rename(index=str)
     layers = {"methylated": rng.binomial(total, level), "total": total}
-    return ad.AnnData(obs=pd.DataFrame(obs).rename(index=str), var=var, layers=layers)
+    return ad.AnnData(obs=pd.DataFrame(obs, np.arange(len(level)).astype(str)), var=var, layers=layers)
 
 
 @pytest.mark.parametrize("seed", range(2))

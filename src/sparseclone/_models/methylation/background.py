@@ -39,7 +39,7 @@ class Background:
     residuals: Floats  #: Each entry's Pearson residual.
     shift: Floats  #: Each cell's global shift, in logits.
     precision: Floats  #: Of the shift.
-    covariates: Floats  #: Those that were named, the processes, and the cells' shares of foreign DNA.
+    covariates: Floats  #: Those that were named, the sure processes, and the cells' shares of foreign DNA.
     slopes: Floats  #: Regions × the named covariates.
     regressors: Floats  #: Cells × the powers of the shift and of the processes, on which the regions have slopes too.
 
@@ -141,7 +141,7 @@ def fit_background(sums: Sums, covariates: Floats, share: float, known: Floats) 
         if round_ == _PLAIN_ROUNDS:
             scale = np.sqrt(weight / (spread + VARIANCE_FLOOR * trials))
             components = leading_components(sums.matrix(error * scale), sums.matrix(spread * scale))
-            groups, processes, bends, _ = find_factors(components, factors[:, 1])
+            groups, processes, bends, _, n_sure = find_factors(components, factors[:, 1])
             along = within(Shifts.of(factors[:, 0], precision, covariates).gradient[:, None], groups, precision)
             powers = np.hstack([along, along**2, processes, bends])
             lineages, is_redundant = redundant_regions(components, groups, share)
@@ -160,7 +160,7 @@ def fit_background(sums: Sums, covariates: Floats, share: float, known: Floats) 
     spread += VARIANCE_FLOOR * trials
     noise = np.sqrt(sums.by_region((slope * (spread + VARIANCE_FLOOR * trials)) ** 2) + 1e-9)
     offset = regional + cellular - level.take(region)
-    covariates = np.hstack([design[:, named], processes])
+    covariates = np.hstack([design[:, named], processes[:, :n_sure]])
     if groups.any():
         added, logits, foreign = admixture(sums, expit(regional + cellular), groups)
         error, offset, covariates = error - trials * added, offset + logits, np.hstack([covariates, foreign])

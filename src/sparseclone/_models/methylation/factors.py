@@ -37,6 +37,8 @@ _TOWARDS = 0.3
 _DETAIL = 15
 #: Groups are told apart once their variance is this many times the noise of a shallow cell, at this quantile of noise.
 _AMPLE, _SHALLOW = 20.0, 0.95
+#: However deep their reads, fewer regions than this would pass for switches.
+_LEAST_REGIONS = 16
 #: The regions that carry this share of a component are taken to differ along it.
 _CARRIED = 0.9
 #: A process may bend, so regions follow it through up to this many stations, which are wider than the noise.
@@ -46,7 +48,7 @@ _MAIN = 1 / 8
 #: No process joins groups that lie this many times their radii apart.
 _RADII = 3.0
 #: A group lies beside the others if the stations leave this share of its membership unexplained.
-_OVERLAP = 0.3
+_OVERLAP = 0.6
 #: While groups are sought beside them, a station has this share of their variance, and a prior of this many cells.
 _COARSE, _RIDGE = 0.02, 0.1
 #: Paths lead through this many cells of a group, from each to its nearest few.
@@ -60,6 +62,7 @@ class Factors(NamedTuple):
     scores: Floats  #: Cells × processes, the strongest first, with mean zero in each group and variance one.
     bends: Floats  #: Cells × stations along the processes: how near each cell is, less its group's mean.
     plausible: Ints  #: Finer groups, unless a process could explain them.
+    n_sure: int = 0  #: The processes that spread too far to be faint clones.
 
 
 def _centres(values: Floats, groups: Ints, weight: Floats) -> Floats:
@@ -213,6 +216,7 @@ def redundant_regions(components: Components, groups: Ints, share: float) -> tup
     np.put_along_axis(ahead, order, np.take_along_axis(squares, order, axis=0).cumsum(axis=0), axis=0)
     ahead -= squares
     is_needed = ahead * between < share * _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
+    np.put_along_axis(is_needed, order[: int(np.ceil(share * _LEAST_REGIONS))], True, axis=0)
     is_redundant = (ahead < _CARRIED) & ~is_needed
     used = is_redundant.any(axis=0)
     is_redundant &= ~(is_needed & used).any(axis=1, keepdims=True)
@@ -311,4 +315,10 @@ def find_factors(components: Components, contrast: Floats) -> Factors:
     places = points @ _processes(components, weight, groups)
     trust = np.minimum(weight / np.median(weight), 1)[:, None] ** 0.5
     along, bends = (trust * within(values, groups, weight) for values in (places, _stations(places, weight)))
-    return Factors(groups, along / (along.std(axis=0) + 1e-12), bends, groups)
+    return Factors(
+        groups,
+        along / (along.std(axis=0) + 1e-12),
+        bends,
+        groups,
+        _processes(components, weight, groups, _FAR).shape[1],
+    )

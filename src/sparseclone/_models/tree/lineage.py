@@ -146,7 +146,7 @@ def _join(scores: Floats, reliability: Floats) -> tuple[Ints, Floats]:
                 closest[group] = mean[group, partner[group]]
             value = closest[group] - baseline[group] - baseline[np.uint64(partner[group])]
             if value > best:
-                a, best = np.int64(group), value
+                a, best = int(group), value
         b = _best_partner(a, mean, baseline, active)
         for _ in range(4):  # Climb towards two groups that choose each other.
             partner[a], closest[a], chosen = b, mean[a, b], _best_partner(b, mean, baseline, active)
