@@ -37,8 +37,6 @@ _TOWARDS = 0.3
 _DETAIL = 15
 #: Groups are told apart once their variance is this many times the noise of a shallow cell, at this quantile of noise.
 _AMPLE, _SHALLOW = 20.0, 0.95
-#: However deep their reads, fewer regions than this would pass for switches.
-_LEAST_REGIONS = 16
 #: The regions that carry this share of a component are taken to differ along it.
 _CARRIED = 0.9
 #: A process may bend, so regions follow it through up to this many stations, which are wider than the noise.
@@ -215,8 +213,9 @@ def redundant_regions(components: Components, groups: Ints, share: float) -> tup
     order, ahead = np.argsort(-squares, axis=0), np.empty_like(squares)
     np.put_along_axis(ahead, order, np.take_along_axis(squares, order, axis=0).cumsum(axis=0), axis=0)
     ahead -= squares
-    is_needed = ahead * between < share * _AMPLE * np.quantile(components.variance, _SHALLOW, axis=0)
-    np.put_along_axis(is_needed, order[: int(np.ceil(share * _LEAST_REGIONS))], True, axis=0)
+    noise = np.quantile(components.variance, _SHALLOW, axis=0)
+    # Very deep reads show how a line in logits misfits the other regions, beside which a few would pass for switches.
+    is_needed = (ahead * between < share * _AMPLE * noise) | (order.argsort(axis=0) < share // noise)
     is_redundant = (ahead < _CARRIED) & ~is_needed
     used = is_redundant.any(axis=0)
     is_redundant &= ~(is_needed & used).any(axis=1, keepdims=True)
