@@ -47,8 +47,7 @@ def _basins(counts: Floats) -> list[int]:
     gains = [fit(counts[:cut]) + fit(counts[cut:]) - fit(counts) for cut in cuts]
     if max(gains, default=0) <= _BASIN_PRICE:
         return []
-    # A stray cell fits on either side, so a cut also gains a nat for each empty bin that it has.
-    cut = cuts[np.argmax([gain + (counts[cut:] > 0).argmax() for gain, cut in zip(gains, cuts, strict=True)])]
+    cut = cuts[np.argmax(gains)]
     return [*_basins(counts[:cut]), cut, *(cut + other for other in _basins(counts[cut:]))]
 
 
@@ -157,4 +156,4 @@ class Gaps(Term[Choices]):
 
     def doublets(self, state: Choices, first: Ints) -> Floats:
         """Let a doublet follow any piece, as a clone of doublets could."""
-        return np.broadcast_to(self.log_ratio.max(axis=1, keepdims=True), state.scores.shape)
+        return np.broadcast_to(np.log(np.exp(self.log_ratio).mean(axis=1, keepdims=True)), state.scores.shape)
