@@ -156,4 +156,4 @@ class Gaps(Term[Choices]):
 
     def doublets(self, state: Choices, first: Ints) -> Floats:
         """Let a doublet follow any piece, as a clone of doublets could."""
-        return np.broadcast_to(np.log(np.exp(self.log_ratio).mean(axis=1, keepdims=True)), state.scores.shape)
+        return np.broadcast_to(np.log(np.exp(self.log_ratio[:, 1:]).mean(axis=1, keepdims=True)), state.scores.shape)
