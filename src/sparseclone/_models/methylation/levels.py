@@ -186,7 +186,8 @@ class Levels(Term[Profiles]):
         scores, cells = state.predictions.scores, np.arange(len(first))
         n_partners = min(_PARTNERS[scores.shape[1] > _FEW_CLONES], scores.shape[1])
         partners = np.argpartition(-scores, n_partners - 1, axis=1)[:, :n_partners]
-        result, unions = (scores + scores[cells, first, None]) / 2, np.empty((0, len(first)))
+        result = (scores + scores[cells, first, None]) / 2
+        unions: Floats = np.empty((0, len(first)))
         partner = first
         if self.unions is not None:
             posterior = state.predictions.posterior

@@ -233,7 +233,7 @@ class RandomEffects(Term[Tally]):
         return (shrinkage * state.links[0] / 2 - lengths / 8 - state.scores)[np.arange(len(first)), first]
 
     def doublets(self, state: Tally, first: Ints) -> Floats:
-        """Give the cell's residuals the mean of two clones' means. Where those cancel, the noise left is shrunk away."""
+        """Give the cell's residuals the mean of two clones' means. Where those cancel, their noise is shrunk away."""
         posterior, links, of_first = state.posterior, state.links[0], (np.arange(len(first)), first, None)
         shrinkage, coverage, lengths, signal = self._means(state)
         across = (posterior.T @ links)[first] - posterior[of_first] * links - posterior * links[of_first]

@@ -105,8 +105,8 @@ class CloneUnions:
     def log_odds(self, first: Ints, lead: Floats) -> tuple[Ints, Floats]:
         """Return each cell's likeliest partner for clone ``first[cell]``, and the log odds against its best clone.
 
-        These are 2 × cells, as dropout strikes a union as a whole, or each of its cells. ``lead`` is how far the best clone
-        is ahead of ``first``. If the plain calls show less of a lead, they underrate that clone and not the union.
+        These are 2 × cells, as dropout strikes a union as a whole, or each of its cells. ``lead`` is how far the best
+        clone is ahead of ``first``. If the plain calls show less of a lead, they underrate that clone, not the union.
         """
         squares = (departures := self.sums / self.counts) ** 2
         full = float(np.quantile(self.data.partners.mean(axis=0) + departures, _FULL)) + 1e-6
