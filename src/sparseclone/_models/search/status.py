@@ -1,6 +1,7 @@
 """Whether a cell is one cell of a clone, a doublet or an outlier, and how common each is."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numba
 import numpy as np
@@ -13,6 +14,8 @@ SINGLE, DOUBLET, LONE, DAMAGED = range(4)
 _DOUBLET_PRIOR, MAX_DOUBLET_RATE = (19.0, 1.0), 0.4
 #: The prior of the outliers' rates as imagined cells in clones, and outliers of each kind.
 _OUTLIER_PRIOR = 3.0, 0.05
+#: The Occam factor of a rate of lone cells: minus the log chance that this prior gives a rate above a tenth.
+_LONE_PRICE = 2.5
 #: Imagined doublets of ordinary depth, and the most log odds that depth gives, as its tails are heavier than normal.
 _DEPTH_PRIOR, _MAX_DEPTH_ODDS = 3.0, 3.0
 _EM_STEPS = 60
@@ -40,7 +43,18 @@ class Status:
 
 
 def learn_status(log_odds: Floats, same_clone: Floats, covered: Bools) -> Status:
-    """Learn the rates by EM. ``same_clone`` is the chance that a second cell would be of the cell's own clone."""
+    """Learn the rates by EM. ``same_clone`` is the chance that a second cell would be of the cell's own clone.
+
+    There may be no lone cells at all. Otherwise their rate would drift up wherever a clone resembles the background.
+    """
+    some = _learned(log_odds, same_clone, covered)
+    if some.chance[covered, LONE].sum() < 0.5:
+        return some
+    none = _learned(log_odds - 1e3 * (np.arange(log_odds.shape[1]) == LONE - 1), same_clone, covered)
+    return max(replace(some, gain=some.gain - _LONE_PRICE), replace(none, log_odds=log_odds), key=attrgetter("gain"))
+
+
+def _learned(log_odds: Floats, same_clone: Floats, covered: Bools) -> Status:
     top = np.maximum(log_odds.max(axis=1), 0)
     odds = np.exp(log_odds - top[:, None])
     unit = np.exp(-top)
