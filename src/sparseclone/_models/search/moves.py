@@ -127,8 +127,10 @@ def likely_doublets(fit: Fit) -> list[Move]:
     assert fit.elsewhere is not None
     sums = (np.bincount(fit.labels[fit.inside], odds, fit.n_clones) for odds in fit.elsewhere[fit.inside].T)
     single, doublet = (total / np.maximum(fit.sizes, 1) for total in sums)
-    is_likely = (doublet > np.maximum(single, -_NEARLY)) & (fit.sizes < MAX_DOUBLET_RATE / 2 * fit.sizes.sum())
-    return [dissolve(fit, int(clone)) for clone in np.argsort(fit.sizes, kind="stable") if is_likely[clone]]
+    clones = np.argsort(fit.sizes, kind="stable")
+    clones = clones[(doublet > np.maximum(single, -_NEARLY))[clones]]
+    are_few = fit.sizes[clones].cumsum() < MAX_DOUBLET_RATE / 2 * fit.sizes.sum()
+    return [dissolve(fit, clone) for clone in clones[are_few].tolist()]
 
 
 def apply(mixture: Mixture, fit: Fit, moves: Sequence[Move]) -> Fit:
