@@ -14,7 +14,7 @@ SINGLE, DOUBLET, LONE, DAMAGED = range(4)
 _DOUBLET_PRIOR, MAX_DOUBLET_RATE = (19.0, 1.0), 0.4
 #: The prior of the outliers' rates as imagined cells in clones, and outliers of each kind.
 _OUTLIER_PRIOR = 3.0, 0.05
-#: The Occam factor of a rate of lone cells: minus the log chance that this prior gives a rate above a tenth.
+#: The Occam factor of a rate of lone cells: about minus the log chance that this prior gives it a sizeable value.
 _LONE_PRICE = 2.5
 #: Imagined doublets of ordinary depth, and the most log odds that depth gives, as its tails are heavier than normal.
 _DEPTH_PRIOR, _MAX_DEPTH_ODDS = 3.0, 3.0
